@@ -1,0 +1,12 @@
+"""Estimators: each turns trials into named estimates, and never sees the truth."""
+
+# ruff: noqa: F403
+from racesim.estimators import bayes, hmm, ssrt
+from racesim.estimators.bayes import *
+from racesim.estimators.hmm import *
+from racesim.estimators.ssrt import *
+
+__all__: list[str] = []
+__all__ += bayes.__all__
+__all__ += hmm.__all__
+__all__ += ssrt.__all__
