@@ -1,0 +1,3 @@
+from racesim.cli import main
+
+main(prog_name="racesim")
