@@ -1,0 +1,94 @@
+"""Declaring a model and its parameters once, for validation, names and default priors to follow."""
+
+from collections.abc import Iterator
+from functools import cache
+from typing import Any, TypeVar, dataclass_transform
+
+import attrs
+
+from racesim.parameters.domains import Domain
+from racesim.parameters.values import By, unfixed
+
+ClassT = TypeVar("ClassT", bound=type)
+Range = tuple[float, float]
+
+
+@attrs.frozen
+class Declaration:
+    """What `parameter` was told about a field."""
+
+    domain: Domain
+    constant: bool
+    typical: Range | None
+    typical_stop: Range | None
+
+
+def parameter(
+    domain: Domain,
+    *,
+    default: Any = attrs.NOTHING,
+    constant: bool = False,
+    typical: Range | None = None,
+    typical_stop: Range | None = None,
+) -> Any:
+    """Declare a field of a `model` as a parameter with values in `domain`.
+
+    With `default=None` the parameter is absent unless given. A `constant` is never estimated.
+    `typical` is the range that should hold 95% of people, from which the default prior follows;
+    `typical_stop` replaces it where the runner is a race's stop runner.
+    """
+    declaration = Declaration(domain, constant, typical, typical_stop or typical)
+    return attrs.field(default=default, validator=_validate, metadata={Declaration: declaration})
+
+
+@dataclass_transform(kw_only_default=True, frozen_default=True, field_specifiers=(attrs.field,))
+def model(cls: ClassT) -> ClassT:
+    """Make a class frozen and keyword-only, with a field for each annotated attribute."""
+    made: Any = attrs.frozen(cls, kw_only=True, slots=False, repr=False)
+    made.__repr__ = _as_written
+    made.__getstate__ = _without_cached_properties
+    return made
+
+
+@cache
+def declarations(cls: Any) -> dict[str, Declaration]:
+    """The parameter fields of a class, by name."""
+    fields = attrs.fields(cls) if attrs.has(cls) else ()
+    return {field.name: field.metadata[Declaration] for field in fields if Declaration in field.metadata}
+
+
+def given_parameters(part: Any) -> Iterator[tuple[str, Declaration, Any]]:
+    """Each parameter field that is not absent, with its declaration and value."""
+    for name, declaration in declarations(part.__class__).items():
+        if (value := getattr(part, name)) is not None:
+            yield name, declaration, value
+
+
+def with_values(part: Any, values: dict[str, Any]) -> Any:
+    """An unvalidated copy whose fields may be arrays: how generators hand a runner its trials' values."""
+    copy = object.__new__(type(part))
+    vars(copy).update(_without_cached_properties(part), **values)
+    return copy
+
+
+def _validate(part: object, field: attrs.Attribute, value: Any) -> None:
+    if value is None and field.default is None:
+        return
+    value = unfixed(value)
+    for number in value.given() if isinstance(value, By) else [value]:
+        field.metadata[Declaration].domain.check(f"{type(part).__name__}'s {field.name}", unfixed(number))
+
+
+def _without_cached_properties(part: Any) -> dict[str, Any]:
+    return {field.name: getattr(part, field.name) for field in attrs.fields(type(part))}
+
+
+def _as_written(part: Any) -> str:
+    arguments = []
+    for field in attrs.fields(type(part)):
+        value = getattr(part, field.name)
+        is_default = type(value) is type(field.default) and value == field.default
+        if field.repr and not is_default and not (isinstance(value, dict) and not value):
+            shown = field.repr(value) if callable(field.repr) else repr(value)
+            arguments.append(f"{field.alias}={shown}")
+    return f"{type(part).__name__}({', '.join(arguments)})"
