@@ -1,0 +1,96 @@
+"""The integration and mean methods (Verbruggen et al., 2019, eLife 46323)."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from itertools import pairwise
+from math import nan
+from typing import Any
+
+import attrs
+import numpy as np
+import pandas as pd
+
+from racesim.contracts import OK, Estimate, Fit
+from racesim.errors import unknown_name
+from racesim.estimators.ssrt.performance import RULES, Performance, stop_signal_columns
+
+OMISSION_TREATMENTS = ("replace", "drop", "adjust")
+
+
+def _rule_names(given: str | Iterable[str]) -> tuple[str, ...]:
+    names = tuple(given) if isinstance(given, list | tuple | set | frozenset) else (given,)
+    for name in names:
+        if name not in RULES:
+            raise unknown_name("rule", name, RULES, "exclude")
+    return tuple(rule for rule in RULES if rule in names)
+
+
+def _known_treatment(_: Any, __: Any, name: str) -> None:
+    if name not in OMISSION_TREATMENTS:
+        raise unknown_name("treatment", name, OMISSION_TREATMENTS, "omissions")
+
+
+@attrs.frozen(kw_only=True)
+class NonparametricSSRT(ABC):
+    """A point of the go RT distribution, minus the mean SSD."""
+
+    exclude: tuple[str, ...] = attrs.field(default=(), converter=_rule_names)
+
+    @abstractmethod
+    def stop_finishing_time(self, person: Performance) -> float:
+        """When the stop runner finishes on average, from the onset of the go stimulus."""
+
+    def check(self, data: pd.DataFrame) -> None:
+        stop_signal_columns(data, type(self).__name__)
+
+    def fit(self, data: pd.DataFrame, rng: np.random.Generator | None = None) -> Fit:
+        """The target `ssrt`, in seconds, from one person's `rt` and `ssd`."""
+        return self.score(Performance(*stop_signal_columns(data, type(self).__name__)))
+
+    def fit_each(self, data: pd.DataFrame, edges: Iterable[int]) -> list[Fit]:
+        """`fit` for each run of rows between two edges, without the cost of a table for each."""
+        rt, ssd = stop_signal_columns(data, type(self).__name__)
+        return [self.score(Performance(rt[a:b], ssd[a:b])) for a, b in pairwise(edges)]
+
+    def score(self, person: Performance) -> Fit:
+        if obstacle := person.obstacle():
+            return Fit(estimates={"ssrt": Estimate(nan)}, status=obstacle)
+        ssrt = self.stop_finishing_time(person) - person.mean_ssd
+        broken = person.broken_rules()
+        notes = [RULES[rule] for rule in broken]
+        if ssrt <= 0:
+            notes.append("SSRT not above zero")
+        status = next((f"excluded: {RULES[rule]}" for rule in broken if rule in self.exclude), OK)
+        return Fit(estimates={"ssrt": Estimate(ssrt)}, status=status, notes=tuple(notes))
+
+
+@attrs.frozen(kw_only=True)
+class IntegrationSSRT(NonparametricSSRT):
+    """The go RT at rank `round(p_respond * n_go)` (halves to even), minus the mean SSD.
+
+    omissions: what becomes of go trials without a response. "replace" gives them the person's slowest
+        go RT, as the consensus guide recommends. "drop" leaves them out. "adjust" leaves them out and
+        divides p(respond) by the share of go trials with a response.
+    exclude: the guide's rules whose breach makes the estimate unusable, among "few_stop_trials",
+        "p_respond" and "slow_failed_stops". Any breach is named in the notes.
+    """
+
+    omissions: str = attrs.field(default="replace", validator=_known_treatment)
+
+    def stop_finishing_time(self, person: Performance) -> float:
+        responses = len(person.go_rts)
+        # Adjusting p(respond) moves the rank exactly as far as replacing the omissions does.
+        ranked = responses if self.omissions == "drop" else person.go_trials
+        rank = round(person.failed_stops * ranked / person.stop_trials)
+        return float(person.go_rts[min(max(rank, 1), responses) - 1])
+
+
+@attrs.frozen(kw_only=True)
+class MeanSSRT(NonparametricSSRT):
+    """The mean RT of go responses, minus the mean SSD. It assumes that p(respond) is one half.
+
+    exclude: as in `IntegrationSSRT`.
+    """
+
+    def stop_finishing_time(self, person: Performance) -> float:
+        return person.mean_go_rt
