@@ -1,0 +1,83 @@
+"""Correlations between truths and estimates: of single fits, and of each truth's mean estimate."""
+
+import numpy as np
+import pandas as pd
+
+from racesim.metrics.jackknife import Floats, Indices, Jackknife, positions_by_group
+
+FEWEST_MEANS = 3
+
+
+def pearson(jackknife: Jackknife, x: Floats, y: Floats) -> Floats:
+    """The correlation over the rows that have both values, as a jackknife statistic."""
+    missing = np.isnan(x + y)
+    x, y = (jackknife.centred(np.where(missing, np.nan, values)) for values in (x, y))
+    mean_x, mean_y = jackknife.mean(x), jackknife.mean(y)
+    spread = (jackknife.mean(x * x) - mean_x**2) * (jackknife.mean(y * y) - mean_y**2)
+    return np.clip((jackknife.mean(x * y) - mean_x * mean_y) / np.sqrt(spread), -1, 1)
+
+
+def correlation(rows: pd.DataFrame, jackknife: Jackknife) -> tuple[Floats, Floats, Floats]:
+    """Between truth and single estimates, in the groups where the truth varies."""
+    truth, estimate = rows["truth"].to_numpy(float), rows["estimate"].to_numpy(float)
+    count = jackknife.total(~np.isnan(truth)) * jackknife.varies(truth)
+    if not count.any():
+        return count * np.nan, count * np.nan, count
+    value, error = jackknife.value_and_error(pearson(jackknife, truth, estimate))
+    defined = jackknife.varies(estimate)
+    return np.where(defined, value, np.nan), np.where(defined, error, np.nan), count
+
+
+def correlation_of_means(rows: pd.DataFrame, jackknife: Jackknife) -> tuple[Floats, Floats, Floats]:
+    """Between truth and mean estimate, where three or more truths are kept through the replications."""
+    result = np.tile([np.nan, np.nan, 0], (jackknife.groups, 1))
+    truth, estimate = rows["truth"].to_numpy(float), rows["estimate"].to_numpy(float)
+    varies = jackknife.varies(truth)
+    if varies.any():
+        case, replication = cases(rows), rows["replication"].to_numpy()
+        for group, own in enumerate(positions_by_group(jackknife.group, jackknife.groups)):
+            if varies[group]:
+                own = own[~np.isnan(truth[own])]
+                result[group] = _of_means(case[own], replication[own], truth[own], estimate[own])
+    return result[:, 0], result[:, 1], result[:, 2]
+
+
+def cases(rows: pd.DataFrame) -> Indices:
+    """Numbers the things that replications repeat: one target of one person in one condition."""
+    keys = ["condition", "participant", "target"]
+    return rows.groupby(keys, observed=True, dropna=False, sort=False).ngroup().to_numpy()
+
+
+def _of_means(case: Indices, replication: Indices, truth: Floats, estimate: Floats) -> tuple[float, ...]:
+    case, replication = pd.factorize(case)[0], pd.factorize(replication)[0]
+    fits = np.bincount(case)
+    truths, means = np.bincount(case, truth) / fits, np.bincount(case, estimate) / fits
+    if len(fits) < FEWEST_MEANS or not np.allclose(truths[case], truth, rtol=1e-9, atol=0):
+        return np.nan, np.nan, 0
+    influence = np.zeros((replication.max() + 1, len(fits)))
+    influence[replication, case] = (estimate - means[case]) / np.sqrt(fits * (fits - 1))[case]
+    truths, means = truths - truths.mean(), means - means.mean()
+    length = np.linalg.norm(means)
+    truths, means = truths / np.linalg.norm(truths), means / length
+    value = float(np.clip(truths @ means, -1, 1))
+    if fits.max() == 1:
+        return value, np.nan, len(truth)
+    influence = np.nan_to_num(influence) / length
+    return value, _error_of_means(value, truths, means, influence), len(truth)
+
+
+def _error_of_means(value: float, truths: Floats, means: Floats, influence: Floats) -> float:
+    """The delta method to second order; `truths` and `means` are centred unit vectors.
+
+    Near r = 1 the estimated gradient is mostly noise, which adds twice the second-order term to the
+    first-order one (and to the jackknife). That is taken off, and the rest counts if it stands out.
+    """
+    across = influence - influence.mean(axis=1, keepdims=True)
+    across -= np.outer(across @ means, means)
+    replications, size = across.shape
+    gram = across @ across.T if replications < size else across.T @ across
+    trace_of_square = max(np.sum(gram**2) - np.sum(np.sum(across**2, axis=1) ** 2), 0)
+    second = value**2 * trace_of_square / 2
+    first = np.sum((influence @ (truths - value * means)) ** 2) - 2 * second
+    noise = 2 * second * np.sqrt(2 * trace_of_square) / np.trace(gram)
+    return float(np.sqrt(second + (0 if first < 2 * noise else first)))

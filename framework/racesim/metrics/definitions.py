@@ -1,0 +1,98 @@
+"""The built-in metrics, and which of them suit a target."""
+
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import attrs
+import numpy as np
+import pandas as pd
+
+from racesim.metrics.correlation import correlation, correlation_of_means
+from racesim.metrics.jackknife import Floats, Jackknife
+from racesim.metrics.tables import STATE, STATE_COUNTS
+
+# Each group's value, its Monte Carlo error, and the number of rows behind it.
+Measurement = tuple[Floats, Floats, Floats]
+
+
+class Metric(Protocol):
+    def __call__(self, rows: pd.DataFrame, jackknife: Jackknife) -> Measurement: ...
+
+
+@attrs.frozen
+class RowMetric:
+    """A score for each row, NaN where the row has none, and how a group's scores make one number."""
+
+    score: Callable[[pd.DataFrame], Any]
+    combine: Callable[[Jackknife, Floats], Floats] = Jackknife.mean
+
+    def scores(self, rows: pd.DataFrame) -> Floats:
+        return np.asarray(self.score(rows), dtype=float)
+
+    def __call__(self, rows: pd.DataFrame, jackknife: Jackknife) -> Measurement:
+        scores = self.scores(rows)
+        return *jackknife.value_and_error(self.combine(jackknife, scores)), jackknife.total(~np.isnan(scores))
+
+
+def _root_mean_square(jackknife: Jackknife, scores: Floats) -> Floats:
+    return np.sqrt(np.maximum(jackknife.mean(scores**2), 0))
+
+
+def _standard_deviation(jackknife: Jackknife, scores: Floats) -> Floats:
+    scores, count = jackknife.centred(scores), jackknife.count(scores)
+    variance = np.maximum(jackknife.mean(scores**2) - jackknife.mean(scores) ** 2, 0)
+    return np.where(count > 1, np.sqrt(variance * count / (count - 1)), np.nan)
+
+
+def error(rows: pd.DataFrame) -> pd.Series:
+    return rows["estimate"] - rows["truth"]
+
+
+def covered(rows: pd.DataFrame) -> Floats:
+    """1 where the interval holds the truth, 0 where not, NaN without either or with a truth on a bound."""
+    truth, lower, upper = rows["truth"], rows["lower"], rows["upper"]
+    counts = truth.notna() & lower.notna() & upper.notna() & ~rows["on_bound"]
+    return np.where(counts, (lower <= truth) & (truth <= upper), np.nan)
+
+
+def _chose(count: float) -> RowMetric:
+    return RowMetric(lambda rows: rows["estimate"] == count)
+
+
+_ESTIMATE = RowMetric(lambda rows: rows["estimate"])
+_TRUTH = RowMetric(lambda rows: rows["truth"])
+_SD = RowMetric(_ESTIMATE.score, _standard_deviation)
+
+CORRELATIONS: dict[str, Metric] = {"correlation": correlation, "correlation_of_means": correlation_of_means}
+FOR_PARAMETERS: dict[str, Metric] = {
+    "truth": _TRUTH,
+    "mean": _ESTIMATE,
+    "sd": _SD,
+    "bias": RowMetric(error),
+    "rmse": RowMetric(error, _root_mean_square),
+    "coverage": RowMetric(covered),
+    "interval_width": RowMetric(lambda rows: rows["upper"] - rows["lower"]),
+    **CORRELATIONS,
+}
+FOR_STATES: dict[str, Metric] = {
+    "accuracy": _ESTIMATE,
+    "sd": _SD,
+    "ceiling": _TRUTH,
+    "chance": RowMetric(lambda rows: rows["lower"]),
+    "below_ceiling": RowMetric(lambda rows: -error(rows)),
+}
+FOR_STATE_COUNTS: dict[str, Metric] = {
+    "mean": _ESTIMATE,
+    "chose_true": RowMetric(lambda rows: np.where(rows["truth"].isna(), np.nan, error(rows) == 0)),
+}
+METRIC_NAMES = list(FOR_PARAMETERS | FOR_STATES | FOR_STATE_COUNTS)
+
+
+def metrics_for(target: str, rows: pd.DataFrame) -> dict[str, Metric]:
+    """The built-in metrics that suit a target."""
+    if target == STATE:
+        return FOR_STATES
+    if target in STATE_COUNTS:
+        counts = np.unique(rows["estimate"])
+        return FOR_STATE_COUNTS | {f"chose_{count:g}": _chose(count) for count in counts}
+    return FOR_PARAMETERS

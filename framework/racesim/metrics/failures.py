@@ -1,0 +1,113 @@
+"""Which fits failed, and which estimates a summary therefore uses."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from racesim.contracts import OK
+from racesim.errors import unknown_name
+from racesim.metrics.tables import DATA_SET, StudyTables, as_tables
+
+TREATMENTS = {
+    "exclude": "Failed fits are left out of the results of their own estimator.",
+    "include": "Failed fits are kept in the results wherever they gave a number.",
+    "drop_replication": "A data set on which any estimator failed is left out for all estimators.",
+}
+NO_ESTIMATE = "no estimate"
+
+
+class Selection(NamedTuple):
+    """One estimator's usable rows for some targets, and the data sets on which it failed."""
+
+    rows: pd.DataFrame
+    failed: pd.DataFrame
+
+
+class Selector:
+    """Picks rows of a study's estimates under one treatment of failures."""
+
+    def __init__(self, tables: StudyTables, failures: str) -> None:
+        if failures not in TREATMENTS:
+            raise unknown_name("treatment of failures", failures, TREATMENTS)
+        self.estimates, self.failures = tables.estimates, failures
+        self.not_ok = (self.estimates["status"] != OK).to_numpy()
+        self.no_number = ~np.isfinite(self.estimates["estimate"].to_numpy(float))
+        self.no_target = self.estimates["target"].isna().to_numpy()
+        self.of_population = self.estimates["participant"].isna().to_numpy()
+
+    def select(self, estimator: str, targets: list[str]) -> Selection:
+        own = (self.estimates["estimator"] == estimator).to_numpy()
+        wanted = self.estimates["target"].isin(targets).to_numpy()
+        # A person's failed fit takes nothing from the population's targets, nor the other way round.
+        same_level = self.of_population == self.of_population[own & wanted].all()
+        failed = (self.not_ok & (same_level | wanted | self.no_target)) | (wanted & self.no_number)
+        usable = own & wanted & ~self.no_number
+        if self.failures != "include":
+            usable &= ~self.not_ok
+        rows = self.estimates if usable.all() else self.estimates[usable]
+        if self.failures == "drop_replication" and failed.any():
+            rows = rows[~_among(rows, self._data_sets(failed))]
+        return Selection(rows, self._data_sets(own & failed))
+
+    def each(self, estimator: str, groups: dict[str, list[str]]) -> Iterator[tuple[str, Selection]]:
+        """A selection for each named group of targets that the estimator gives."""
+        given = set(self.estimates["target"][self.estimates["estimator"] == estimator].unique())
+        for name, targets in groups.items():
+            if given.intersection(targets):
+                yield name, self.select(estimator, targets)
+
+    def _data_sets(self, mask: NDArray[np.bool_]) -> pd.DataFrame:
+        return self.estimates.loc[mask, DATA_SET].drop_duplicates()
+
+
+def _among(rows: pd.DataFrame, data_sets: pd.DataFrame) -> NDArray[np.bool_]:
+    def matches(keys: list[str], among: pd.DataFrame) -> NDArray[np.bool_]:
+        return pd.MultiIndex.from_frame(rows[keys]).isin(pd.MultiIndex.from_frame(among[keys]))
+
+    whole_sample = data_sets["participant"].isna()
+    return matches(DATA_SET, data_sets[~whole_sample]) | matches(DATA_SET[:2], data_sets[whole_sample])
+
+
+def count_fits(tables: StudyTables) -> pd.Series:
+    """The number of fits, by condition and estimator."""
+    counts = {}
+    for estimator in tables.estimators:
+        own = tables.estimates.loc[tables.estimates["estimator"] == estimator, DATA_SET]
+        counts[estimator] = own.drop_duplicates().groupby("condition").size()
+    return pd.concat(counts, names=["estimator"]).swaplevel().rename("fits")
+
+
+def count_messages(tables: StudyTables) -> pd.DataFrame:
+    """`failure_counts`, with conditions by number."""
+    estimates, fit = tables.estimates, [*DATA_SET, "estimator"]
+    ok = estimates["status"] == OK
+    noted = estimates["notes"].notna() & (estimates["notes"] != "")
+    empty = ok & ~np.isfinite(estimates["estimate"])
+    found = [
+        ("failure", estimates.loc[~ok, [*fit, "status"]]),
+        (NO_ESTIMATE, estimates.loc[empty, [*fit, "target"]]),
+        ("note", estimates.loc[noted, [*fit, "notes"]]),
+    ]
+    parts = []
+    for kind, rows in found:
+        rows = rows.set_axis([*fit, "message"], axis=1).drop_duplicates()
+        counts = rows.groupby(["condition", "estimator", "message"], observed=True, dropna=False).size()
+        parts.append(counts.reset_index(name="count").assign(kind=kind).astype({"message": object}))
+    table = pd.concat(parts, ignore_index=True).astype({"estimator": object})
+    fits = count_fits(tables) if len(table) else pd.Series()
+    table["fits"] = fits.reindex(list(zip(table["condition"], table["estimator"], strict=True))).to_numpy()
+    return table[["condition", "estimator", "kind", "message", "count", "fits"]]
+
+
+def failure_counts(results: Any) -> pd.DataFrame:
+    """How many fits gave each message, by condition and estimator.
+
+    `kind` is "failure" (an error, a time-out or no convergence: `message` is the status), "no estimate"
+    (the fit gave NaN for the target in `message`) or "note" (a caution or warning on a fit). `count` is
+    out of `fits`.
+    """
+    tables = as_tables(results)
+    return tables.with_conditions(count_messages(tables))

@@ -1,0 +1,199 @@
+"""A study's summary: every metric of every estimator and target, with its Monte Carlo error."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from racesim.errors import unknown_name
+from racesim.metrics.across import held_paths, representatives
+from racesim.metrics.custom import FunctionMetric
+from racesim.metrics.definitions import CORRELATIONS, METRIC_NAMES, Metric, RowMetric, metrics_for
+from racesim.metrics.failures import Selection, Selector
+from racesim.metrics.jackknife import Jackknife, independent_units
+from racesim.metrics.tables import StudyTables, as_tables, chosen_names, family
+
+MetricFunction = Callable[[pd.DataFrame], Any]
+Metrics = str | MetricFunction | Iterable[str | MetricFunction] | Mapping[str, MetricFunction] | None
+Names = str | Iterable[str] | None
+SPLITS = ["participant", "replication"]
+COLUMNS = ["estimator", "target", "metric", "value", "mcse", "n", "failed"]
+
+
+def summarise(
+    results: Any,
+    by: Names = (),
+    failures: str = "exclude",
+    metrics: Metrics = None,
+    *,
+    targets: Names = None,
+    families: bool = False,
+) -> pd.DataFrame:
+    """A row for each condition, estimator, target and metric, with `value`, `mcse`, `n` and `failed`.
+
+    Rows pool the people unless `by` is "participant" (or "replication"). `failures` is "exclude",
+    "include" or "drop_replication". `metrics` holds names, and functions of a group's rows that return
+    one number or a score for each row; None gives all built-in ones. `targets` limits the targets, and
+    `families=True` pools the cells of a parameter. A correlation across conditions leaves empty the
+    paths that it runs across.
+    """
+    tables = as_tables(results)
+    keys, groups = split_keys(tables, by), target_groups(tables, targets, families)
+    selector, wanted = Selector(tables, failures), wanted_metrics(metrics)
+    within = measure_within(tables, selector, groups, keys, wanted)
+    parts = [tables.with_conditions(within), *measure_across(tables, selector, groups, keys, wanted)]
+    if len(parts) == 1:
+        return parts[0]
+    # Whole numbers and flags keep their type beside the empty cells.
+    nullable = {"i": "Int64", "b": "boolean"}
+    types = {path: nullable.get(parts[0][path].dtype.kind, parts[0][path].dtype) for path in tables.paths}
+    return pd.concat(parts, ignore_index=True).astype(types)
+
+
+def by_condition(
+    tables: StudyTables,
+    failures: str,
+    metrics: Metrics = None,
+    targets: Names = None,
+    *,
+    by: Names = (),
+    families: bool = False,
+) -> pd.DataFrame:
+    """The summary within conditions, which are given by number."""
+    groups, keys = target_groups(tables, targets, families), split_keys(tables, by)
+    return measure_within(tables, Selector(tables, failures), groups, keys, wanted_metrics(metrics))
+
+
+def design_diagnostics(results: Any) -> pd.DataFrame:
+    """The mean of each `design.*` diagnostic by condition, such as a staircase's share at its bounds."""
+    tables = as_tables(results)
+    return tables.with_conditions(diagnostics_by_condition(tables))
+
+
+def diagnostics_by_condition(tables: StudyTables) -> pd.DataFrame:
+    mean: dict[str, Metric] = {"mean": RowMetric(lambda rows: rows["truth"])}
+    parts = [
+        measure(Selection(rows, rows[:0]), ["condition"], mean).assign(target=target)
+        for target, rows in tables.truths.groupby("target", observed=True, sort=False)
+    ]
+    return stacked(parts, ["condition", "target", "value", "mcse", "n"])
+
+
+def split_keys(tables: StudyTables, by: Names) -> list[str]:
+    always_split = [*tables.conditions.columns, "condition", "estimator", "target"]
+    names = chosen_names("column to split by", by or (), SPLITS + always_split)
+    return ["condition", *(name for name in SPLITS if name in names)]
+
+
+def target_groups(tables: StudyTables, targets: Names, families: bool) -> dict[str, list[str]]:
+    """The targets that make each row of a summary. A family's name stands for all its cells."""
+    present = tables.targets
+    wanted = set(chosen_names("target", targets, list(dict.fromkeys([*present, *map(family, present)]))))
+    groups: dict[str, list[str]] = {}
+    for target in present:
+        if target in wanted or family(target) in wanted:
+            groups.setdefault(family(target) if families else target, []).append(target)
+    return groups
+
+
+def wanted_metrics(metrics: Metrics) -> dict[str, Metric | None] | None:
+    """The metrics by name, with None for a built-in one."""
+    if metrics is None:
+        return None
+    if isinstance(metrics, Mapping):
+        return {name: FunctionMetric(name, function) for name, function in metrics.items()}
+    wanted: dict[str, Metric | None] = {}
+    for metric in [metrics] if isinstance(metrics, str) or callable(metrics) else metrics:
+        if callable(metric):
+            name = getattr(metric, "__name__", type(metric).__name__)
+            name = f"{name}_{len(wanted) + 1}" if name in wanted else name
+            wanted[name] = FunctionMetric(name, metric)
+        elif metric in METRIC_NAMES or re.fullmatch(r"chose_\d+", str(metric)):
+            wanted[metric] = None
+        else:
+            raise unknown_name("metric", metric, METRIC_NAMES)
+    return wanted
+
+
+def suited(wanted: dict[str, Metric | None] | None, built_in: dict[str, Metric]) -> dict[str, Metric]:
+    if wanted is None:
+        return built_in
+    return {name: own or built_in[name] for name, own in wanted.items() if own or name in built_in}
+
+
+def measure_within(
+    tables: StudyTables,
+    selector: Selector,
+    groups: dict[str, list[str]],
+    keys: list[str],
+    wanted: dict[str, Metric | None] | None,
+) -> pd.DataFrame:
+    parts = []
+    for estimator in tables.estimators:
+        for target, selection in selector.each(estimator, groups):
+            metrics = suited(wanted, metrics_for(target, selection.rows))
+            parts.append(measure(selection, keys, metrics).assign(estimator=estimator, target=target))
+        if selector.no_target[tables.estimates["estimator"] == estimator].all():
+            failed = selector.select(estimator, []).failed.groupby(keys, observed=True, dropna=False).size()
+            parts.append(failed.reset_index(name="failed").assign(estimator=estimator, n=0))
+    return stacked(parts, [*keys, *COLUMNS])
+
+
+def measure_across(
+    tables: StudyTables,
+    selector: Selector,
+    groups: dict[str, list[str]],
+    keys: list[str],
+    wanted: dict[str, Metric | None] | None,
+) -> list[pd.DataFrame]:
+    """Correlations across the conditions that move a target's truth."""
+    correlations = {name: metric for name, metric in CORRELATIONS.items() if wanted is None or name in wanted}
+    if len(tables.conditions) < 2 or not correlations:
+        return []
+    parts = []
+    for estimator in tables.estimators:
+        for target, (rows, failed) in selector.each(estimator, groups):
+            held = held_paths(tables, rows) if "correlation" in metrics_for(target, rows) else None
+            if held is not None:
+                first = representatives(tables, held)
+                pools = Selection(
+                    *(part.assign(pool=part["condition"].map(first)) for part in (rows, failed))
+                )
+                part = measure(pools, ["pool", *keys[1:]], correlations).rename(columns={"pool": "condition"})
+                part = tables.with_conditions(part.assign(estimator=estimator, target=target))
+                parts.append(part[[*held, *keys[1:], *COLUMNS]])
+    return [part for part in parts if len(part)]
+
+
+def measure(selection: Selection, keys: list[str], metrics: dict[str, Metric]) -> pd.DataFrame:
+    """The metrics for each group of rows. A group in which every fit failed has `n` 0 and no values."""
+    rows, failed = selection
+    grouped = pd.concat([rows[keys], failed[keys]]).groupby(keys, observed=True, dropna=False)
+    group, labels = grouped.ngroup().to_numpy(), grouped.size().index.to_frame(index=False)
+    jackknife = Jackknife(group[: len(rows)], len(labels), independent_units(rows))
+    labels["failed"] = np.bincount(group[len(rows) :], minlength=len(labels))
+    all_failed = np.bincount(jackknife.group, minlength=len(labels)) == 0
+    names, measured = [], []
+    for name, metric in metrics.items():
+        with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
+            value, mcse, n = metric(rows, jackknife)
+        if n.any() or (not len(rows) and name not in CORRELATIONS):
+            names.append(name)
+            measured.append((value, mcse, n))
+    value, mcse, n = np.reshape(measured, (len(names), 3, len(labels))).transpose(1, 2, 0)
+    group, position = np.nonzero((n > 0) | all_failed[:, None])
+    return labels.iloc[group].assign(
+        metric=np.array(names, dtype=object)[position],
+        value=value[group, position],
+        mcse=mcse[group, position],
+        n=n[group, position].astype(int),
+    )
+
+
+def stacked(parts: list[pd.DataFrame], columns: list[str]) -> pd.DataFrame:
+    """The parts in one table, in order of condition."""
+    parts = [part for part in parts if len(part)]
+    table = pd.concat(parts).reindex(columns=columns) if parts else pd.DataFrame(columns=columns)
+    return table.sort_values("condition", kind="stable", ignore_index=True)

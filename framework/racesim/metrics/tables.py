@@ -1,0 +1,76 @@
+"""The tables that a study leaves, which are all that metrics and reports read."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import attrs
+import pandas as pd
+
+from racesim.errors import InputError, unknown_name
+
+STATE = "state"
+STATE_COUNTS = ("states", "states_bic", "states_aic")
+LABEL_COLUMNS = ("manipulation", "level")
+DATA_SET = ["condition", "replication", "participant"]
+
+
+@attrs.frozen(kw_only=True, eq=False, repr=False)
+class StudyTables:
+    """A study's results as plain tables.
+
+    `estimates` has a row for each `condition`, `replication`, `participant`, `estimator` and `target`,
+    with `truth`, `estimate`, `lower`, `upper`, `on_bound`, `rank`, `draws`, `status` and `notes`.
+    `conditions` is indexed by condition and has a column for each swept path. `truths` holds the
+    design's diagnostics, `description` the study in words, and `example` one data set with its true and
+    fitted states.
+    """
+
+    estimates: pd.DataFrame
+    conditions: pd.DataFrame = attrs.field(factory=lambda: pd.DataFrame(index=pd.RangeIndex(1)))
+    truths: pd.DataFrame = attrs.field(factory=lambda: pd.DataFrame(columns=[*DATA_SET, "target", "truth"]))
+    description: Mapping[str, Any] = attrs.field(factory=dict)
+    example: pd.DataFrame | None = None
+
+    @property
+    def paths(self) -> list[str]:
+        """The swept paths."""
+        return [column for column in self.conditions if column not in LABEL_COLUMNS]
+
+    @property
+    def estimators(self) -> list[str]:
+        """The estimators that have results, in the study's order."""
+        present = list(self.estimates["estimator"].unique())
+        described = [name for name in self.description.get("estimators", ()) if name in present]
+        return described + [name for name in present if name not in described]
+
+    @property
+    def targets(self) -> list[str]:
+        """All that was estimated, in order of appearance."""
+        return [target for target in self.estimates["target"].unique() if pd.notna(target)]
+
+    def with_conditions(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """The frame with its `condition` column replaced by the swept values."""
+        swept = self.conditions.reindex(frame["condition"]).reset_index(drop=True)
+        return pd.concat([swept, frame.drop(columns="condition").reset_index(drop=True)], axis=1)
+
+
+def as_tables(results: Any) -> StudyTables:
+    """The tables themselves, or those of a study's results."""
+    tables = getattr(results, "tables", results)
+    if not isinstance(tables, StudyTables):
+        raise InputError(f"Expected the results of a study, as study.run() gives them; got {type(results)}.")
+    return tables
+
+
+def family(target: str) -> str:
+    """A parameter's name without its cell: `go.drift` for `go.drift[match=True]`."""
+    return target.partition("[")[0]
+
+
+def chosen_names(kind: str, wanted: str | Iterable[str] | None, valid: list[str]) -> list[str]:
+    """The wanted names, all of which must be valid. None stands for all."""
+    names = valid if wanted is None else [wanted] if isinstance(wanted, str) else list(wanted)
+    for name in names:
+        if name not in valid:
+            raise unknown_name(kind, name, valid)
+    return names

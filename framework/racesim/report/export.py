@@ -1,0 +1,81 @@
+"""Tables for people: numbers rounded to what their errors allow, in HTML, LaTeX or Markdown."""
+
+import re
+from collections.abc import Callable
+from math import floor, isfinite, log10
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from racesim.errors import unknown_name
+from racesim.report.text import latex_text, markdown_text
+
+MOST_DECIMALS = 8
+
+
+def with_error(value: float, error: float) -> str:
+    """`value ± error`, to the error's second significant digit."""
+    if not (isfinite(value) and isfinite(error) and error > 0):
+        return cell_text(value)
+    decimals = min(max(0, 1 - floor(log10(error))), MOST_DECIMALS)
+    return f"{value:z.{decimals}f} ± {error:.{decimals}f}"
+
+
+def cell_text(value: Any) -> str:
+    """A cell as text: empty if it is missing, and a number to four significant digits."""
+    if np.ndim(value) == 0 and pd.isna(value):
+        return ""
+    if isinstance(value, float | np.floating):
+        return f"{value:.0f}" if 1e4 <= abs(float(value)) < 1e12 else f"{value:z.4g}"
+    return str(value)
+
+
+def is_numeric(column: pd.Series) -> bool:
+    """Whether a column is set flush right: it holds numbers, with or without errors."""
+    return all(re.fullmatch(r"[-+\d.e%± ]*", cell_text(cell)) for cell in column)
+
+
+def readable(table: pd.DataFrame, columns: str | None = None) -> pd.DataFrame:
+    """A summary with `value` and `mcse` in one cell, and a column for each level of `columns` if given."""
+    if {"value", "mcse"} <= set(table.columns):
+        cells = [with_error(*pair) for pair in zip(table["value"], table["mcse"], strict=True)]
+        table = table.assign(value=cells).drop(columns="mcse")
+    if columns is None:
+        return table
+    for name in (columns, "value"):
+        if name not in table.columns:
+            raise unknown_name("column", name, table.columns)
+    keys = [name for name in table.columns if name not in (columns, "value", "n", "failed")]
+    rows: dict[tuple[str, ...], dict[Any, Any]] = {}
+    for record in table.to_dict("records"):
+        labels = {key: record[key] for key in keys}
+        rows.setdefault(tuple(map(str, labels.values())), {}).setdefault(None, labels)
+        rows[tuple(map(str, labels.values()))][cell_text(record[columns])] = record["value"]
+    labelled = pd.DataFrame([row.pop(None) for row in rows.values()], columns=keys)
+    return pd.concat([labelled, pd.DataFrame(list(rows.values()))], axis=1)
+
+
+def to_markdown(table: pd.DataFrame, columns: str | None = None) -> str:
+    """A summary, or any table, in Markdown. `columns` spreads one column's levels, such as "estimator"."""
+    header, rows, numeric = _cells(readable(table, columns), markdown_text)
+    rule = ["---:" if right else "---" for right in numeric]
+    return "".join(f"| {' | '.join(row)} |\n" for row in [header, rule, *rows])
+
+
+def to_latex(table: pd.DataFrame, columns: str | None = None) -> str:
+    """A summary, or any table, as a `tabular` for the booktabs package. `columns` is as in `to_markdown`."""
+    header, rows, numeric = _cells(readable(table, columns), latex_text)
+    top, *body = (" & ".join(re.sub(r"^-(?=\d)", "$-$", cell) for cell in row) for row in [header, *rows])
+    alignment = "".join("r" if right else "l" for right in numeric)
+    lines = [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", rf"{top} \\", r"\midrule"]
+    return "\n".join([*lines, *(rf"{row} \\" for row in body), r"\bottomrule", r"\end{tabular}", ""])
+
+
+def _cells(
+    table: pd.DataFrame, escape: Callable[[str], str]
+) -> tuple[list[str], list[list[str]], list[bool]]:
+    if any(table.index.names):
+        table = table.reset_index()
+    rows = [[escape(cell_text(cell)) for cell in row] for row in table.itertuples(index=False)]
+    return [escape(str(name)) for name in table], rows, [is_numeric(column) for _, column in table.items()]

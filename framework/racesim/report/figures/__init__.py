@@ -1,0 +1,1 @@
+"""Each figure is a function that returns a Matplotlib figure."""

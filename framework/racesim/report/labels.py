@@ -1,0 +1,70 @@
+"""Short names for paths, conditions, targets and metrics, with their units."""
+
+import re
+
+import pandas as pd
+
+from racesim.metrics.tables import StudyTables, family
+from racesim.report.export import cell_text
+
+_IN_SECONDS = re.compile(
+    r"(^|\.)(ssrt(_sd|_mean|_median)?|t0|mu|sigma|tau|deadline|rt\.(mean|sd|shift)|ssd\.(start|step|up|down))$"
+)
+METRIC_LABELS = {
+    "accuracy": "Share of trials in the right state",
+    "rmse": "RMSE",
+    "sd": "SD",
+    "chose_true": "Share that chose the true number",
+    "correlation_of_means": "Correlation of means",
+}
+IN_TARGET_UNITS = {"truth", "mean", "sd", "bias", "rmse", "interval_width"}
+
+
+def unit(name: str) -> str:
+    """` (s)` for a target or path that is a time, and otherwise nothing."""
+    return " (s)" if _IN_SECONDS.search(family(name)) else ""
+
+
+def path_label(path: str) -> str:
+    return re.sub(r"^(generator|design|estimators)\.", "", path) + unit(path)
+
+
+def metric_label(metric: str, target: str) -> str:
+    """An axis label, such as `Bias of ssrt (s)`."""
+    name = METRIC_LABELS.get(metric, metric.replace("_", " ").capitalize())
+    if metric == "accuracy":
+        return name
+    return f"{name} of {target}{unit(target) if metric in IN_TARGET_UNITS else ''}"
+
+
+def varied_paths(tables: StudyTables) -> list[str]:
+    return [path for path in tables.paths if tables.conditions[path].map(str).nunique(dropna=False) > 1]
+
+
+def condition_columns(tables: StudyTables) -> pd.DataFrame:
+    """The fewest columns that tell the conditions apart, under short headings."""
+    conditions = tables.conditions
+    if {"manipulation", "level"} <= set(conditions.columns):
+        return conditions[["manipulation", "level"]]
+    return conditions[varied_paths(tables)].rename(columns=path_label)
+
+
+def condition_labels(tables: StudyTables) -> pd.Series:
+    """One line for each condition, empty if there is only one."""
+    columns = condition_columns(tables)
+    if "manipulation" in columns:
+        labels = [": ".join(dict.fromkeys(filter(None, map(cell_text, row)))) for row in columns.to_numpy()]
+    else:
+        labels = [levels_label(columns.loc[[number]]) for number in columns.index]
+    return pd.Series(labels, index=columns.index, dtype=object)
+
+
+def levels_label(levels: pd.DataFrame) -> str:
+    """The first row as `name = value, ...`."""
+    return ", ".join(f"{name} = {cell_text(column.iloc[0])}" for name, column in levels.items())
+
+
+def labelled(tables: StudyTables, frame: pd.DataFrame) -> pd.DataFrame:
+    """The frame with `condition_columns` in place of its `condition`."""
+    columns = condition_columns(tables).reindex(frame["condition"]).reset_index(drop=True)
+    return pd.concat([columns, frame.drop(columns="condition").reset_index(drop=True)], axis=1)

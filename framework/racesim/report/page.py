@@ -1,0 +1,134 @@
+"""One self-contained HTML page, with its figures and tables as files beside it."""
+
+from base64 import b64encode
+from collections.abc import Mapping
+from io import StringIO
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from racesim.errors import InputError
+from racesim.report.export import cell_text, is_numeric
+from racesim.report.text import file_name, write_csv
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+PAGE = "report.html"
+LEDGER = "report-files.txt"
+MOST_ROWS = 200
+MOST_OPEN_ROWS = 40
+PIXELS_PER_INCH = 125
+
+
+class Page:
+    """Collects headings, text, tables and figures in order; `write(folder)` then saves them all.
+
+    All text is escaped, so give it as it is.
+    """
+
+    def __init__(self, title: str) -> None:
+        self.title = title
+        self._blocks: list[dict[str, Any]] = []
+        self._files: dict[str, bytes] = {}
+
+    def heading(self, text: str) -> None:
+        """Starts a section, which the contents link to."""
+        self._blocks.append({"kind": "heading", "text": text, "anchor": f"section-{len(self._blocks)}"})
+
+    def paragraph(self, text: str, *, alert: bool = False) -> None:
+        """Text. An `alert` stands out."""
+        self._blocks.append({"kind": "paragraph", "text": text, "alert": alert})
+
+    def facts(self, facts: Mapping[str, object], *, code: bool = False) -> None:
+        """Names with their values, which `code` sets in fixed width with their line breaks."""
+        self._blocks.append({"kind": "facts", "facts": dict(facts), "code": code})
+
+    def table(self, frame: pd.DataFrame, caption: str = "", *, rest: str = "") -> None:
+        """A table without its index. A long one is folded and cut short; `rest` names the full file."""
+        shown = frame.head(MOST_ROWS)
+        self._blocks.append(
+            {
+                "kind": "table",
+                "caption": caption,
+                "header": [str(name) for name in frame.columns],
+                "numeric": [is_numeric(column) for _, column in shown.items()],
+                "rows": [[cell_text(cell) for cell in row] for row in shown.itertuples(index=False)],
+                "total": len(frame),
+                "folded": len(frame) > MOST_OPEN_ROWS,
+                "rest": rest,
+            }
+        )
+
+    def figure(self, figure: "Figure", name: str, caption: str = "") -> None:
+        """Shows a figure, and keeps it as figures/NAME.png and figures/NAME.pdf."""
+        from racesim.report.canvas import as_pdf, as_png
+
+        stem = f"figures/{file_name(name)}"
+        if f"{stem}.png" in self._files:
+            stem += f"-{len(self._blocks)}"
+        self._files[f"{stem}.png"] = png = as_png(figure)
+        figure.set_layout_engine("none")  # The layout is found once, and serves both formats.
+        self._files[f"{stem}.pdf"] = as_pdf(figure)
+        width = round(figure.get_figwidth() * PIXELS_PER_INCH)
+        image = b64encode(png).decode()
+        self._blocks.append(
+            {"kind": "figure", "caption": caption, "stem": stem, "png": image, "width": width}
+        )
+
+    def csv(self, frame: pd.DataFrame, name: str) -> None:
+        """Keeps a table as the file `name` beside the page."""
+        buffer = StringIO()
+        write_csv(frame, buffer)
+        self._files[name] = buffer.getvalue().encode()
+
+    def html(self) -> str:
+        from jinja2 import Environment, PackageLoader, StrictUndefined
+
+        environment = Environment(
+            loader=PackageLoader(__package__, "templates"),
+            autoescape=True,
+            trim_blocks=True,
+            undefined=StrictUndefined,
+        )
+        return environment.get_template("page.html").render(title=self.title, blocks=self._blocks)
+
+    def write(self, folder: str | Path) -> Path:
+        """Saves the page and its files, and returns the page's path.
+
+        The files of an earlier report are replaced. Any other file in the way is an `InputError`.
+        """
+        folder, files = Path(folder), self._files | {PAGE: self.html().encode()}
+        earlier = _earlier_files(folder)
+        for name in ("", "figures"):
+            if (folder / name).is_file():
+                raise InputError(f"The report needs {folder / name} to be a folder, and it is a file.")
+        for name in files:
+            if (folder / name).exists() and name not in earlier:
+                raise InputError(
+                    f"{folder / name} is not from a racesim report. Move it, or write elsewhere."
+                )
+        (folder / "figures").mkdir(parents=True, exist_ok=True)
+        # The ledger covers both reports until the new one is whole, so that an interrupted write can resume.
+        _write_ledger(folder, earlier | set(files))
+        for name, content in files.items():
+            (folder / name).write_bytes(content)
+        for name in earlier - set(files):
+            (folder / name).unlink()
+        _write_ledger(folder, set(files))
+        return folder / PAGE
+
+
+def _earlier_files(folder: Path) -> set[str]:
+    """The files that the ledger lists, as far as they lie where a report puts them."""
+    if not (folder / LEDGER).is_file():
+        return set()
+    present = [*folder.glob("*.csv"), *folder.glob(PAGE), *folder.glob("figures/*")]
+    listed = (folder / LEDGER).read_text(encoding="utf-8").splitlines()
+    return {path.relative_to(folder).as_posix() for path in present}.intersection(listed)
+
+
+def _write_ledger(folder: Path, names: set[str]) -> None:
+    lines = ["# racesim wrote these files, and replaces them with each new report.", *sorted(names)]
+    (folder / LEDGER).write_text("\n".join(lines) + "\n", encoding="utf-8")
