@@ -1,0 +1,26 @@
+"""Cutting a continuous response into bins."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from racesim.estimators.hmm.observations import without_outliers
+
+BINNINGS = ("robust", "paper", "quantile")
+
+
+def default_bins(trials: int) -> int:
+    """The paper's guideline: 5% of the trials, from 5 to 35."""
+    return min(max(round(0.05 * trials), 5), 35)
+
+
+def cut(values: NDArray[np.float64], bins: int, binning: str) -> NDArray[np.int64]:
+    """Each value's bin, from 0. Bins include their upper edge, as in R's `cut`."""
+    if binning == "quantile":
+        edges = np.quantile(values, np.linspace(0, 1, bins + 1), method="inverted_cdf")
+        edges = np.minimum(
+            edges, values[values < edges[-1]].max()
+        )  # Ties at the top keep a bin to themselves.
+    else:
+        spanned = values if binning == "paper" else without_outliers(values)
+        edges = np.linspace(spanned.min(), spanned.max(), bins + 1)
+    return np.searchsorted(edges[1:-1], values)

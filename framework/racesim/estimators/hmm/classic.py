@@ -1,0 +1,71 @@
+"""The three estimators of Archambeau, Couto and Van Maanen (2023), doi 10.3758/s13428-022-01837-0."""
+
+from typing import Any
+
+import numpy as np
+
+from racesim.estimators.hmm import options
+from racesim.estimators.hmm.base import HiddenMarkovEstimator
+from racesim.estimators.hmm.binning import BINNINGS, cut, default_bins
+from racesim.estimators.hmm.emissions.categorical import Categorical
+from racesim.estimators.hmm.emissions.contract import Emission
+from racesim.estimators.hmm.emissions.gaussian import Gaussian
+from racesim.estimators.hmm.emissions.ordinal import OwnThresholds, SharedThresholds
+from racesim.estimators.hmm.layout import Layout, lay_out
+from racesim.estimators.hmm.observations import Observations
+from racesim.parameters import model
+
+
+@model
+class GaussianHMM(HiddenMarkovEstimator):
+    """The paper's parametric model: a normal distribution of RTs and an accuracy in each state.
+
+    states: how many, from 1 to 16, or several numbers to choose among by `criterion`, "bic" or "aic".
+    decoding: "viterbi" for the most probable path, or "posterior" for each trial's most probable state.
+    response: the continuous column. categorical: the categorical ones; by default `correct`, if present.
+    sequences: the columns at whose changes the chain begins anew; by default `block`, if present.
+    restarts: random starts, of which the best is kept. Each runs until EM changes the log-likelihood by
+    less than `tolerance` of it, for `iterations` accelerated iterations at most.
+    """
+
+    def _lay_out(self, observations: Observations) -> Layout:
+        observed = observations.observed
+        return lay_out(observations, observed, lambda values: Gaussian(values, observed))
+
+
+@model
+class BinnedHMM(HiddenMarkovEstimator):
+    """The paper's non-parametric model: a probability for each RT bin and an accuracy in each state.
+
+    bins: how many; by default 5% of the trials, from 5 to 35.
+    binning: "robust" for equal widths over the range without outliers, which join the outer bins;
+    "paper" for equal widths over the full range; "quantile" for equal numbers of trials.
+    The other options are those of `GaussianHMM`.
+    """
+
+    bins: int | None = options.whole_number(None, 2, 1000)
+    binning: str = options.one_of(*BINNINGS)
+
+    def _lay_out(self, observations: Observations) -> Layout:
+        bins = self.bins or default_bins(len(observations.observed))
+        occupied, codes = np.unique(cut(observations.observed, bins, self.binning), return_inverse=True)
+        return lay_out(observations, codes, lambda values: self._emission(values, len(occupied), bins))
+
+    def _emission(self, codes: Any, occupied: int, bins: int) -> Emission:
+        return Categorical(codes, occupied)
+
+
+@model
+class OrdinalHMM(BinnedHMM):
+    """The paper's semi-parametric model: cumulative logits of the RT bins and an accuracy in each state.
+
+    thresholds: "own" gives each state its own, as in the paper; with "shared", states differ by a shift.
+    The other options are those of `BinnedHMM`.
+    """
+
+    thresholds: str = options.one_of("own", "shared")
+
+    def _emission(self, codes: Any, occupied: int, bins: int) -> Emission:
+        if self.thresholds == "shared":
+            return SharedThresholds(codes, occupied)
+        return OwnThresholds(codes, occupied, bins)

@@ -1,0 +1,1 @@
+"""Emissions: what a state's responses look like."""

@@ -1,0 +1,48 @@
+"""The contract of an emission."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+
+class Emission(ABC):
+    """The distribution of one response in each state, made for one person's values of it.
+
+    Restarts run side by side: `parameters` is an array of parameters by states by restarts, and `weights`
+    and `out` are values by states by restarts. EM extrapolates, so any real parameters must be usable:
+    keep an SD as its logarithm, say.
+    """
+
+    def __init__(self, values: NDArray) -> None:
+        self.values = values
+
+    @abstractmethod
+    def start(self, weights: Floats) -> Floats:
+        """Parameters that roughly suit the values, each weighted by its probability of each state."""
+
+    @abstractmethod
+    def add_log_density(self, parameters: Floats, out: Floats) -> None:
+        """Add each value's log density in each state to `out`."""
+
+    def update(self, parameters: Floats, weights: Floats) -> Floats:
+        """EM's M-step: parameters that raise the weighted log density. By default, those of `start`."""
+        return self.start(weights)
+
+    def log_prior(self, parameters: Floats) -> Floats | float:
+        """A penalty for each restart, which `update` maximises along with the log density."""
+        return 0.0
+
+    def free_parameters(self, parameters: Floats) -> int:
+        """How many count towards AIC and BIC, given one fit's parameters by states."""
+        return parameters.size
+
+    def describe(self, parameters: Floats) -> dict[str, Floats]:
+        """Named estimates for each state, given one fit's parameters by states."""
+        return {}
+
+    def cautions(self, parameters: Floats) -> list[str]:
+        """What users should know about one fit's parameters by states."""
+        return []

@@ -1,0 +1,97 @@
+"""One person's trials as the arrays that a hidden Markov model reads."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import attrs
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from racesim.data.trials import numeric_column, response_times
+from racesim.errors import InputError
+
+MOST_LEVELS = 100
+OUTLIER_FENCE = 3.0
+
+
+@attrs.frozen
+class Category:
+    """A categorical response: each trial's index into `levels`, or -1 where it is missing."""
+
+    name: str
+    codes: NDArray[np.int64]
+    levels: tuple[object, ...]
+
+
+@attrs.frozen(slots=False)
+class Observations:
+    """The continuous response (NaN where missing), the categorical ones, and where sequences begin."""
+
+    name: str
+    values: NDArray[np.float64]
+    categories: tuple[Category, ...]
+    begins: NDArray[np.bool_]
+
+    @cached_property
+    def present(self) -> NDArray[np.bool_]:
+        return ~np.isnan(self.values)
+
+    @cached_property
+    def observed(self) -> NDArray[np.float64]:
+        return self.values[self.present]
+
+
+def read_observations(
+    data: pd.DataFrame, response: str, categorical: Sequence[str], sequences: Sequence[str]
+) -> Observations:
+    """Rows are taken in order. A sequence begins wherever one of the `sequences` columns changes."""
+    values = response_times(data) if response == "rt" else finite_column(data, response)
+    categories = []
+    for name in categorical:
+        column = data[name].to_numpy()
+        if name == "correct":
+            column = numeric_column(data, name)
+            if response == "rt":  # Files differ in whether a trial without a response is wrong or blank.
+                column = np.where(np.isnan(values), np.nan, column)
+        categories.append(as_category(name, column))
+    begins = np.zeros(len(data), dtype=bool)
+    begins[:1] = True
+    for name in sequences:
+        codes = pd.factorize(data[name].to_numpy())[0]
+        begins[1:] |= codes[1:] != codes[:-1]
+    return Observations(response, values, tuple(c for c in categories if c.levels), begins)
+
+
+def finite_column(data: pd.DataFrame, name: str) -> NDArray[np.float64]:
+    values = numeric_column(data, name)
+    if np.isinf(values).any():
+        raise InputError(f"Column {name!r} holds Inf. Leave it empty (NaN) where there is no value.")
+    return values
+
+
+def as_category(name: str, column: NDArray[np.generic]) -> Category:
+    codes, levels = pd.factorize(column, sort=True)
+    if len(levels) > MOST_LEVELS:
+        raise InputError(
+            f"Column {name!r} has {len(levels)} different values, and a categorical response may have "
+            f"{MOST_LEVELS} at most. Name a continuous one with response={name!r}."
+        )
+    return Category(name, codes.astype(np.int64), tuple(levels.tolist()))
+
+
+def without_outliers(values: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The values, with those far beyond the rest moved in to the most extreme of the others.
+
+    Far is three times the distance from the median to the 5th or the 95th percentile, counted from the
+    median, so that a skewed distribution keeps its tail.
+    """
+    ordered = np.sort(values)
+    last = len(ordered) - 1
+    twentieth = -(-last // 20)
+    low, middle, high = ordered[[twentieth, last // 2, last - twentieth]]
+    reach = OUTLIER_FENCE * (high - middle or middle - low), OUTLIER_FENCE * (middle - low or high - middle)
+    if not any(reach):
+        return values
+    kept = ordered[(ordered <= middle + reach[0]) & (ordered >= middle - reach[1])]
+    return np.clip(values, kept[0], kept[-1])

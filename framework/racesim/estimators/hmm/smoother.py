@@ -1,0 +1,49 @@
+"""Forward-backward together with the arrays that it works in."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from racesim.estimators.hmm.recursions import forward_backward
+from racesim.numerics import WIDTH, aligned_zeros
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+
+
+def whole_vectors(lanes: int) -> int:
+    """The number of lanes, rounded up to what the kernels take."""
+    return -(-lanes // WIDTH) * WIDTH
+
+
+class Smoother:
+    """Fill `transitions`, add to `log_density`, and `run`; then read `weights` and `counts`."""
+
+    def __init__(self, symbols: Integers, moves: Integers, matrices: int, states: int, lanes: int) -> None:
+        self.symbols, self.moves = symbols, moves
+        self.repeats = np.bincount(symbols).astype(float)
+        self._filtered = aligned_zeros(len(symbols) + 1, states + 1, WIDTH)
+        self.log_density, self.weights = aligned_zeros(2, len(self.repeats), states, lanes)
+        self.transitions, self.counts = aligned_zeros(2, matrices, states, states, lanes)
+
+    def narrow(self, lanes: int) -> None:
+        """Go on with fewer lanes, in the same memory."""
+        for name in ("log_density", "weights", "transitions", "counts"):
+            array = getattr(self, name)
+            fewer = array.reshape(-1)[: array.size // array.shape[-1] * lanes]
+            setattr(self, name, fewer.reshape(*array.shape[:-1], lanes))
+
+    def run(self) -> Floats:
+        """Each lane's log-likelihood. `log_density` is zero again afterwards."""
+        loglik = np.empty(self.weights.shape[-1])
+        forward_backward(
+            self.log_density,
+            self.repeats,
+            self.symbols,
+            self.transitions,
+            self.moves,
+            self._filtered,
+            self.weights,
+            self.counts,
+            loglik,
+        )
+        return loglik
