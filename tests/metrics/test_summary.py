@@ -59,7 +59,14 @@ def test_states_are_scored_beside_ceiling_and_chance(make_tables):
 
 def test_how_often_each_number_of_states_is_chosen(make_tables):
     summary = rs.summarise(make_tables(2, {"a": [[[1], [2], [2], [4]]]}, target="states"))
-    expected = {"mean": 2.25, "chose_true": 0.5, "chose_1": 0.25, "chose_2": 0.5, "chose_4": 0.25}
+    expected = {
+        "mean": 2.25,
+        "chose_true": 0.5,
+        "chose_1": 0.25,
+        "chose_2": 0.5,
+        "chose_3": 0,
+        "chose_4": 0.25,
+    }
     assert values(summary).to_dict() == expected
 
 

@@ -1,8 +1,23 @@
 """From a study's tables to numbers, each with its Monte Carlo error."""
 
+from racesim.metrics.criteria import model_recovery
+from racesim.metrics.factors import factor_importance
 from racesim.metrics.failures import failure_counts
 from racesim.metrics.paired import paired_differences
+from racesim.metrics.ranks import calibration
+from racesim.metrics.recovery import bimodal_estimates, trade_offs
 from racesim.metrics.summary import design_diagnostics, summarise
 from racesim.metrics.tables import StudyTables
 
-__all__ = ["StudyTables", "design_diagnostics", "failure_counts", "paired_differences", "summarise"]
+__all__ = [
+    "StudyTables",
+    "bimodal_estimates",
+    "calibration",
+    "design_diagnostics",
+    "factor_importance",
+    "failure_counts",
+    "model_recovery",
+    "paired_differences",
+    "summarise",
+    "trade_offs",
+]

@@ -1,6 +1,6 @@
 """The built-in metrics, and which of them suit a target."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, Protocol
 
 import attrs
@@ -88,11 +88,10 @@ FOR_STATE_COUNTS: dict[str, Metric] = {
 METRIC_NAMES = list(FOR_PARAMETERS | FOR_STATES | FOR_STATE_COUNTS)
 
 
-def metrics_for(target: str, rows: pd.DataFrame) -> dict[str, Metric]:
-    """The built-in metrics that suit a target."""
+def metrics_for(target: str, counts: Iterable[float] = ()) -> dict[str, Metric]:
+    """The built-in metrics that suit a target. `counts` are the numbers of states that may be chosen."""
     if target == STATE:
         return FOR_STATES
     if target in STATE_COUNTS:
-        counts = np.unique(rows["estimate"])
         return FOR_STATE_COUNTS | {f"chose_{count:g}": _chose(count) for count in counts}
     return FOR_PARAMETERS

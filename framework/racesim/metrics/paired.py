@@ -35,12 +35,16 @@ def paired_differences(
     """
     tables = as_tables(results)
     if reference is None:
-        pairs = [(later, earlier) for earlier, later in combinations(tables.estimators, 2)]
+        pairs = all_pairs(tables)
     else:
         chosen_names("estimator", reference, tables.estimators)
         pairs = [(name, reference) for name in tables.estimators if name != reference]
     table = differences_by_condition(tables, pairs, failures, metrics, targets, by=by, families=families)
     return tables.with_conditions(table)
+
+
+def all_pairs(tables: StudyTables) -> list[tuple[str, str]]:
+    return [(later, earlier) for earlier, later in combinations(tables.estimators, 2)]
 
 
 def differences_by_condition(
@@ -61,11 +65,11 @@ def differences_by_condition(
         for target, own in selector.each(estimator, groups):
             for _, other in selector.each(reference, {target: groups[target]}):
                 rows, partners = _aligned(own.rows, other.rows)
-                if not rows["truth"].notna().any() and "accuracy" not in metrics_for(target, rows):
+                if not rows["truth"].notna().any() and "accuracy" not in metrics_for(target):
                     continue
                 differences: dict[str, Metric] = {
                     name: _Difference(metric, partners)
-                    for name, metric in metrics_for(target, rows).items()
+                    for name, metric in metrics_for(target).items()
                     if name in names and isinstance(metric, RowMetric)
                 }
                 failed = pd.concat([own.failed, other.failed]).drop_duplicates()

@@ -13,11 +13,12 @@ from racesim.metrics.custom import FunctionMetric
 from racesim.metrics.definitions import CORRELATIONS, METRIC_NAMES, Metric, RowMetric, metrics_for
 from racesim.metrics.failures import Selection, Selector
 from racesim.metrics.jackknife import Jackknife, independent_units
-from racesim.metrics.tables import StudyTables, as_tables, chosen_names, family
+from racesim.metrics.tables import STATE_COUNTS, StudyTables, as_tables, chosen_names, family
 
 MetricFunction = Callable[[pd.DataFrame], Any]
 Metrics = str | MetricFunction | Iterable[str | MetricFunction] | Mapping[str, MetricFunction] | None
 Names = str | Iterable[str] | None
+MOST_STATES = 50
 SPLITS = ["participant", "replication"]
 COLUMNS = ["estimator", "target", "metric", "value", "mcse", "n", "failed"]
 
@@ -40,10 +41,24 @@ def summarise(
     paths that it runs across.
     """
     tables = as_tables(results)
-    keys, groups = split_keys(tables, by), target_groups(tables, targets, families)
-    selector, wanted = Selector(tables, failures), wanted_metrics(metrics)
-    within = measure_within(tables, selector, groups, keys, wanted)
-    parts = [tables.with_conditions(within), *measure_across(tables, selector, groups, keys, wanted)]
+    within = by_condition(tables, failures, metrics, targets, by=by, families=families)
+    return with_correlations_across(
+        tables, within, failures, metrics, target_groups(tables, targets, families)
+    )
+
+
+def with_correlations_across(
+    tables: StudyTables,
+    within: pd.DataFrame,
+    failures: str,
+    metrics: Metrics = None,
+    groups: dict[str, list[str]] | None = None,
+) -> pd.DataFrame:
+    """The whole summary, from the part that `by_condition` gives."""
+    groups = target_groups(tables, None, families=False) if groups is None else groups
+    keys = [key for key in within if key not in COLUMNS]
+    across = measure_across(tables, Selector(tables, failures), groups, keys, wanted_metrics(metrics))
+    parts = [tables.with_conditions(within), *across]
     if len(parts) == 1:
         return parts[0]
     # Whole numbers and flags keep their type beside the empty cells.
@@ -130,15 +145,22 @@ def measure_within(
     keys: list[str],
     wanted: dict[str, Metric | None] | None,
 ) -> pd.DataFrame:
-    parts = []
+    parts, counts = [], _numbers_of_states(tables)
     for estimator in tables.estimators:
         for target, selection in selector.each(estimator, groups):
-            metrics = suited(wanted, metrics_for(target, selection.rows))
+            metrics = suited(wanted, metrics_for(target, counts))
             parts.append(measure(selection, keys, metrics).assign(estimator=estimator, target=target))
         if selector.no_target[tables.estimates["estimator"] == estimator].all():
             failed = selector.select(estimator, []).failed.groupby(keys, observed=True, dropna=False).size()
             parts.append(failed.reset_index(name="failed").assign(estimator=estimator, n=0))
     return stacked(parts, [*keys, *COLUMNS])
+
+
+def _numbers_of_states(tables: StudyTables) -> list[float]:
+    """From 1 to the most that is true or chosen anywhere, so that a share of zero is shown too."""
+    seen = tables.estimates.loc[tables.estimates["target"].isin(STATE_COUNTS), ["truth", "estimate"]]
+    counts = np.round(seen.to_numpy(float))
+    return list(np.arange(1, min(counts[np.isfinite(counts)].max(initial=0), MOST_STATES) + 1))
 
 
 def measure_across(
@@ -155,7 +177,7 @@ def measure_across(
     parts = []
     for estimator in tables.estimators:
         for target, (rows, failed) in selector.each(estimator, groups):
-            held = held_paths(tables, rows) if "correlation" in metrics_for(target, rows) else None
+            held = held_paths(tables, rows) if "correlation" in metrics_for(target) else None
             if held is not None:
                 first = representatives(tables, held)
                 pools = Selection(

@@ -37,6 +37,11 @@ class StudyTables:
         return [column for column in self.conditions if column not in LABEL_COLUMNS]
 
     @property
+    def varied_paths(self) -> list[str]:
+        """The swept paths that have more than one level."""
+        return [path for path in self.paths if self.conditions[path].map(str).nunique(dropna=False) > 1]
+
+    @property
     def estimators(self) -> list[str]:
         """The estimators that have results, in the study's order."""
         present = list(self.estimates["estimator"].unique())
@@ -47,6 +52,11 @@ class StudyTables:
     def targets(self) -> list[str]:
         """All that was estimated, in order of appearance."""
         return [target for target in self.estimates["target"].unique() if pd.notna(target)]
+
+    def checked_condition(self, condition: int) -> int:
+        if condition not in self.conditions.index:
+            raise unknown_name("condition", condition, self.conditions.index)
+        return condition
 
     def with_conditions(self, frame: pd.DataFrame) -> pd.DataFrame:
         """The frame with its `condition` column replaced by the swept values."""

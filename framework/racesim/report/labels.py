@@ -37,16 +37,12 @@ def metric_label(metric: str, target: str) -> str:
     return f"{name} of {target}{unit(target) if metric in IN_TARGET_UNITS else ''}"
 
 
-def varied_paths(tables: StudyTables) -> list[str]:
-    return [path for path in tables.paths if tables.conditions[path].map(str).nunique(dropna=False) > 1]
-
-
 def condition_columns(tables: StudyTables) -> pd.DataFrame:
     """The fewest columns that tell the conditions apart, under short headings."""
     conditions = tables.conditions
     if {"manipulation", "level"} <= set(conditions.columns):
         return conditions[["manipulation", "level"]]
-    return conditions[varied_paths(tables)].rename(columns=path_label)
+    return conditions[tables.varied_paths].rename(columns=path_label)
 
 
 def condition_labels(tables: StudyTables) -> pd.Series:

@@ -1,21 +1,61 @@
-"""A study's report."""
+"""A study's report: the sections that suit its tables, in order."""
 
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from racesim.metrics.summary import summarise
+import pandas as pd
+
+from racesim.errors import InputError
+from racesim.metrics.summary import Metrics, by_condition, with_correlations_across
 from racesim.metrics.tables import as_tables
-from racesim.report.export import readable
 from racesim.report.page import Page
+from racesim.report.sections import errors, overview, recovery, states
+from racesim.report.sections.draft import Draft
+
+Section = Callable[[Draft], None]
+SECTIONS: tuple[Section, ...] = (
+    overview.study,
+    overview.failures,
+    states.accuracy,
+    states.number_of_states,
+    errors.model_recovery,
+    recovery.calibration,
+    recovery.recovery,
+    errors.errors,
+    errors.factors,
+    errors.own_metrics,
+    errors.comparisons,
+    states.states_over_time,
+    overview.design,
+    errors.without_truth,
+)
 
 
-def write_report(results: Any, folder: str | Path, failures: str = "exclude") -> Path:
-    """Writes report.html, summary.csv and figures/ into `folder`, and returns the page's path."""
+def write_report(
+    results: Any,
+    folder: str | Path,
+    failures: str = "exclude",
+    metrics: Metrics = None,
+    *,
+    sections: Sequence[Section] = SECTIONS,
+) -> Path:
+    """Writes report.html, summary.csv and figures/ into `folder`, and returns the page's path.
+
+    `failures` is as in `summarise`. `metrics` are functions of your own, which join the built-in ones.
+    An earlier report there is replaced, and no other file is.
+    """
     tables = as_tables(results)
-    page, summary = (
-        Page(tables.description.get("title") or "Simulation study"),
-        summarise(tables, (), failures),
-    )
-    page.csv(summary, "summary.csv")
-    page.table(readable(summary), "Summary", rest="summary.csv")
+    if tables.estimates.empty:
+        raise InputError("The study has no results to report yet.")
+    page = Page(tables.description.get("title") or "Simulation study")
+    within = by_condition(tables, failures)
+    own = [] if metrics is None else [by_condition(tables, failures, metrics)]
+    page.csv(with_correlations_across(tables, pd.concat([within, *own]), failures), "summary.csv")
+    if notes := tables.description.get("notes"):
+        page.paragraph(notes)
+    page.paragraph("A number after ± is a Monte Carlo standard error. summary.csv holds the metrics in full.")
+    draft = Draft(page, tables, failures, within, metrics)
+    for section in sections:
+        section(draft)
     return page.write(folder)

@@ -1,8 +1,10 @@
 """One look for every figure: journal sizes, and colours that come with a marker of their own."""
 
+import re
 from collections.abc import Callable, Sequence
 from functools import wraps
 from math import ceil
+from textwrap import wrap
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from racesim.report.text import figure_text
@@ -96,7 +98,9 @@ def shared_legend(figure: "Figure", axes: Sequence["Axes"] | None = None) -> Non
 
 def wrapped(text: object, width: int = 32) -> str:
     """A user's label for a figure, broken into lines."""
-    from textwrap import wrap
-
-    lines = wrap(str(text), width, max_lines=5, placeholder="…", break_on_hyphens=False)
-    return figure_text("\n".join(lines))
+    # A long name may break after its dots and commas, and before its cell.
+    breakable = re.sub(r"(?<=[a-z]\.)|(?<=,)(?! )|(?=\[)", "\r", str(text))
+    lines = wrap(
+        breakable, width, max_lines=5, placeholder="…", break_on_hyphens=False, replace_whitespace=False
+    )
+    return figure_text("\n".join(lines).replace("\r", ""))

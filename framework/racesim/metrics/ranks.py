@@ -1,0 +1,78 @@
+"""Simulation-based calibration: with truths drawn from the prior, their ranks must be uniform."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from racesim.errors import InputError
+from racesim.metrics import uniformity
+from racesim.metrics.failures import Selector
+from racesim.metrics.jackknife import Floats
+from racesim.metrics.recovery import CASE, truth_varies
+from racesim.metrics.summary import stacked
+from racesim.metrics.tables import StudyTables, as_tables
+
+PASSES = "passes"
+COLUMNS = ["condition", "estimator", "target", "verdict", "p", "p_family", "n", "failed"]
+
+
+def calibration(results: Any, level: float = 0.05, failures: str = "exclude") -> pd.DataFrame:
+    """A verdict for each condition, estimator and target that has draws and a redrawn truth.
+
+    `p` is the exact p of the ranks' ECDF, and `p_family` is that times the estimator's number of targets.
+    A target fails where `p_family` is at most `level`. Its `verdict` then says whether the posterior is
+    "too high", "too low", "too wide" or "too narrow", and is otherwise "passes".
+    """
+    tables = as_tables(results)
+    return tables.with_conditions(verdicts_by_condition(tables, level, failures)[COLUMNS])
+
+
+def ranked_targets(tables: StudyTables, estimator: str) -> list[str]:
+    """The targets for which the estimator gave draws, and whose truth each replication draws anew."""
+    estimates = tables.estimates
+    rows = estimates.loc[estimates["rank"].notna() & (estimates["estimator"] == estimator), [*CASE, "truth"]]
+    by_target = rows.groupby("target", observed=True, sort=False)
+    return [target for target, own in by_target if truth_varies(own, CASE)]
+
+
+def verdicts_by_condition(tables: StudyTables, level: float, failures: str) -> pd.DataFrame:
+    """`calibration` with conditions by number, and each ECDF's `counts` and `target_level`."""
+    if not 0 < level < 1:
+        raise InputError(f"level must lie between 0 and 1; got {level!r}.")
+    selector, found = Selector(tables, failures), []
+    for estimator in tables.estimators:
+        for target in ranked_targets(tables, estimator):
+            rows, failed = selector.select(estimator, [target])
+            for condition, own in rows[rows["rank"].notna()].groupby("condition"):
+                place = {"condition": condition, "estimator": estimator, "target": target}
+                found.append(place | _tested(own) | {"failed": (failed["condition"] == condition).sum()})
+    if not found:
+        raise InputError(
+            "Calibration needs an estimator that returns draws, and truths that are drawn from its prior in "
+            "each replication: rs.Population(..., redraw=True)."
+        )
+    table = pd.DataFrame(found)
+    tests = table.groupby(["condition", "estimator"])["p"].transform("size")
+    table = table.assign(p_family=np.minimum(table["p"] * tests, 1), target_level=level / tests)
+    table["verdict"] = table["verdict"].where(table["p_family"] <= level, PASSES)
+    return stacked([table], [*COLUMNS, "counts", "target_level"])
+
+
+def _tested(rows: pd.DataFrame) -> dict[str, Any]:
+    draws = rows["draws"].to_numpy(float)
+    # A rank among L draws is uniform on 0..L. Spread over its own step, it is uniform on (0, 1) for any L.
+    spread = np.random.default_rng(0).random(len(rows))
+    ranks = (np.round(rows["rank"].to_numpy(float) * draws) + spread) / (draws + 1)
+    counts = uniformity.counts_below(ranks)
+    p = uniformity.p_value(counts, len(ranks))
+    return {"counts": counts, "p": p, "n": len(ranks), "verdict": _main_fault(ranks)}
+
+
+def _main_fault(ranks: Floats) -> str:
+    """By the larger of the first two orthonormal polynomials' means."""
+    centred = 2 * ranks - 1
+    shift, spread = np.sqrt(3) * centred.mean(), np.sqrt(5) * (3 * np.mean(centred**2) - 1) / 2
+    if abs(shift) > abs(spread):
+        return "too low" if shift > 0 else "too high"
+    return "too narrow" if spread > 0 else "too wide"

@@ -1,0 +1,135 @@
+"""What a recovery study shows beyond bias: second modes, and parameters that trade off."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.lib.stride_tricks import sliding_window_view
+
+from racesim.errors import InputError
+from racesim.metrics.correlation import cases, pearson
+from racesim.metrics.definitions import error
+from racesim.metrics.failures import Selector
+from racesim.metrics.jackknife import Floats, Jackknife, independent_units, positions_by_group
+from racesim.metrics.tables import DATA_SET, STATE, STATE_COUNTS, StudyTables, as_tables, chosen_names
+
+CASE = ["condition", "participant", "target"]
+FEWEST_DISTINCT_ESTIMATES = 20
+BINS = 48
+WINDOWS = (1, 2, 4, 8, 16)
+VALLEY_P = 1e-5
+
+
+def parameters(tables: StudyTables, estimator: str | None = None) -> list[str]:
+    """The targets that have a truth, other than hidden states and their number."""
+    estimates = tables.estimates
+    known = estimates["truth"].notna()
+    if estimator is not None:
+        known &= estimates["estimator"] == estimator
+    return [name for name in estimates["target"][known].unique() if name not in (STATE, *STATE_COUNTS)]
+
+
+def parameter_rows(
+    tables: StudyTables, estimator: str | None, failures: str, condition: int | None = None
+) -> tuple[str, pd.DataFrame]:
+    """An estimator's usable estimates of parameters. None is the first estimator that has any."""
+    able = [name for name in tables.estimators if parameters(tables, name)]
+    if not able:
+        raise InputError("No estimator of this study estimates a parameter whose truth is known.")
+    estimator = chosen_names("estimator", estimator, able)[0]
+    rows = Selector(tables, failures).select(estimator, parameters(tables, estimator)).rows
+    keep = rows["truth"].notna()
+    if condition is not None:
+        keep &= rows["condition"] == tables.checked_condition(condition)
+    return estimator, rows if keep.all() else rows[keep]
+
+
+def truth_varies(rows: pd.DataFrame, within: list[str]) -> bool:
+    """Whether the truth differs among any rows that agree on these columns."""
+    truths = rows.groupby(within, observed=True, dropna=False)["truth"]
+    low, high = truths.min(), truths.max()
+    return bool((high - low > 1e-9 * abs(high)).any())
+
+
+def bimodal_estimates(results: Any, failures: str = "exclude") -> pd.DataFrame:
+    """The people and targets whose estimates have a second mode over the replications.
+
+    `valley_p` is the chance of so empty a stretch between two fuller ones under a flat density, at the
+    emptiest place found. Cases under 1e-5 are listed, the clearest first. Only truths that are kept
+    through the replications are looked at.
+    """
+    tables = as_tables(results)
+    parts = [
+        bimodal_cases(parameter_rows(tables, name, failures)[1]).assign(estimator=name)
+        for name in tables.estimators
+        if parameters(tables, name)
+    ]
+    columns = [*CASE[:2], "estimator", "target", "truth", "valley_p"]
+    return tables.with_conditions(pd.concat(parts)[columns] if parts else pd.DataFrame(columns=columns))
+
+
+def bimodal_cases(rows: pd.DataFrame) -> pd.DataFrame:
+    case, (truth, estimate) = cases(rows), rows[["truth", "estimate"]].to_numpy(float).T
+    firsts, histograms = [], []
+    for own in positions_by_group(case, case.max(initial=0) + 1):
+        enough = len(np.unique(estimate[own])) >= FEWEST_DISTINCT_ESTIMATES
+        if enough and np.allclose(truth[own], truth[own[0]], rtol=1e-9, atol=0):
+            firsts.append(own[0])
+            histograms.append(_histogram(estimate[own]))
+    found = rows.iloc[firsts][[*CASE, "truth"]].assign(valley_p=valley_p(np.reshape(histograms, (-1, BINS))))
+    return found[found["valley_p"] < VALLEY_P].sort_values("valley_p")
+
+
+def _histogram(values: Floats) -> Floats:
+    """Counts in bins no finer than the values' own grid, so that rounding makes no valleys."""
+    low, high = np.quantile(values, [0.005, 0.995])
+    grid = np.median(np.diff(np.unique(values)))
+    values = values + np.random.default_rng(0).uniform(-grid / 2, grid / 2, len(values))
+    return np.histogram(values, BINS, (low, high))[0].astype(float)
+
+
+def valley_p(histograms: Floats) -> Floats:
+    """For each row of counts, the smallest binomial p of a window against the lower of its two flanks.
+
+    Under one mode no window is less dense than both a window to its left and one to its right, whatever
+    the skew.
+    """
+    from scipy.special import betainc
+
+    sums = {width: sliding_window_view(histograms, width, axis=1).sum(axis=2) for width in WINDOWS}
+    smallest = np.ones(len(histograms))
+    for flank, counts in sums.items():
+        left = np.maximum.accumulate(counts, axis=1)
+        right = np.maximum.accumulate(counts[:, ::-1], axis=1)[:, ::-1]
+        for width in WINDOWS:
+            start = np.arange(flank, BINS - width - flank + 1)
+            peak = np.minimum(left[:, start - flank], right[:, start + width])
+            p = betainc(np.maximum(peak, 1e-9), sums[width][:, start] + 1, flank / (flank + width))
+            smallest = np.minimum(smallest, p.min(axis=1))
+    return smallest
+
+
+def trade_offs(
+    results: Any, estimator: str | None = None, condition: int = 0, failures: str = "exclude"
+) -> pd.DataFrame:
+    """The correlation between the errors of each two parameters, within a person, the strongest first.
+
+    `condition` is a row of the study's conditions. Columns: `target`, `other`, `value`, `mcse` and `n`.
+    """
+    rows = parameter_rows(as_tables(results), estimator, failures, condition)[1]
+    by_case = error(rows).groupby(cases(rows))
+    standardised = ((error(rows) - by_case.transform("mean")) / by_case.transform("std")).to_numpy()
+    data_set = rows.groupby(DATA_SET, observed=True, dropna=False, sort=False).ngroup().to_numpy()
+    target, names = pd.factorize(rows["target"])
+    errors = np.full((len(names), data_set.max(initial=-1) + 1), np.nan)
+    errors[target, data_set] = np.where(np.isfinite(standardised), standardised, np.nan)
+    unit = np.zeros(errors.shape[1], dtype=np.intp)
+    unit[data_set] = independent_units(rows)
+    jackknife, found = Jackknife(np.zeros_like(unit), 1, unit), []
+    for first, second in zip(*np.triu_indices(len(names), 1), strict=True):
+        if n := np.count_nonzero(~np.isnan(errors[first] + errors[second])):
+            with np.errstate(invalid="ignore", divide="ignore"):
+                value, mcse = jackknife.value_and_error(pearson(jackknife, errors[first], errors[second]))
+            found.append((names[first], names[second], value[0], mcse[0], n))
+    table = pd.DataFrame(found, columns=["target", "other", "value", "mcse", "n"])
+    return table.sort_values("value", key=abs, ascending=False, ignore_index=True)

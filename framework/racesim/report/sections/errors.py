@@ -1,0 +1,135 @@
+"""Estimates against their truths, by condition; comparisons of estimators and of candidate models."""
+
+from racesim.metrics.criteria import candidates, wins_by_condition
+from racesim.metrics.factors import factor_importance
+from racesim.metrics.paired import all_pairs, differences_by_condition
+from racesim.metrics.recovery import parameters
+from racesim.metrics.summary import by_condition
+from racesim.metrics.tables import STATE, STATE_COUNTS, family
+from racesim.report.figures.conditions import MOST_PANELS, plot_metric, views
+from racesim.report.figures.factorial import plot_factors, plot_heat_map, plot_nested_loop, plot_zip
+from racesim.report.figures.grids import plot_confusion
+from racesim.report.labels import condition_labels
+from racesim.report.sections.draft import BARS, Draft
+
+MOST_VIEWS = 12
+MOST_FAMILY_FIGURES = 3
+FEWEST_FACTORIAL_CONDITIONS = 12
+MOST_GENERATORS = 30
+TABLED = ["truth", "bias", "rmse", "coverage", "interval_width"]
+
+
+def is_factorial(draft: Draft) -> bool:
+    conditions = draft.tables.conditions
+    crossed = "manipulation" not in conditions and len(draft.tables.varied_paths) > 1
+    return crossed and len(conditions) >= FEWEST_FACTORIAL_CONDITIONS
+
+
+def leading_families(draft: Draft) -> list[str]:
+    """The families that have a truth, those that most estimators give first."""
+    rows = draft.by_family[(draft.by_family["metric"] == "bias") & (draft.by_family["n"] > 0)]
+    rivals = rows.groupby("target", sort=False)["estimator"].nunique()
+    return list(rivals.sort_values(ascending=False, kind="stable").index)
+
+
+def show_metric(draft: Draft, metric: str, families: list[str], caption: str) -> None:
+    """The metric by condition, in as many figures as the sweep needs."""
+    tables, panels = draft.tables, len(views(draft.tables))
+    if panels == 1:
+        figure = plot_metric(tables, metric, families[:MOST_PANELS], draft.failures)
+        draft.page.figure(figure, metric, f"{caption} {BARS}")
+        return
+    for name in families[:MOST_FAMILY_FIGURES]:
+        if panels <= (MOST_PANELS if "manipulation" in tables.conditions else MOST_VIEWS):
+            figure, note = plot_metric(tables, metric, name, draft.failures), BARS
+        elif len(tables.varied_paths) > 1:
+            figure = plot_nested_loop(tables, metric, name, draft.failures)
+            note = "Shading is the 95% Monte Carlo interval; the steps underneath give each path's level."
+        else:
+            continue
+        draft.page.figure(figure, metric if name == STATE else f"{metric}-{name}", f"{caption} {note}")
+
+
+def errors(draft: Draft) -> None:
+    families = leading_families(draft)
+    if not families:
+        return
+    draft.page.heading("Bias and error")
+    if len(draft.tables.conditions) > 1 or len(draft.tables.estimators) > 1:
+        show_metric(draft, "bias", families, "Bias: the mean of estimate minus truth.")
+        show_metric(draft, "rmse", families, "Root mean squared error.")
+    if len(families) > MOST_FAMILY_FIGURES and len(views(draft.tables)) > 1:
+        draft.page.paragraph("rs.plot_metric(results, metric, target) draws the other parameters.")
+    rows = draft.by_family[draft.by_family["target"].isin(families) & draft.by_family["metric"].isin(TABLED)]
+    draft.table(rows, "By parameter family. Times are in seconds", "metric", "summary.csv")
+    intervals = rows[(rows["metric"] == "coverage") & (rows["n"] > 0)]
+    if len(intervals):
+        name = min(intervals["target"], key=families.index)
+        condition = intervals.loc[intervals["target"] == name, "condition"].iloc[0]
+        label = ", ".join(filter(None, [name, condition_labels(draft.tables)[condition]]))
+        caption = f"Zip plot of {label}. With the right coverage, the intervals above the dashed line miss."
+        draft.page.figure(plot_zip(draft.tables, name, condition, draft.failures), "zip", caption)
+
+
+def factors(draft: Draft) -> None:
+    families = leading_families(draft)
+    metric, target = ("rmse", families[0]) if families else ("accuracy", STATE)
+    if not is_factorial(draft) or not (families or STATE in draft.tables.targets):
+        return
+    tables, page = draft.tables, draft.page
+    shares = factor_importance(tables, metric, target, draft.failures)
+    if shares.empty:
+        return
+    page.heading("Which factors matter")
+    caption = f"How the variation over conditions divides among the swept paths and their pairs. {BARS}"
+    page.figure(plot_factors(tables, metric, target, draft.failures), "factors", caption)
+    page.csv(shares, "factors.csv")
+    caption = "The two paths that matter most, averaged over any others."
+    page.figure(plot_heat_map(tables, metric, target, draft.failures), "heat-map", caption)
+
+
+def comparisons(draft: Draft) -> None:
+    tables = draft.tables
+    differences = differences_by_condition(tables, all_pairs(tables), draft.failures, families=True)
+    if differences.empty:
+        return
+    draft.page.heading("Paired differences")
+    draft.page.paragraph(
+        "Each value is the estimator's minus the reference's, on the data sets that both could fit. Pairing "
+        "takes out the luck of the data, so these errors are smaller than the separate ones suggest."
+    )
+    draft.page.csv(tables.with_conditions(differences), "differences.csv")
+    draft.table(differences, "Estimator minus reference", "metric", "differences.csv")
+
+
+def model_recovery(draft: Draft) -> None:
+    # HMMs report criteria too, but a likelihood of bins cannot be set against one of continuous RTs.
+    tables = draft.tables
+    if not candidates(tables) or {STATE, *STATE_COUNTS}.intersection(tables.targets):
+        return
+    draft.page.heading("Model recovery")
+    wins = wins_by_condition(tables, None, draft.failures)
+    caption = (
+        "The share of data sets that each candidate wins. One on which any candidate failed has no winner."
+    )
+    if len(tables.conditions) <= MOST_GENERATORS and wins["n"].any():
+        draft.page.figure(plot_confusion(tables, None, draft.failures), "confusion", caption)
+    draft.page.csv(tables.with_conditions(wins), "model-recovery.csv")
+    draft.table(wins.rename(columns={"estimator": "metric"}), "Shares won", "metric", "model-recovery.csv")
+
+
+def own_metrics(draft: Draft) -> None:
+    if draft.metrics is not None:
+        rows = by_condition(draft.tables, draft.failures, draft.metrics, families=True)
+        draft.page.heading("Your metrics")
+        draft.table(rows, "By parameter family", "metric", "summary.csv")
+
+
+def without_truth(draft: Draft) -> None:
+    known = {STATE, *STATE_COUNTS, *map(family, parameters(draft.tables))}
+    rows = draft.summary.dropna(subset="target")
+    rows = rows[~rows["target"].map(family).isin(known) & rows["metric"].isin(["mean", "sd"])]
+    if len(rows):
+        draft.page.heading("Other quantities")
+        draft.page.paragraph("The generator has no truth by these names, so they have no bias or coverage.")
+        draft.table(rows, "Mean and SD over data sets", "metric", "summary.csv")

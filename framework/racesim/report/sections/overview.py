@@ -1,0 +1,96 @@
+"""What was simulated, what failed, and how the design behaved."""
+
+from racesim.metrics.failures import TREATMENTS, count_fits, count_messages
+from racesim.metrics.summary import diagnostics_by_condition
+from racesim.report.export import cell_text
+from racesim.report.sections.draft import Draft
+
+MOST_LEVELS_LISTED = 12
+MOST_MESSAGES = 5
+LONGEST_MESSAGE = 300
+DIAGNOSTICS = {
+    "design.ssd_at_lower": "SSD at lower bound",
+    "design.ssd_at_upper": "SSD at upper bound",
+    "design.p_respond": "p(respond | stop)",
+}
+PRESSED_SHARE = 0.1
+
+
+def study(draft: Draft) -> None:
+    tables, page, description = draft.tables, draft.page, draft.tables.description
+    page.heading("The study")
+    replications = tables.estimates.groupby("condition")["replication"].nunique()
+    replications = replications.reindex(tables.conditions.index, fill_value=0)
+    done = " to ".join(dict.fromkeys(f"{count:,}" for count in (replications.min(), replications.max())))
+    planned = description.get("replications")
+    if isinstance(planned, int) and replications.min() < planned:
+        page.paragraph(
+            f"The study is unfinished: conditions have {done} of {planned:,} replications.", alert=True
+        )
+    versions = description.get("versions") or {}
+    facts = {
+        "Conditions": len(tables.conditions),
+        "Replications": done,
+        "People in a replication": tables.estimates["participant"].nunique() or None,
+        "Seed": description.get("seed"),
+        "Versions": ", ".join(f"{name} {version}" for name, version in versions.items()) or None,
+    }
+    page.facts({name: value for name, value in facts.items() if value is not None})
+    parts = {name.capitalize(): description[name] for name in ("generator", "design") if name in description}
+    parts |= {f"Estimator {name}": text for name, text in description.get("estimators", {}).items()}
+    if tables.varied_paths:
+        parts["Sweep"] = "\n".join(f"{path}: {_levels(draft, path)}" for path in tables.varied_paths)
+    page.facts(parts, code=True)
+
+
+def _levels(draft: Draft, path: str) -> str:
+    levels = list(dict.fromkeys(filter(None, map(cell_text, draft.tables.conditions[path]))))
+    return ", ".join(levels[:MOST_LEVELS_LISTED] + ["…"] * (len(levels) > MOST_LEVELS_LISTED))
+
+
+def failures(draft: Draft) -> None:
+    page, messages, fits = draft.page, count_messages(draft.tables), count_fits(draft.tables).sum()
+    page.heading("Failures")
+    failed = messages.loc[messages["kind"] == "failure", "count"].sum()
+    empty = messages.loc[messages["kind"] == "no estimate", "count"].sum()
+    text = f"{failed:,} of {fits:,} fits failed with an error, a time-out or no convergence."
+    if empty:
+        text += (
+            f" The other fits gave no number for a target {empty:,} times, which counts as a failure there."
+        )
+    page.paragraph(
+        f"{text} {TREATMENTS[draft.failures]} No data set is redrawn.", alert=bool(failed or empty)
+    )
+    if messages.empty:
+        return
+    page.csv(draft.tables.with_conditions(messages), "failures.csv")
+    messages = messages.sort_values("count", ascending=False, kind="stable")
+    keys = ["condition", "estimator", "kind"]
+    rare = messages.groupby(keys).cumcount() >= MOST_MESSAGES
+    messages["message"] = messages["message"].astype(str).str[:LONGEST_MESSAGE].mask(rare, "(other messages)")
+    messages = messages.groupby([*keys, "message"], sort=False).agg({"count": "sum", "fits": "first"})
+    messages = messages.reset_index().sort_values("condition", kind="stable")
+    noted = messages["kind"] == "note"
+    draft.table(messages[~noted], "Failures by condition", rest="failures.csv")
+    notes = messages[noted].drop(columns="kind")
+    draft.table(notes, "Cautions and warnings, which leave a fit in the results", rest="failures.csv")
+
+
+def design(draft: Draft) -> None:
+    means = diagnostics_by_condition(draft.tables)
+    if means.empty:
+        return
+    draft.page.heading(
+        "Stop-signal delays" if means["target"].isin(list(DIAGNOSTICS)).all() else "The design"
+    )
+    at_bound = means.loc[means["target"].astype(str).str.startswith("design.ssd_at_"), "value"]
+    if len(at_bound):
+        pressed = at_bound.max() > PRESSED_SHARE
+        text = f"The staircase sat on a bound on at most {at_bound.max():.1%} of a condition's stop trials."
+        advice = " A staircase that is pressed against a bound no longer tracks its target rate." * bool(
+            pressed
+        )
+        draft.page.paragraph(text + advice, alert=pressed)
+    draft.page.csv(draft.tables.with_conditions(means), "design.csv")
+    named = means.assign(target=means["target"].map(lambda name: DIAGNOSTICS.get(name, name)))
+    draft.table(named, "Shares of stop trials, averaged over data sets", "target", "design.csv")

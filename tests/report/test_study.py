@@ -1,0 +1,63 @@
+import re
+
+import attrs
+import numpy as np
+import pandas as pd
+import pytest
+
+import racesim as rs
+
+
+@pytest.mark.parametrize(
+    ("kind", "figures", "text"),
+    [
+        ("strategies", ["accuracy", "model-selection", "states"], "0 of 400 fits failed"),
+        (
+            "recovery",
+            ["coverage-bayes", "estimates-bayes", "recovery-bayes", "trade-offs-bayes", "zip"],
+            "Cases with a second mode: 1.",
+        ),
+        ("factorial", ["bias-ssrt", "factors", "heat-map", "rmse-ssrt"], "on a bound on at most 25.0%"),
+        ("candidates", ["confusion"], "Model recovery"),
+        ("calibration", ["calibration-sampler", "recovery-sampler"], "Fails on b (too wide)."),
+    ],
+)
+def test_the_report_has_the_sections_that_suit_the_tables(made_up, tmp_path, kind, figures, text):
+    tables = made_up(kind)
+    html = rs.write_report(tables, tmp_path).read_text()
+    assert text in html
+    assert not re.search(r"(src|href)=\"(https?:)?//", html)
+    for suffix in ("png", "pdf"):
+        assert sorted(path.stem for path in tmp_path.glob(f"figures/*.{suffix}")) == figures
+    written = pd.read_csv(tmp_path / "summary.csv")
+    assert written.value.tolist() == pytest.approx(rs.summarise(tables).value.tolist(), nan_ok=True)
+
+
+@pytest.mark.parametrize("kind", ["strategies", "recovery", "factorial", "candidates", "calibration"])
+@pytest.mark.parametrize("raised", [False, True])
+def test_a_study_in_which_every_fit_failed_says_so(made_up, tmp_path, kind, raised):
+    tables = made_up(kind)
+    estimates = tables.estimates.assign(status="error: <boom>")
+    if raised:
+        estimates = estimates.assign(
+            target=np.nan, truth=np.nan, estimate=np.nan, rank=np.nan
+        ).drop_duplicates()
+    html = rs.write_report(attrs.evolve(tables, estimates=estimates, example=None), tmp_path).read_text()
+    assert re.search(r"([\d,]+) of \1 fits failed", html)
+    assert "error: &lt;boom&gt;" in html
+
+
+@pytest.mark.parametrize("kind", ["strategies", "recovery", "factorial", "candidates", "calibration"])
+def test_a_single_replication_makes_a_report(made_up, tmp_path, kind):
+    tables = made_up(kind)
+    first = tables.estimates.query("replication == 0")
+    tables = attrs.evolve(tables, estimates=first, description={"replications": 9}, example=None)
+    assert "1 of 9 replications" in rs.write_report(tables, tmp_path).read_text()
+
+
+def test_a_users_metric_joins_the_summary(made_up, tmp_path):
+    def largest(rows):
+        return rows.estimate.max()
+
+    assert "Your metrics" in rs.write_report(made_up("candidates"), tmp_path, metrics=[largest]).read_text()
+    assert {"largest", "mean"} <= set(pd.read_csv(tmp_path / "summary.csv").metric)
