@@ -27,12 +27,13 @@ class Selection(NamedTuple):
 
 
 class Selector:
-    """Picks rows of a study's estimates under one treatment of failures."""
+    """Picks rows of a study's estimates under one treatment of failures, and of them only `columns`."""
 
-    def __init__(self, tables: StudyTables, failures: str) -> None:
+    def __init__(self, tables: StudyTables, failures: str, columns: list[str] | None = None) -> None:
         if failures not in TREATMENTS:
             raise unknown_name("treatment of failures", failures, TREATMENTS)
         self.estimates, self.failures = tables.estimates, failures
+        self.source = self.estimates if columns is None else self.estimates[columns]
         self.not_ok = (self.estimates["status"] != OK).to_numpy()
         self.no_number = ~np.isfinite(self.estimates["estimate"].to_numpy(float))
         self.no_target = self.estimates["target"].isna().to_numpy()
@@ -47,14 +48,18 @@ class Selector:
         usable = own & wanted & ~self.no_number
         if self.failures != "include":
             usable &= ~self.not_ok
-        rows = self.estimates if usable.all() else self.estimates[usable]
+        rows = self.source if usable.all() else self.source[usable]
         if self.failures == "drop_replication" and failed.any():
             rows = rows[~_among(rows, self._data_sets(failed))]
         return Selection(rows, self._data_sets(own & failed))
 
+    def given(self, estimator: str) -> set[str]:
+        """The estimator's targets."""
+        return set(self.estimates["target"][self.estimates["estimator"] == estimator].unique())
+
     def each(self, estimator: str, groups: dict[str, list[str]]) -> Iterator[tuple[str, Selection]]:
         """A selection for each named group of targets that the estimator gives."""
-        given = set(self.estimates["target"][self.estimates["estimator"] == estimator].unique())
+        given = self.given(estimator)
         for name, targets in groups.items():
             if given.intersection(targets):
                 yield name, self.select(estimator, targets)

@@ -7,7 +7,6 @@ import attrs
 import numpy as np
 import pandas as pd
 
-from racesim.errors import InputError
 from racesim.metrics.definitions import Measurement, Metric, RowMetric, metrics_for
 from racesim.metrics.failures import Selection, Selector
 from racesim.metrics.jackknife import Jackknife
@@ -15,6 +14,7 @@ from racesim.metrics.summary import COLUMNS, Names, measure, split_keys, stacked
 from racesim.metrics.tables import DATA_SET, StudyTables, as_tables, chosen_names
 
 PAIRED_METRICS = ["accuracy", "chose_true", "bias", "rmse", "coverage", "interval_width"]
+KEYS = [*DATA_SET, "target"]
 SCORED = ["truth", "estimate", "lower", "upper", "on_bound"]
 
 
@@ -60,34 +60,35 @@ def differences_by_condition(
     """`paired_differences` for the given (estimator, reference) pairs, with conditions by number."""
     names = chosen_names("metric for a paired difference", metrics, PAIRED_METRICS)
     keys, groups = split_keys(tables, by), target_groups(tables, targets, families)
-    selector, parts = Selector(tables, failures), []
+    selector, parts = Selector(tables, failures, [*KEYS, *SCORED]), []
     for estimator, reference in pairs:
-        for target, own in selector.each(estimator, groups):
-            for _, other in selector.each(reference, {target: groups[target]}):
-                rows, partners = _aligned(own.rows, other.rows)
-                if not rows["truth"].notna().any() and "accuracy" not in metrics_for(target):
-                    continue
-                differences: dict[str, Metric] = {
-                    name: _Difference(metric, partners)
-                    for name, metric in metrics_for(target).items()
-                    if name in names and isinstance(metric, RowMetric)
-                }
-                failed = pd.concat([own.failed, other.failed]).drop_duplicates()
-                part = measure(Selection(rows, failed), keys, differences)
-                parts.append(part.assign(estimator=estimator, reference=reference, target=target))
+        shared = selector.given(estimator) & selector.given(reference)
+        for target in (target for target, cells in groups.items() if shared.intersection(cells)):
+            chosen = {name: metric for name, metric in metrics_for(target).items() if name in names}
+            part = _difference(selector, (estimator, reference), groups[target], keys, chosen)
+            parts.append(part.assign(estimator=estimator, reference=reference, target=target))
     return stacked(parts, [*keys, "estimator", "reference", *COLUMNS[1:]])
 
 
+def _difference(
+    selector: Selector, pair: tuple[str, str], cells: list[str], keys: list[str], metrics: dict[str, Metric]
+) -> pd.DataFrame:
+    (rows, failed), (partners, also_failed) = (selector.select(name, cells) for name in pair)
+    rows, partners = _aligned(rows, partners)
+    differences: dict[str, Metric] = {
+        name: _Difference(metric, partners)
+        for name, metric in metrics.items()
+        if isinstance(metric, RowMetric)
+    }
+    return measure(Selection(rows, pd.concat([failed, also_failed]).drop_duplicates()), keys, differences)
+
+
 def _aligned(rows: pd.DataFrame, others: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
-    keys = [*DATA_SET, "target"]
-    rows, others = (part[keys + SCORED].reset_index(drop=True) for part in (rows, others))
-    if rows[keys].equals(others[keys]):
-        return rows, others
-    try:
-        pairs = rows[keys].reset_index().merge(others[keys].reset_index(), on=keys, validate="1:1")
-    except pd.errors.MergeError:
-        raise InputError("An estimator has two estimates of one target for the same data set.") from None
-    return rows.iloc[pairs["index_x"]], others.iloc[pairs["index_y"]]
+    key = pd.concat([rows[KEYS], others[KEYS]]).groupby(KEYS, observed=True, dropna=False).ngroup().to_numpy()
+    position = np.full(len(key), -1)
+    position[key[len(rows) :]] = np.arange(len(others))
+    partner = position[key[: len(rows)]]
+    return rows[partner >= 0], others[SCORED].iloc[partner[partner >= 0]]
 
 
 @attrs.frozen

@@ -19,7 +19,7 @@ PRESSED_SHARE = 0.1
 def study(draft: Draft) -> None:
     tables, page, description = draft.tables, draft.page, draft.tables.description
     page.heading("The study")
-    replications = tables.estimates.groupby("condition")["replication"].nunique()
+    replications = tables.estimates["replication"].groupby(tables.estimates["condition"]).nunique()
     replications = replications.reindex(tables.conditions.index, fill_value=0)
     done = " to ".join(dict.fromkeys(f"{count:,}" for count in (replications.min(), replications.max())))
     planned = description.get("replications")

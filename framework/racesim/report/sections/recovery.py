@@ -1,7 +1,5 @@
 """Parameter recovery and calibration."""
 
-import pandas as pd
-
 from racesim.metrics.definitions import CORRELATIONS
 from racesim.metrics.ranks import COLUMNS, PASSES, ranked_targets, verdicts_by_condition
 from racesim.metrics.recovery import (
@@ -19,6 +17,7 @@ from racesim.report.figures.recovery import plot_coverage, plot_estimates, plot_
 from racesim.report.sections.draft import BARS, Draft
 
 MOST_SHOWN = 4
+MOST_DETAILED = 2
 MOST_CALIBRATIONS = 8
 STRONGEST_PAIRS = 8
 FEWEST_TRADING = 3
@@ -26,13 +25,14 @@ FEWEST_TRADING = 3
 
 def recovery(draft: Draft) -> None:
     tables, page = draft.tables, draft.page
-    usable = {
-        name: parameter_rows(tables, name, draft.failures)[1]
-        for name in tables.estimators
-        if parameters(tables, name)
-    }
-    moving = {name: rows for name, rows in usable.items() if truth_varies(rows, ["target"])}
-    detailed = {name: rows for name, rows in usable.items() if rows["target"].nunique() >= FEWEST_TRADING}
+    moving, detailed = {}, []
+    for name in filter(lambda name: parameters(tables, name), tables.estimators):
+        rows = parameter_rows(tables, name, draft.failures)[1][[*CASE, "truth"]]
+        if truth_varies(rows, ["target"]):
+            condition = rows["condition"].min() if truth_varies(rows, ["condition", "target"]) else None
+            moving[name] = condition, truth_varies(rows, CASE)
+        if rows["target"].nunique() >= FEWEST_TRADING:
+            detailed.append(name)
     if not (moving or detailed):
         return
     page.heading("Recovery")
@@ -42,10 +42,9 @@ def recovery(draft: Draft) -> None:
             "It flatters a single fit, whose own correlation stands beside it. Both grow with the spread "
             "of the truths, and a family's pools its cells."
         )
-    for name, rows in list(moving.items())[:MOST_SHOWN]:
-        condition = rows["condition"].min() if truth_varies(rows, ["condition", "target"]) else None
+    for name, (condition, redrawn) in list(moving.items())[:MOST_SHOWN]:
         points = "Points are means over replications, and bars span the central 95% of the estimates."
-        caption = "Points are single fits." if truth_varies(rows, CASE) else points
+        caption = "Points are single fits." if redrawn else points
         caption = f"{draft.place(name, condition)} {'All conditions. ' * (condition is None)}{caption}"
         page.figure(plot_recovery(tables, name, condition, draft.failures), f"recovery-{name}", caption)
     shown = [*CORRELATIONS, "coverage"]
@@ -54,11 +53,14 @@ def recovery(draft: Draft) -> None:
     if draft.by_family is not draft.summary:
         cells = draft.summary[draft.summary["metric"].isin(["bias", "rmse", *shown])]
         draft.table(cells, "By parameter", "metric", "summary.csv")
-    for name, rows in list(detailed.items())[:2]:
-        _details(draft, name, rows)
+    for name in detailed[:MOST_DETAILED]:
+        _details(draft, name)
+    if len(moving) > MOST_SHOWN or len(detailed) > MOST_DETAILED or len(tables.conditions) > 1:
+        page.paragraph("rs.plot_recovery and its kin draw any other estimator or condition.")
 
 
-def _details(draft: Draft, name: str, rows: pd.DataFrame) -> None:
+def _details(draft: Draft, name: str) -> None:
+    rows = parameter_rows(draft.tables, name, draft.failures)[1]
     tables, page, condition = draft.tables, draft.page, rows["condition"].min()
     arguments, place = (tables, name, condition, draft.failures), draft.place(name, condition)
     first = rows[rows["condition"] == condition]
