@@ -2,6 +2,7 @@ import mpmath
 import numba
 import numpy as np
 import pytest
+
 from racesim.numerics import WIDTH, any_lane, erfcx, exp, lane_max, lane_sum, load, log, splat, store, where
 
 

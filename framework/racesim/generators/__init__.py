@@ -1,1 +1,8 @@
-__all__: list[str] = []
+"""Generators: models that turn a design into trials."""
+
+from racesim.generators.choice import Choice
+from racesim.generators.population import Population
+from racesim.generators.race import Race
+from racesim.generators.switching import MarkovSwitching
+
+__all__ = ["Choice", "MarkovSwitching", "Population", "Race"]

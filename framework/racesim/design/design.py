@@ -1,0 +1,255 @@
+"""The design of an experiment: what one person is shown."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from itertools import product
+from math import prod
+from typing import Any
+
+import attrs
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from racesim.design.controllers import Controller, ReplaySSD, as_controller
+from racesim.design.factors import Factor, joint_shares
+from racesim.design.schedule import Schedule
+from racesim.errors import InputError, unknown_name
+from racesim.parameters import POSITIVE, PROBABILITY, model
+
+RESERVED = (
+    "participant",
+    "block",
+    "trial",
+    "response",
+    "correct",
+    "rt",
+    "ssd",
+    "deadline",
+    "accumulator",
+    "match",
+)
+MOST_TRIALS = 10_000_000
+MOST_CELLS = 100_000
+_LONGEST_DEADLINE = 100.0
+
+
+def _as_factors(factors: Mapping[str, Any]) -> dict[str, Factor]:
+    if not isinstance(factors, Mapping):
+        raise InputError(
+            f'factors maps names to levels, as in {{"stimulus": ["left", "right"]}}; got {factors!r}.'
+        )
+    return {name: given if isinstance(given, Factor) else Factor(given) for name, given in factors.items()}
+
+
+@model
+class Design:
+    """One person's session.
+
+    trials: the number of trials in all, go and stop. blocks: the number of equal blocks that they form.
+    factors: crossed factors, each a list of levels or a `Factor`. Every block holds each cell as nearly
+        in its share as whole numbers allow, in random order. The factor `stimulus` names the right response.
+    block_order: "random", or "cycle" to go through the levels of factors that vary by block in turn.
+    stop_share: the share of each block's trials that have a stop signal, spread evenly over the cells.
+    ssd: a `Staircase`, a `FixedSSD`, a `ReplaySSD`, a list of delays, or a function of a `History`.
+    deadline: in seconds. A trial without a response by then is an omission.
+    covariates: numbers that vary by trial, each a SciPy distribution or a list that is repeated.
+    sequence: a table of trials whose blocks, levels and stop trials are used as they stand.
+
+        Design(factors={"stimulus": ["left", "right"]}, trials=960, stop_share=0.25, ssd=Staircase())
+    """
+
+    trials: int
+    blocks: int = 1
+    factors: Mapping[str, Factor] = attrs.field(factory=dict, converter=_as_factors)
+    block_order: str = "random"
+    stop_share: float = 0.0
+    ssd: Controller | None = attrs.field(default=None, converter=as_controller)
+    deadline: float | None = None
+    covariates: Mapping[str, Any] = attrs.field(factory=dict)
+    sequence: pd.DataFrame | None = attrs.field(
+        default=None, eq=False, repr=lambda rows: f"<{len(rows)} trials>"
+    )
+
+    def __attrs_post_init__(self) -> None:
+        for name, most in (("trials", MOST_TRIALS), ("blocks", self.trials)):
+            count = getattr(self, name)
+            if isinstance(count, bool) or not isinstance(count, int | np.integer) or not 1 <= count <= most:
+                raise InputError(f"Design's {name} must be a whole number from 1 to {most:,}; got {count!r}.")
+        if self.deadline is not None:
+            POSITIVE.check("Design's deadline", self.deadline)
+            if self.deadline >= _LONGEST_DEADLINE:
+                raise InputError(
+                    f"A deadline of {self.deadline:g} looks like milliseconds. Times are in seconds."
+                )
+        self._check_factors()
+        self._check_stopping()
+
+    def _check_factors(self) -> None:
+        names = [*self.factors, *self.covariates]
+        for name in names:
+            if not isinstance(name, str) or name in RESERVED or names.count(name) > 1:
+                raise InputError(f"A factor or covariate cannot be called {name!r}: that name is taken.")
+        if (cells := prod(map(len, self.levels.values()))) > MOST_CELLS:
+            raise InputError(f"The factors cross into {cells:,} cells. The limit is {MOST_CELLS:,}.")
+        if self.block_order not in ("random", "cycle"):
+            raise unknown_name("block_order", self.block_order, ("random", "cycle"))
+        kinds = np.count_nonzero(self._shares.sum(axis=1))
+        if self.blocks < kinds:
+            raise InputError(
+                f"The factors that vary by block need {kinds} blocks or more; blocks is {self.blocks}."
+            )
+
+    def _check_stopping(self) -> None:
+        PROBABILITY.check("Design's stop_share", self.stop_share)
+        if self.stop_share > 0 and self.ssd is None:
+            raise InputError("A design with stop trials needs ssd=, such as Staircase(start=0.2, step=0.05).")
+        if self.ssd is not None:
+            self.ssd.check(list(self.factors))
+        if self.sequence is not None:
+            stops = np.count_nonzero(self._fixed_schedule.is_stop)
+            if (self.trials, round(self.stop_share * self.trials)) != (len(self.sequence), stops):
+                raise InputError("A design with a fixed sequence cannot change its trials or its stop_share.")
+
+    @classmethod
+    def from_trials(
+        cls, trials: pd.DataFrame, factors: Sequence[str] = (), *, ssd: Any = None, exact: bool = False
+    ) -> "Design":
+        """The design behind one person's trials, with `stimulus` and the columns named in `factors`.
+
+        Delays are replayed unless `ssd` gives a controller. With `exact`, so is the whole sequence of
+        trials. Otherwise each factor keeps its observed shares, and the design's size can be changed.
+        """
+        found = {}
+        for name in dict.fromkeys([*factors, *(["stimulus"] if "stimulus" in trials else [])]):
+            if name not in trials:
+                raise unknown_name("column", name, trials.columns)
+            codes, levels = pd.factorize(trials[name], sort=True)
+            if (codes < 0).any():
+                raise InputError(f"Column {name!r} is empty in row {np.argmin(codes) + 1}.")
+            found[name] = Factor(list(levels), shares=(np.bincount(codes) / len(codes)).tolist())
+        delays = trials["ssd"].dropna() if "ssd" in trials else []
+        has_deadline = "deadline" in trials and np.isfinite(trials["deadline"].max())
+        return cls(
+            trials=len(trials),
+            blocks=max(1, trials["block"].nunique()) if "block" in trials else 1,
+            factors=found,
+            stop_share=len(delays) / len(trials),
+            ssd=ReplaySSD(delays) if ssd is None and len(delays) else ssd,
+            deadline=float(trials["deadline"].max()) if has_deadline else None,
+            sequence=trials.filter(["block", "ssd", *found]).reset_index(drop=True) if exact else None,
+        )
+
+    @cached_property
+    def levels(self) -> dict[str, Sequence[Any]]:
+        """Each factor's levels."""
+        return {name: factor.levels for name, factor in self.factors.items()}
+
+    def cells(self, factors: Sequence[str]) -> tuple[list[dict[str, Any]], NDArray[np.intp]]:
+        """The cells of some factors that can occur, and where among them each of `Schedule.cells` is."""
+        occurs = np.zeros(prod(len(self.levels[name]) for name in factors), dtype=bool)
+        if self.sequence is not None:
+            occurs[self._fixed_schedule.cells(factors)] = True
+        else:
+            possible = np.flatnonzero(self._shares)
+            occurs[self._schedule_of(possible, possible, possible < 0, {}).cells(factors)] = True
+        every = product(*(self.levels[name] for name in factors))
+        cells = [
+            dict(zip(factors, levels, strict=True))
+            for levels, kept in zip(every, occurs, strict=True)
+            if kept
+        ]
+        return cells, np.cumsum(occurs) - 1
+
+    def schedule(self, rng: np.random.Generator) -> Schedule:
+        """Draw the order of one session's trials."""
+        covariates = {name: _covariate(source, self.trials, rng) for name, source in self.covariates.items()}
+        if self.sequence is not None:
+            return attrs.evolve(self._fixed_schedule, covariates=covariates)
+        block, place, size, stops = self._blocks
+        offsets = rng.random((2, self.blocks))[:, block]
+        # Systematic sampling: evenly spaced points, from a random offset, fall into the cells' shares.
+        position = self._block_kinds(rng)[block] + (place + offsets[0]) / size
+        cells = self._possible[np.searchsorted(self._edges, position, side="right")]
+        is_stop = (place * stops + (offsets[1] * size).astype(np.intp)) % size < stops
+        order = np.argsort(block + rng.random(self.trials))
+        return self._schedule_of(block + 1, cells[order], is_stop[order], covariates)
+
+    def _schedule_of(self, block: Any, cells: Any, is_stop: Any, covariates: Mapping[str, Any]) -> Schedule:
+        codes = {name: self._codes[name][cells] for name in self.factors}
+        return Schedule(block=block, levels=self.levels, codes=codes, covariates=covariates, is_stop=is_stop)
+
+    def _block_kinds(self, rng: np.random.Generator) -> NDArray[np.intp]:
+        """Which combination of the block factors' levels each block has, among those that occur."""
+        shares = self._shares.sum(axis=1)
+        edges = np.cumsum(shares[shares > 0])[:-1] * self.blocks
+        if not len(edges):
+            return np.zeros(self.blocks, dtype=np.intp)
+        cycling = self.block_order == "cycle"
+        kinds = np.searchsorted(
+            edges, np.arange(self.blocks) + (0.5 if cycling else rng.random()), side="right"
+        )
+        if not cycling:
+            return rng.permutation(kinds)
+        turn = np.arange(self.blocks) - np.searchsorted(kinds, kinds)
+        return kinds[np.argsort(turn, kind="stable")]
+
+    @cached_property
+    def _ordered(self) -> dict[str, Factor]:
+        return dict(sorted(self.factors.items(), key=lambda item: item[1].per != "block"))
+
+    @cached_property
+    def _shares(self) -> NDArray[np.float64]:
+        """Each cell's share: a row for each kind of block."""
+        kinds = prod(len(factor.levels) for factor in self.factors.values() if factor.per == "block")
+        return joint_shares(self._ordered).reshape(kinds, -1)
+
+    @cached_property
+    def _codes(self) -> dict[str, NDArray[np.intp]]:
+        grid = np.indices([len(factor.levels) for factor in self._ordered.values()])
+        return {name: codes.ravel() for name, codes in zip(self._ordered, grid, strict=True)}
+
+    @cached_property
+    def _possible(self) -> NDArray[np.intp]:
+        return np.flatnonzero(self._shares)
+
+    @cached_property
+    def _edges(self) -> NDArray[np.float64]:
+        """Where one possible cell ends and the next begins, each kind of block taking up a length of 1."""
+        rows = [row[row > 0] for row in self._shares if row.any()]
+        return np.concatenate([kind + np.cumsum(row) / np.cumsum(row)[-1] for kind, row in enumerate(rows)])[
+            :-1
+        ]
+
+    @cached_property
+    def _blocks(self) -> tuple[Any, ...]:
+        """Each trial's block and place in it, and that block's numbers of trials and of stop trials."""
+        starts = np.arange(self.blocks + 1) * self.trials // self.blocks
+        stops = np.diff(np.floor(starts * self.stop_share + 0.5).astype(np.intp))
+        block = np.repeat(np.arange(self.blocks), np.diff(starts))
+        return block, np.arange(self.trials) - starts[block], np.diff(starts)[block], stops[block]
+
+    @cached_property
+    def _fixed_schedule(self) -> Schedule:
+        rows: Any = self.sequence
+        codes = {name: pd.Index(levels).get_indexer(rows[name]) for name, levels in self.levels.items()}
+        for name, found in codes.items():
+            if (found < 0).any():
+                stray = rows[name].iloc[np.argmin(found)]
+                raise unknown_name("level", stray, self.levels[name], f"column {name!r} of the sequence")
+        return Schedule(
+            block=pd.factorize(rows["block"])[0] + 1
+            if "block" in rows
+            else np.ones(len(rows), dtype=np.intp),
+            levels=self.levels,
+            codes=codes,
+            covariates={},
+            is_stop=np.array(rows["ssd"].notna()) if "ssd" in rows else np.zeros(len(rows), dtype=bool),
+        )
+
+
+def _covariate(source: Any, trials: int, rng: np.random.Generator) -> NDArray[np.float64]:
+    values = (
+        source.rvs(size=trials, random_state=rng) if hasattr(source, "rvs") else np.resize(source, trials)
+    )
+    return np.asarray(values, dtype=float)

@@ -1,0 +1,227 @@
+"""The probability that the stop runner finishes first, by adaptive quadrature, with its gradient.
+
+The integrand is the stop runner's density times the go side's survival (Tanis et al.'s Equation 8). Time is
+mapped through centre + width * sinh(x), which makes the peak and a long tail about equally wide. One
+Gauss-Legendre panel usually does. A panel is halved while its highest Legendre coefficients are large, and
+the range grows while the integrand has not died away at its ends.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from racesim.generators.likelihood.workspace import (
+    DENSITY,
+    ESTIMABLE,
+    GO_FAILURE,
+    LANDMARKS,
+    SURVIVAL,
+    inhibitions_at,
+    model_at,
+)
+from racesim.numerics import WIDTH, exp, helper, lane_max, lane_sum, load, maximum, splat, store
+from racesim.numerics.formulas import FACTOR, SCALE, SLOPES
+from racesim.numerics.memory import call
+from racesim.numerics.scaled import NEVER
+
+PANEL_TILES = 4
+# The columns of an inhibition's state. Its value is TOTAL * exp(LEVEL). SIZE, in the same units, is what
+# errors are measured against; the range so far is from FIRST to LAST.
+LEVEL, TOTAL, SIZE, FIRST, LAST = range(5)
+_LOWER, _EARLY, _CENTRE, _LATE, _UPPER = range(5)
+# A smooth integrand's error is about the square of its highest coefficients.
+_ROUGHNESS = 3e-4
+_TAIL = 1e-6
+_NARROWEST, _FARTHEST = 1e-9, 1e9
+# Integrals whose scale is within this of 0 are kept as plain numbers.
+_ORDINARY = 100.0
+# Bounds the work at parameters so extreme that rounding errors never let the integrand look smooth.
+_MOST_PANELS_EACH = 100
+
+_nodes, _weights = np.polynomial.legendre.leggauss(PANEL_TILES * WIDTH)
+_NODES, _WEIGHTS = _nodes.reshape(-1, WIDTH).copy(), _weights.reshape(-1, WIDTH).copy()
+_highest = np.polynomial.legendre.legvander(_nodes, len(_nodes) - 1).T[-2:] * math.sqrt(2 * len(_nodes))
+_NULL_RULES = _highest.reshape(2, -1, WIDTH).copy()
+_END_WEIGHT = float(_weights[0])
+
+
+@helper
+def integrate(model_address: int, address: int) -> None:
+    """Fill each inhibition's state and slopes."""
+    model, work = model_at(model_address), inhibitions_at(address)
+    stop, parameters = len(model.parts) - 2, model.parameters.ctypes.data
+    jobs, times = work.landmark_jobs, work.times.ctypes.data
+    call(
+        model.parts[stop, LANDMARKS],
+        (jobs.ctypes.data, len(jobs), parameters, times, work.landmarks.ctypes.data),
+    )
+    waiting, budget = _first_panels(address), _MOST_PANELS_EACH * len(work.cell)
+    while waiting:
+        count = min(waiting, len(work.batch))
+        waiting, budget = waiting - count, budget - count
+        grids = _lay_nodes(model_address, address, waiting, count)
+        stop_jobs, stop_out = work.jobs[stop].ctypes.data, work.out[stop].ctypes.data
+        call(model.parts[stop, DENSITY], (stop_jobs, grids, parameters, times, stop_out))
+        for part in range(model.racing[0]):
+            go_jobs, go_out = work.jobs[part].ctypes.data, work.out[part].ctypes.data
+            call(model.parts[part, SURVIVAL], (go_jobs, count, parameters, times, go_out))
+        for position in range(count):
+            may_refine = budget > 0 and waiting + 2 <= len(work.panels)
+            waiting = _take_panel(model_address, address, position, waiting, may_refine)
+
+
+@helper
+def _push(panels: Any, waiting: int, which: int, low: float, high: float) -> int:
+    panels[waiting, 0], panels[waiting, 1], panels[waiting, 2] = which, low, high
+    return waiting + 1
+
+
+@helper
+def _width(marks: Any) -> float:
+    return (marks[_CENTRE, 0] - marks[_EARLY, 0]) * 0.4 + _NARROWEST
+
+
+@helper
+def _first_panels(address: int) -> int:
+    work = inhibitions_at(address)
+    waiting = 0
+    for which in range(len(work.cell)):
+        marks = work.landmarks[work.stop_set[which]]
+        high = min(marks[_LATE, 0], marks[_UPPER, 0], work.room[which])
+        low = max(marks[_LOWER, 0], min(marks[_EARLY, 0], high - _width(marks)))
+        state = work.state[which]
+        state[LEVEL], state[TOTAL], state[SIZE], state[FIRST], state[LAST] = NEVER, 0.0, 0.0, low, high
+        if low < high:
+            waiting = _push(work.panels, waiting, which, low, high)
+    return waiting
+
+
+@helper
+def _lay_nodes(model_address: int, address: int, first: int, count: int) -> int:
+    """Take panels off the stack and write their jobs. Returns the number of distinct sets of nodes."""
+    model, work = model_at(model_address), inhibitions_at(address)
+    stop, cells, go_times = len(model.parts) - 2, model.where.shape[1], len(work.batch) * PANEL_TILES
+    grids, known = 0, work.grids
+    for position in range(count):
+        which, low, high = (
+            int(work.panels[first + position, 0]),
+            work.panels[first + position, 1],
+            work.panels[first + position, 2],
+        )
+        stop_set, grid = work.stop_set[which], grids - 1
+        while grid >= 0 and (known[grid, 2] != high or known[grid, 1] != low or known[grid, 0] != stop_set):
+            grid -= 1
+        if grid < 0:
+            grid, grids = grids, grids + 1
+            centre, width = work.landmarks[stop_set, _CENTRE, 0], _width(work.landmarks[stop_set])
+            start, end = math.asinh((low - centre) / width), math.asinh((high - centre) / width)
+            middle, half = 0.5 * (start + end), 0.5 * (end - start)
+            for tile in range(PANEL_TILES):
+                rising = exp(middle + half * load(_NODES, tile)) * (0.5 * width)
+                falling = 0.25 * width * width / rising
+                store(work.times, grid * PANEL_TILES + tile, centre + rising - falling)
+                store(
+                    work.weights, grid * PANEL_TILES + tile, (rising + falling) * half * load(_WEIGHTS, tile)
+                )
+            known[grid, 0], known[grid, 1], known[grid, 2] = stop_set, low, high
+            known[grid, 3] = centre + width * math.sinh(middle)
+            work.jobs[stop, grid, 0] = stop * cells + stop_set
+        panel = work.batch[position]
+        panel[0], panel[1], panel[2], panel[3] = which, low, high, grid
+        for tile in range(PANEL_TILES):
+            times = load(work.times, grid * PANEL_TILES + tile) + work.ssd[which]
+            store(work.times, go_times + position * PANEL_TILES + tile, times)
+        for part in range(model.racing[0]):
+            work.jobs[part, position, 0] = part * cells + work.cell[which]
+    return grids
+
+
+@helper
+def _take_panel(model_address: int, address: int, position: int, waiting: int, may_refine: bool) -> int:
+    """Add a panel to its integral, or put its halves on the stack. Returns the stack's new height."""
+    model, work = model_at(model_address), inhibitions_at(address)
+    stop, panel, terms = len(model.parts) - 2, work.batch[position], work.terms
+    which, low, high, grid = int(panel[0]), panel[1], panel[2], int(panel[3])
+    stop_tile, go_tile, state = grid * PANEL_TILES, position * PANEL_TILES, work.state[which]
+
+    top = splat(state[LEVEL])
+    for tile in range(PANEL_TILES):
+        scale = load(work.out, (stop, stop_tile + tile, SCALE))
+        factor = load(work.out, (stop, stop_tile + tile, FACTOR)) * load(work.weights, stop_tile + tile)
+        for part in range(model.racing[0]):
+            scale += load(work.out, (part, go_tile + tile, SCALE))
+            factor *= load(work.out, (part, go_tile + tile, FACTOR))
+        store(terms, (tile, SCALE), scale)
+        store(terms, (tile, FACTOR), factor)
+        top = maximum(top, scale)
+    level = lane_max(top)
+    if level <= NEVER:
+        return waiting
+    if abs(level) < _ORDINARY:
+        level = 0.0
+    if level != state[LEVEL] and state[SIZE] > 0:
+        _rescale(state, work.slopes[which], math.exp(state[LEVEL] - level))
+    state[LEVEL] = level
+
+    sums, odd, even = splat(0.0), splat(0.0), splat(0.0)
+    for tile in range(PANEL_TILES):
+        term = load(terms, (tile, FACTOR)) * exp(load(terms, (tile, SCALE)) - level)
+        store(terms, (tile, FACTOR), term)
+        sums += term
+        even += term * load(_NULL_RULES, (0, tile))
+        odd += term * load(_NULL_RULES, (1, tile))
+    area = lane_sum(sums)
+    state[SIZE] = max(state[SIZE], state[TOTAL] + area)
+    go_failure = model.parameters[stop + 1, work.cell[which], GO_FAILURE, 0]
+    size = state[SIZE] + (go_failure if level == 0 else go_failure * math.exp(min(-level, 700.0)))
+
+    if (
+        may_refine
+        and high - low > _NARROWEST
+        and abs(lane_sum(even)) + abs(lane_sum(odd)) > _ROUGHNESS * size
+    ):
+        waiting = _push(work.panels, waiting, which, work.grids[grid, 3], high)
+        return _push(work.panels, waiting, which, low, work.grids[grid, 3])
+
+    is_first = state[TOTAL] == 0
+    state[TOTAL] += area
+    for part in range(model.racing[0]):
+        _add_slopes(model_address, address, which, part, go_tile, is_first)
+    _add_slopes(model_address, address, which, stop, stop_tile, is_first)
+
+    marks, negligible = work.landmarks[work.stop_set[which]], _TAIL * _END_WEIGHT * size
+    if may_refine and low == state[FIRST] and low > marks[_LOWER, 0] and terms[0, FACTOR, 0] > negligible:
+        state[FIRST] = max(marks[_LOWER, 0], low - 2 * abs(marks[_CENTRE, 0] - low) - _width(marks))
+        waiting = _push(work.panels, waiting, which, state[FIRST], low)
+    end = min(marks[_UPPER, 0], work.room[which], _FARTHEST)
+    if (
+        may_refine
+        and high == state[LAST]
+        and high < end
+        and terms[PANEL_TILES - 1, FACTOR, WIDTH - 1] > negligible
+    ):
+        state[LAST] = min(end, high + 4 * abs(high - marks[_CENTRE, 0]) + _width(marks))
+        waiting = _push(work.panels, waiting, which, high, state[LAST])
+    return waiting
+
+
+@helper
+def _add_slopes(model_address: int, address: int, which: int, part: int, first: int, is_first: bool) -> None:
+    model, work = model_at(model_address), inhibitions_at(address)
+    for argument in range(model.parts[part, ESTIMABLE]):
+        total = splat(0.0) if is_first else load(work.slopes, (which, part, argument))
+        for tile in range(PANEL_TILES):
+            total += load(work.terms, (tile, FACTOR)) * load(
+                work.out, (part, first + tile, SLOPES + argument)
+            )
+        store(work.slopes, (which, part, argument), total)
+
+
+@helper
+def _rescale(state: Any, slopes: Any, ratio: float) -> None:
+    state[TOTAL] *= ratio
+    state[SIZE] *= ratio
+    for part in range(slopes.shape[0]):
+        for argument in range(slopes.shape[1]):
+            store(slopes, (part, argument), load(slopes, (part, argument)) * ratio)

@@ -1,0 +1,89 @@
+"""A laid-out race as the tables that the compiled likelihood reads."""
+
+from typing import Any
+
+import attrs
+import numpy as np
+
+from racesim.generators.layout import Layout, Placed
+from racesim.generators.likelihood.callbacks import PythonRunner
+from racesim.generators.likelihood.workspace import Model
+from racesim.numerics import WIDTH, aligned_zeros
+from racesim.numerics.formulas import MOST_PARAMETERS, address_of, arguments
+from racesim.numerics.memory import Packed
+from racesim.parameters import REAL
+from racesim.parameters.fields import Declaration
+from racesim.runners import DDM
+from racesim.runners.base import CompiledRunner
+
+RATES = ("trigger_failure", "go_failure", "anticipation", "accuracy")
+_CONSTANT = Declaration(REAL, constant=True, typical=None, typical_stop=None)
+
+
+@attrs.frozen(eq=False)
+class Parts:
+    """`callbacks` are the runners written in Python, which must outlive the tables that point to them."""
+
+    packed: Packed
+    callbacks: list[PythonRunner]
+
+
+def tabulate(layout: Layout) -> Parts:
+    """Constants that the formulas need and the race lacks are added to the layout's table."""
+    count, cells = len(layout.go) + 2, len(layout.cells)
+    parts, where = (
+        np.zeros((count, 5), dtype=np.intp),
+        np.zeros((count, cells, MOST_PARAMETERS), dtype=np.intp),
+    )
+    callbacks: dict[int, PythonRunner] = {}
+
+    def constant(value: float) -> int:
+        return layout.table.add_constant(f"constant {value}", value, _CONSTANT)
+
+    for part, placed in enumerate([*layout.go, layout.stop]):
+        if placed is None:
+            continue
+        runner, is_stop = placed.runner, placed is layout.stop
+        if isinstance(runner, CompiledRunner):
+            density, survival, landmarks = runner.formulas()
+            names, constants = arguments(density)
+            addresses = [
+                address_of(density),
+                address_of(survival),
+                address_of(landmarks) if is_stop and landmarks else 0,
+            ]
+        else:
+            wrapped = callbacks.setdefault(id(runner), PythonRunner(runner))
+            names, constants, addresses = wrapped.names, wrapped.constants, wrapped.addresses
+        parts[part] = len(names + constants), len(names), *addresses
+        for argument, name in enumerate(names + constants):
+            where[part, :, argument] = _positions(layout, placed, part, name, constant)
+    parts[-1, 0] = len(RATES)
+    for argument, name in enumerate(RATES):
+        where[-1, :, argument] = layout.rates[name] if name in layout.rates else constant(0.0)
+
+    shares = np.zeros((len(layout.go), cells, 2))
+    shares[..., 0] = 1.0
+    if "accuracy" in layout.rates:
+        is_right = np.arange(len(layout.go))[:, None, None] == layout.right[:, None]
+        shares[:] = np.where(is_right, [0.0, 1.0], np.array([1.0, -1.0]) / (len(layout.go) - 1))
+    model = Model(
+        parts=parts,
+        where=where,
+        shares=shares,
+        racing=np.array([1 if layout.single_process else len(layout.go)], dtype=np.intp),
+        parameters=aligned_zeros(count, cells, MOST_PARAMETERS, WIDTH),
+        slopes=aligned_zeros(len(layout.table.entries), WIDTH),
+    )
+    return Parts(Packed(model), list(callbacks.values()))
+
+
+def _positions(layout: Layout, placed: Placed, part: int, name: str, constant: Any) -> Any:
+    runner: Any = placed.runner
+    if name in placed.fields:
+        return placed.fields[name]
+    if isinstance(runner, DDM) and name == "upper":
+        return constant(float(part == 0))
+    if isinstance(runner, DDM) and name == "direction":
+        return np.where(layout.right == 0, constant(1.0), constant(-1.0))
+    return constant(runner.constant(name))

@@ -1,0 +1,189 @@
+"""People who differ in their parameters."""
+
+import zlib
+from collections.abc import Hashable, Mapping
+from functools import cached_property
+from numbers import Real
+from typing import Any
+
+import attrs
+import numpy as np
+import pandas as pd
+
+from racesim.contracts import SampleSimulation, Truth
+from racesim.design import Design
+from racesim.errors import InputError, unknown_name
+from racesim.parameters import model, with_changes
+from racesim.parameters.values import By
+
+MOST_PEOPLE = 1_000_000
+
+
+@model
+class Population:
+    """A sample of people, each with their own copy of `model`.
+
+    people: how many. With a table, its first rows (by default all).
+    parameters: where each parameter that differs comes from, by name. A source is a frozen SciPy
+        distribution, a number, a list with a value a person, `by(covariate, values=...)` with a source
+        for each level, or a function `(person, rng)`, where `person` holds the covariates and the
+        parameters named before it. A name without its cell, such as `go.drift`, draws each cell anew.
+    table: a row for each person, a column for each parameter, and optionally `participant`.
+    covariates: what else is known of each person, such as a group or an age. Each is a list that is
+        repeated, a distribution, or the name of a column of the table. They become columns of the trials.
+    redraw: whether each replication of a study has new people. Otherwise all have the same.
+    seed: fixes who the kept people are. By default they follow from the study's seed.
+
+        Population(model=race, people=18, parameters={"stop.mu": scipy.stats.uniform(0.15, 0.1)})
+    """
+
+    model: Any
+    people: int | None = None
+    parameters: Mapping[str, Any] = attrs.field(factory=dict, repr=lambda given: _described(given))
+    table: pd.DataFrame | None = attrs.field(
+        default=None, eq=False, repr=lambda rows: f"<{len(rows)} people>"
+    )
+    covariates: Mapping[str, Any] = attrs.field(factory=dict, repr=lambda given: _described(given))
+    redraw: bool = False
+    seed: int | None = None
+
+    def __attrs_post_init__(self) -> None:
+        if isinstance(self.model, Population) or not hasattr(self.model, "simulate"):
+            raise InputError(f"Population's model must generate one person's trials; got {self.model!r}.")
+        if self.table is not None and not isinstance(self.table, pd.DataFrame):
+            raise InputError(f"Population's table must be a DataFrame; got {type(self.table).__name__}.")
+        most = MOST_PEOPLE if self.table is None else len(self.table)
+        if not isinstance(self._size, int | np.integer) or not 1 <= self._size <= most:
+            raise InputError(
+                f"Population's people must be a whole number from 1 to {most:,}; got {self._size!r}."
+            )
+        if len(set(self._participants)) < self._size:
+            raise InputError("The table's participant column names someone twice.")
+
+    def settle(self, rng: np.random.Generator) -> "Population":
+        """The population with its people chosen, unless each replication is to have new ones."""
+        return self if self.redraw or self.seed is not None else with_changes(self, {"seed": self._seed(rng)})
+
+    def check(self, design: Design) -> None:
+        """Raise `InputError` unless a sample of these people can be run in the design."""
+        for person, _ in self._models(design, self.seed or 0).values():
+            if hasattr(person, "check"):
+                person.check(design)
+
+    def draw(self, design: Design, rng: np.random.Generator | None = None) -> pd.DataFrame:
+        """The covariates and the parameters that differ, a row for each person."""
+        return pd.DataFrame(
+            self._columns(design, self._seed(rng)), index=pd.Index(self._participants, name="participant")
+        )
+
+    def simulate(self, design: Design, rng: np.random.Generator) -> SampleSimulation:
+        """Everybody's session. The sample's truth has `mean(NAME)` and `sd(NAME)` of each distribution."""
+        people = {}
+        for participant, (person, covariates) in self._models(design, self._seed(rng)).items():
+            people[participant] = simulation = person.simulate(design, rng)
+            for name, value in {"participant": participant, **covariates}.items():
+                simulation.trials[name] = value
+        sources = self._sources(design)
+        moments = {
+            f"{kind}({name})": value
+            for name, key in sources.items()
+            for kind, value in self._moments[key].items()
+        }
+        return SampleSimulation(people=people, truth=Truth(values=moments))
+
+    @property
+    def _size(self) -> Any:
+        return len(self.table) if self.people is None and self.table is not None else self.people
+
+    @cached_property
+    def _participants(self) -> list[Hashable]:
+        if self.table is not None and "participant" in (*self.table.columns, self.table.index.name):
+            return self.table.reset_index()["participant"].tolist()[: self._size]
+        return list(range(1, self._size + 1))
+
+    @cached_property
+    def _moments(self) -> dict[str, dict[str, float]]:
+        return {
+            name: {"mean": float(source.mean()), "sd": float(source.std())}
+            if hasattr(source, "std") and hasattr(source, "rvs")
+            else {}
+            for name, source in self.parameters.items()
+        }
+
+    def _seed(self, rng: np.random.Generator | None) -> int:
+        if rng is not None and (self.redraw or self.seed is None):
+            return int(rng.integers(2**63))
+        return self.seed or 0
+
+    def _sources(self, design: Design) -> dict[str, str]:
+        """For each parameter to draw, the key of its source. A cell's own source beats its family's."""
+        known = self.model.parameter_names(design) if hasattr(self.model, "parameter_names") else []
+        sources: dict[str, str] = {}
+        for key in self.parameters:
+            cells = [name for name in known if name.startswith(f"{key}[")]
+            sources |= {name: key for name in cells if name not in self.parameters} if cells else {key: key}
+        return sources
+
+    def _columns(self, design: Design, seed: int) -> dict[str, list[Any]]:
+        columns: dict[str, list[Any]] = {}
+        if self.table is not None:
+            rows = self.table.drop(columns="participant", errors="ignore").iloc[: self._size]
+            columns = {str(name): rows[name].tolist() for name in rows}
+        drawn = {name: self.parameters[key] for name, key in self._sources(design).items()}
+        for name, source in {**self.covariates, **drawn}.items():
+            if isinstance(source, str):
+                if source not in columns:
+                    raise unknown_name("column", source, columns, "the population's table")
+                columns[name] = columns.pop(source)
+            else:
+                # A stream for each name, so that changing one source leaves the others' draws alone.
+                rng = np.random.default_rng([seed, zlib.crc32(name.encode())])
+                columns[name] = _draw(name, source, columns, self._size, rng)
+        return columns
+
+    def _models(self, design: Design, seed: int) -> dict[Hashable, tuple[Any, dict[str, Any]]]:
+        last = vars(self).get("_last_sample")
+        if last is not None and last[0] is design and last[1] == seed:
+            return last[2]
+        columns, people = self._columns(design, seed), {}
+        for row, participant in enumerate(self._participants):
+            changes = {name: values[row] for name, values in columns.items()}
+            covariates = {name: changes.pop(name) for name in self.covariates}
+            try:
+                people[participant] = with_changes(self.model, changes), covariates
+            except InputError as error:
+                raise InputError(f"For participant {participant} of the population: {error}") from None
+        vars(self)["_last_sample"] = design, seed, people
+        return people
+
+
+def _draw(
+    name: str, source: Any, earlier: Mapping[str, list[Any]], size: int, rng: np.random.Generator
+) -> list[Any]:
+    if hasattr(source, "rvs"):
+        return source.rvs(size=size, random_state=rng).tolist()
+    if isinstance(source, Real):
+        return [source] * size
+    if isinstance(source, By) or callable(source):
+        people = [{key: values[row] for key, values in earlier.items()} for row in range(size)]
+        if callable(source):
+            return [source(person, rng) for person in people]
+        if strays := [factor for factor in source.factors if factor not in earlier]:
+            raise unknown_name("covariate", strays[0], earlier, f"by(...) of {name}")
+        return [_draw(name, source.at(person), {}, 1, rng)[0] for person in people]
+    if np.iterable(source) and len(values := list(source)):
+        return [values[row % len(values)] for row in range(size)]
+    raise InputError(
+        f"{name} must come from a SciPy distribution, a number, a list or a function; got {source!r}."
+    )
+
+
+def _described(source: Any) -> str:
+    if isinstance(source, Mapping):
+        return "{" + ", ".join(f"{key!r}: {_described(value)}" for key, value in source.items()) + "}"
+    if isinstance(source, By):
+        return f"by({', '.join(map(repr, source.factors))}, values={_described(source.values)})"
+    if hasattr(source, "dist") and hasattr(source, "kwds"):
+        given = [*(f"{x:.4g}" for x in source.args), *(f"{key}={x:.4g}" for key, x in source.kwds.items())]
+        return f"{source.dist.name}({', '.join(given)})"
+    return getattr(source, "__name__", None) or repr(source)

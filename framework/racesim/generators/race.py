@@ -1,0 +1,201 @@
+"""Go runners that race each other and a stop runner."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import attrs
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from racesim.contracts import Simulation, Truth
+from racesim.design import Design
+from racesim.design.factors import Factor
+from racesim.design.schedule import Schedule
+from racesim.errors import InputError, unknown_name
+from racesim.generators.choice import Choice
+from racesim.generators.finishes import Finishes, draw_finishes
+from racesim.generators.layout import Layout, lay_out
+from racesim.generators.likelihood import Likelihood
+from racesim.generators.session import run_session
+from racesim.parameters import PROBABILITY, Value, model, parameter
+from racesim.parameters.table import factors_of
+from racesim.runners import DDM, Runner
+
+MOST_RESPONSES = 32
+
+
+@model
+class Race:
+    """A trial ends when the first runner finishes: in a response, or in none if it is the stop runner.
+
+    go: a runner, of which each response gets a copy; a mapping from responses to runners; a `DDM`;
+        or a `Choice`.
+    stop: the runner that the stop signal starts.
+    trigger_failure: the probability that a stop signal does not start the stop runner.
+    go_failure: the probability that the go side does not start.
+    responses: their names or their number. By default they are the levels of the factor `stimulus`.
+        Without that factor the first response is the right one, and the default is "correct" and
+        "error" if the go side tells them apart, or else the single response "go".
+
+        Race(
+            go=Wald(drift=by("match", values={True: 3.0, False: 1.0}), threshold=1.8, t0=0.2),
+            stop=ExGaussian(mu=0.2, sigma=0.04, tau=0.05, lower=0.05),
+            trigger_failure=0.05,
+        )
+    """
+
+    go: Runner | Choice | Mapping[Any, Runner]
+    stop: Runner | None = None
+    trigger_failure: Value | None = parameter(PROBABILITY, default=None, typical=(0.001, 0.4))
+    go_failure: Value | None = parameter(PROBABILITY, default=None, typical=(0.0002, 0.3))
+    responses: int | Sequence[Any] | None = None
+
+    def __attrs_post_init__(self) -> None:
+        if isinstance(self.go, Mapping):
+            if not self.go or not all(map(_has_one_boundary, self.go.values())) or self.responses is not None:
+                raise InputError(
+                    "As a mapping, Race's go names the responses and gives each a one-boundary runner."
+                )
+        elif not isinstance(self.go, Runner | Choice):
+            raise InputError(f"Race's go must be a runner, a DDM or a Choice; got {self.go!r}.")
+        if self.stop is not None and not _has_one_boundary(self.stop):
+            raise InputError(f"Race's stop must be a runner with one boundary; got {self.stop!r}.")
+        if self.stop is None and self.trigger_failure is not None:
+            raise InputError("A Race without a stop runner cannot have a trigger_failure.")
+        if isinstance(self.responses, int) and self.responses < 1:
+            raise InputError(f"Race's responses must be at least 1; got {self.responses}.")
+
+    @cached_property
+    def factors(self) -> list[str]:
+        """The factors that any parameter varies by, `accumulator` and `match` among them."""
+        go = list(self.go.values()) if isinstance(self.go, Mapping) else [self.go]
+        parts = [*go, getattr(self.go, "rt", None), self.stop, self]
+        return list(dict.fromkeys(factor for part in parts for factor in factors_of(part)))
+
+    @property
+    def is_single_process(self) -> bool:
+        """Whether the go side is one DDM or Choice, rather than a runner for each response."""
+        return isinstance(self.go, DDM | Choice)
+
+    @property
+    def needs_right_response(self) -> bool:
+        """Whether the go side treats the right response differently from the wrong ones."""
+        return self.is_single_process or "match" in self.factors
+
+    def response_names(self, stimuli: Sequence[Any] | None) -> tuple[Any, ...]:
+        """The responses, given the levels of `stimulus` if there is such a factor."""
+        if isinstance(self.go, Mapping):
+            names = tuple(self.go)
+        elif self.responses is not None and not isinstance(self.responses, int):
+            names = tuple(Factor(self.responses).levels)
+        elif stimuli is not None and self.responses in (None, len(stimuli)):
+            names = tuple(stimuli)
+        elif stimuli is not None and self.responses != 1:
+            raise InputError(
+                f"Race has {self.responses} responses for {len(stimuli)} stimuli. Give their names."
+            )
+        else:
+            tells_apart = self.needs_right_response or "accumulator" in self.factors
+            count = self.responses or (2 if tells_apart else 1)
+            errors = ["error"] if count == 2 else [f"error{number}" for number in range(1, count)]
+            names = ("correct", *errors) if errors else ("go",)
+        if len(names) > MOST_RESPONSES:
+            raise InputError(f"A race can have {MOST_RESPONSES} responses. This one has {len(names)}.")
+        return names
+
+    def cell_factors(self, available: Sequence[str], where: str) -> list[str]:
+        """The factors, among the available ones, that the race's cells are made of."""
+        needed = [name for name in self.factors if name not in ("accumulator", "match")]
+        for name in needed:
+            if name not in available:
+                raise unknown_name("factor", name, [*available, "accumulator", "match"], where)
+        return [name for name in available if name in needed or name == "stimulus"]
+
+    def check(self, design: Design) -> None:
+        """Raise `InputError` unless the race can be run in the design."""
+        self._in_design(design)
+
+    def parameter_names(self, design: Design) -> list[str]:
+        """The names of the parameters in a design, cell by cell."""
+        return [entry.name for entry in self.laid_out(design).table.entries if not entry.declaration.constant]
+
+    def laid_out(self, design: Design, prefixes: tuple[str, str] = ("", "go.")) -> Layout:
+        """The race over the design's cells."""
+        cells, _ = design.cells(self.cell_factors(list(design.factors), "by(...), for this design"))
+        return lay_out(self, cells, self.response_names(design.levels.get("stimulus")), prefixes)
+
+    def simulate(self, design: Design, rng: np.random.Generator) -> Simulation:
+        """One person's session, and the parameters behind it."""
+        race, schedule = self._in_design(design), design.schedule(rng)
+        cells = race.cells(schedule)
+        finishes = race.draw(cells, schedule.is_stop, rng)
+        trials, diagnostics = run_session(
+            design, schedule, finishes, race.layout.responses, race.layout.right[cells], rng
+        )
+        return Simulation(
+            trials=trials, truth=attrs.evolve(race.truth, values={**race.truth.values, **diagnostics})
+        )
+
+    def log_likelihood(self, data: pd.DataFrame, *, likelihood: str = "censored") -> NDArray[np.float64]:
+        """Each trial's log-likelihood at this race's values.
+
+        With `likelihood="paper"` the deadline is ignored, as in Tanis et al.'s Equations 6 to 8.
+        """
+        bound = Likelihood.of(self, data, kind=likelihood)
+        return bound.pointwise(bound.layout.table.values())
+
+    def _in_design(self, design: Design) -> "RaceInDesign":
+        known = vars(self).get("_last_design")
+        if known is None or known.design is not design:
+            known = vars(self)["_last_design"] = RaceInDesign.of(self, design)
+        return known
+
+
+def _has_one_boundary(part: object) -> bool:
+    return isinstance(part, Runner) and not isinstance(part, DDM)
+
+
+@attrs.frozen(kw_only=True, eq=False)
+class RaceInDesign:
+    """All that stays the same when a race is run in a design again and again."""
+
+    design: Design
+    layout: Layout
+    values: NDArray[np.float64]
+    truth: Truth
+    _factors: list[str]
+    _positions: NDArray[np.intp]
+
+    @classmethod
+    def of(cls, race: Race, design: Design, prefixes: tuple[str, str] = ("", "go.")) -> "RaceInDesign":
+        if not isinstance(design, Design):
+            raise InputError(f"design must be a Design; got {design!r}.")
+        if design.stop_share > 0 and race.stop is None:
+            raise InputError(
+                f"The design has stop trials, but {prefixes[0][:-1] or 'the race'} has no stop runner."
+            )
+        layout = race.laid_out(design, prefixes)
+        layout.table.check_changed_cells()
+        values = layout.table.values()
+        entries = [entry for entry in layout.table.entries if not entry.declaration.constant]
+        derived = {prefixes[0] + name: float(value) for name, value in layout.derived(values).items()}
+        edges = {
+            e.name for e in entries if e.value in (e.declaration.domain.lower, e.declaration.domain.upper)
+        }
+        truth = Truth(
+            values={entry.name: entry.value for entry in entries} | derived, on_bound=frozenset(edges)
+        )
+        factors = list(layout.cells[0])
+        positions = design.cells(factors)[1]
+        return cls(
+            design=design, layout=layout, values=values, truth=truth, factors=factors, positions=positions
+        )
+
+    def cells(self, schedule: Schedule) -> NDArray[np.intp]:
+        """Each trial's position among the layout's cells."""
+        return self._positions[schedule.cells(self._factors)]
+
+    def draw(self, cells: NDArray[np.intp], is_stop: NDArray[np.bool_], rng: np.random.Generator) -> Finishes:
+        return draw_finishes(self.layout, self.values, cells, is_stop, rng)

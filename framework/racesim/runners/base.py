@@ -1,0 +1,128 @@
+"""The contract of a runner: a distribution of finishing times that samples and scores."""
+
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from racesim.errors import InputError
+from racesim.numerics.formulas import Formula, arguments, log_of
+from racesim.parameters.fields import given_parameters
+from racesim.parameters.values import By, unfixed
+
+Floats = NDArray[np.float64]
+LONGEST_TIME = 1e12
+
+
+class Runner(ABC):
+    """A finishing time, in seconds.
+
+    A subclass is decorated with `model`, declares its fields with `parameter`, and defines `sample`,
+    `logpdf` and `logsf` with NumPy's broadcasting: generators and estimators fill the fields with arrays.
+    """
+
+    @abstractmethod
+    def sample(self, size: int, rng: np.random.Generator) -> Floats:
+        """Independent finishing times."""
+
+    @abstractmethod
+    def logpdf(self, t: ArrayLike) -> Floats:
+        """The log density at each time."""
+
+    @abstractmethod
+    def logsf(self, t: ArrayLike) -> Floats:
+        """The log probability of not having finished by each time."""
+
+    def support(self) -> tuple[Any, Any]:
+        """The earliest and the latest finishing time."""
+        earliest = self._first_time(lambda t: (self.logpdf(t) > -np.inf) | (self.logsf(t) < 0))
+        latest = self._first_time(lambda t: self.logsf(t) == -np.inf)
+        return earliest, latest
+
+    def quantile(self, p: ArrayLike) -> Floats:
+        """The time by which a share `p` of runs have finished."""
+        return self._first_time(lambda t: self.logsf(t) <= np.log1p(-np.asarray(p)))
+
+    def moments(self) -> tuple[Any, Any]:
+        """The mean and the standard deviation."""
+        # The tanh-sinh rule over quantiles, which copes with the ends of any support.
+        steps = np.linspace(-3, 3, 193).reshape(-1, *[1] * np.ndim(self.logsf(1.0)))
+        p = 1 / (1 + np.exp(-np.pi * np.sinh(steps)))
+        weights = p * (1 - p) * np.cosh(steps)
+        weights /= weights.sum()
+        times = self.quantile(p)
+        mean = (weights * times).sum(axis=0)
+        return mean, np.sqrt((weights * (times - mean) ** 2).sum(axis=0))
+
+    def _first_time(self, reached: Any) -> Floats:
+        """Narrow down, on a scale that is linear near 0 and logarithmic far from it."""
+        limit = np.arcsinh(LONGEST_TIME)
+        with np.errstate(all="ignore"):
+            low = np.full(np.shape(reached(1.0)), -limit)
+            # Small arrays cost as much as large ones, so they take many points a round.
+            bits = max(1, 8 - low.size.bit_length())
+            inner, step = np.arange(1, 2**bits).reshape(-1, *[1] * low.ndim), 2 * limit
+            while step > 1e-14:
+                step /= 2**bits
+                low = low + step * np.sum(~reached(np.sinh(low + step * inner)), axis=0)
+        return np.where(abs(low) > limit - 1e-9, np.copysign(np.inf, low), np.sinh(low + step))[()]
+
+
+class Landmarks(NamedTuple):
+    """Where a stop runner's density lies, to guide the integral over it.
+
+    All of it is between `lower` and `upper`, and all but about 1e-7 between `early` and `late`.
+    `centre` is near the peak.
+    """
+
+    lower: Any
+    early: Any
+    centre: Any
+    late: Any
+    upper: Any
+
+
+class Formulas(NamedTuple):
+    """Functions of a time and a runner's fields. `landmarks` takes the same fields, or the first of them."""
+
+    density: Formula
+    survival: Formula
+    landmarks: Formula | None = None
+
+
+class CompiledRunner(Runner):
+    """A runner whose density and survival are formulas, which are compiled with their gradients."""
+
+    @abstractmethod
+    def formulas(self) -> Formulas:
+        """The formulas that suit the fields that are given."""
+
+    def numbers(self, *names: str) -> list[Any]:
+        """The values of fields, without their `fixed` marks."""
+        values = [unfixed(getattr(self, name)) for name in names]
+        for name, value in zip(names, values, strict=True):
+            if isinstance(value, By):
+                raise InputError(f"{name} varies by {', '.join(value.factors)}, so it needs a design.")
+        return values
+
+    def constant(self, name: str) -> float:
+        """The value of a formula's argument that is absent or is no field."""
+        raise NotImplementedError(name)
+
+    def logpdf(self, t: ArrayLike) -> Floats:
+        return self._log_of(self.formulas().density, t)
+
+    def logsf(self, t: ArrayLike) -> Floats:
+        return self._log_of(self.formulas().survival, t)
+
+    def _log_of(self, formula: Formula, t: ArrayLike, **constants: ArrayLike) -> Floats:
+        given = [name for name, _, _ in given_parameters(self)]
+        known = dict(zip(given, self.numbers(*given), strict=True)) | constants
+        names = sum(arguments(formula), ())
+        t = np.asarray(t, dtype=float)
+        logs = log_of(formula, t, [known[name] if name in known else self.constant(name) for name in names])
+        if np.isfinite(t).all():
+            return logs
+        before_all = 0.0 if formula is self.formulas().survival else -np.inf
+        return np.select([np.isnan(t), t == np.inf, t == -np.inf], [np.nan, -np.inf, before_all], logs)[()]

@@ -1,0 +1,145 @@
+"""Two-boundary diffusion."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from racesim.numerics.elementary import exp, sin_pi, sqrt
+from racesim.numerics.scaled import NORMAL_PEAK, Scaled, one_unless, zero_unless
+from racesim.numerics.vector import Vector, choose, where
+from racesim.parameters import NON_NEGATIVE, POSITIVE, REAL, SHARE, Value, fixed, model, parameter
+from racesim.runners import wald
+from racesim.runners.base import CompiledRunner, Floats, Formulas
+from racesim.runners.ddm_sampling import first_exits
+
+# In units of (boundary / noise)**2, times below this take the method of images and later ones the Fourier
+# series. With the numbers of terms used here, both are then accurate to about 1e-11.
+_SWITCH = 0.08
+_FOURIER_TERMS = 8
+
+
+@model
+class DDM(CompiledRunner):
+    """A diffusion between two boundaries (Ratcliff, 1978), without variability between trials.
+
+    drift: evidence a second, toward the correct response. On its own, that is the upper boundary.
+    boundary: the full separation of the boundaries, above 0.
+    start: the start point as a share of the separation, from the lower boundary. Left out, it is 0.5.
+        In a design, the upper boundary is the first response.
+    t0: non-decision time in seconds, at least 0. Left out, it is 0.
+    noise: the SD of the evidence after one second (s). It is 1 unless given, and never estimated.
+        Drifts and boundaries from sources that use s = 0.1 need `noise=0.1`.
+
+        DDM(drift=1.2, boundary=1.5, t0=0.3)
+    """
+
+    drift: Value = parameter(REAL, typical=(-3.0, 6.0))
+    boundary: Value = parameter(POSITIVE, typical=(0.5, 4.0))
+    start: Value = parameter(SHARE, default=fixed(0.5), typical=(0.25, 0.75))
+    t0: Value = parameter(NON_NEGATIVE, default=fixed(0.0), typical=(0.1, 0.8))
+    noise: Value = parameter(POSITIVE, default=1.0, constant=True)
+
+    def sample(self, size: int, rng: np.random.Generator) -> Floats:
+        return self.sample_choices(size, rng)[0]
+
+    def sample_choices(
+        self, size: int, rng: np.random.Generator, direction: ArrayLike = 1.0
+    ) -> tuple[Floats, NDArray[np.bool_]]:
+        """Finishing times, and whether each ended on the upper boundary. `direction` multiplies the drift."""
+        drift, boundary, start, t0, noise = self.numbers("drift", "boundary", "start", "t0", "noise")
+        pull = np.full(size, np.multiply(direction, drift) * boundary / noise**2, dtype=float)
+        times, upper = np.empty(size), np.empty(size, dtype=bool)
+        first_exits(pull, np.full(size, start, dtype=float), rng, times, upper)
+        return t0 + times * (boundary / noise) ** 2, upper
+
+    def logpdf(self, t: ArrayLike, upper: ArrayLike | None = None) -> Floats:
+        """The log density of finishing at `t` on the upper or the lower boundary; by default on either."""
+        if upper is None:
+            return np.logaddexp(self.logpdf(t, upper=True), self.logpdf(t, upper=False))
+        return self._log_of(density, t, upper=upper)
+
+    def formulas(self) -> Formulas:
+        return Formulas(density, survival)
+
+    def constant(self, name: str) -> float:
+        return 1.0
+
+    def support(self) -> tuple[Any, Any]:
+        return self.numbers("t0")[0], math.inf
+
+
+def density(
+    t: Vector,
+    drift: Vector,
+    boundary: Vector,
+    start: Vector,
+    t0: Vector,
+    *,
+    noise: Vector,
+    direction: Vector,
+    upper: Vector,
+) -> Scaled:
+    time, pull, rate = _on_unit_interval(t - t0, direction * drift, boundary, noise)
+    pull, distance = where(upper > 0.5, (pull, 1 - start), (-pull, start))
+
+    def images() -> Scaled:
+        inverse = 1 / time
+        nearer, farther = (exp(-2 * (1 + side * distance) * inverse) for side in (-1, 1))
+        series = distance + (distance - 2) * nearer + (distance + 2) * farther
+        return Scaled(-0.5 * distance * distance * inverse, NORMAL_PEAK * series * inverse * sqrt(inverse))
+
+    result = choose(time < _SWITCH, images, lambda: _fourier(time, distance, lambda k: math.pi * k))
+    return zero_unless(t > t0, result.times(rate, pull * (distance - 0.5 * pull * time)))
+
+
+def survival(
+    t: Vector,
+    drift: Vector,
+    boundary: Vector,
+    start: Vector,
+    t0: Vector,
+    *,
+    noise: Vector,
+    direction: Vector,
+    upper: Vector,
+) -> Scaled:
+    time, pull, _ = _on_unit_interval(t - t0, direction * drift, boundary, noise)
+    pull, near = where(pull > 0, (pull, 1 - start), (-pull, start))
+
+    def images() -> Scaled:
+        def alone(distance: Vector) -> Scaled:
+            return wald.survival(time, pull, distance, 0.0)  # type: ignore[arg-type]
+
+        far = alone(1 - near).minus(alone(2 - near)).times(1.0, -2 * pull * (1 - near))
+        return alone(near).plus(far).plus(alone(2 + near).minus(alone(1 + near)).times(1.0, -2 * pull))
+
+    def fourier() -> Scaled:
+        def weight(k: int) -> Vector:
+            return 2 * math.pi * k * (1 - (-1) ** k * exp(-pull)) / (pull * pull + (k * math.pi) ** 2)
+
+        return _fourier(time, near, weight).times(1.0, pull * (near - 0.5 * pull * time))
+
+    return one_unless(t > t0, choose(time < _SWITCH, images, fourier))
+
+
+def _on_unit_interval(elapsed: Vector, drift: Vector, boundary: Vector, noise: Vector) -> tuple[Vector, ...]:
+    """Time and drift of the same process with unit noise and separation, and that time's rate."""
+    rate = noise * noise / (boundary * boundary)
+    return elapsed * rate, drift * boundary / (noise * noise), rate
+
+
+def _fourier(time: Vector, distance: Vector, weight: Any) -> Scaled:
+    """The sum over k of weight(k) sin(k pi distance) exp(-(k pi)**2 time / 2)."""
+    scale = -0.5 * math.pi**2 * time
+    base = exp(scale.plain)
+    sine, earlier_sine = sin_pi(0.5 - abs(distance - 0.5)), 0.0
+    twice_cosine = 2 * sin_pi(0.5 - distance)
+    total, decay, step = sine * weight(1), 1.0, base
+    for k in range(2, _FOURIER_TERMS + 1):
+        sine, earlier_sine = twice_cosine * sine - earlier_sine, sine  # type: ignore[assignment]
+        step = step * (base * base)
+        decay = step * decay  # type: ignore[assignment]
+        total = total + sine * weight(k) * decay.depending((scale, (k * k - 1) * decay))  # type: ignore[attr-defined]
+    return Scaled(scale, total)
