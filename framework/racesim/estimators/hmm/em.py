@@ -5,8 +5,9 @@ from typing import Any
 
 import attrs
 import numpy as np
+from numpy.typing import NDArray
 
-from racesim.estimators.hmm.chain import estimate_roots, fill_transitions, sticky_starts
+from racesim.estimators.hmm.chain import estimate_roots, fill_transitions, random_chains
 from racesim.estimators.hmm.layout import Layout
 from racesim.estimators.hmm.recursions import viterbi
 from racesim.estimators.hmm.smoother import Floats, Integers, Smoother, whole_vectors
@@ -27,9 +28,11 @@ class Model:
         self.states = states = pseudo_counts.shape[1]
         self.restarts, lanes = restarts, whole_vectors(restarts)
         self.smoother = Smoother(layout.symbols, layout.moves, 2, states, lanes)
-        weights = self._random_weights(rng)
+        # Orderly starts find lasting states that differ in speed. Without a prior, others are needed too.
+        orderly = (np.arange(lanes) % 2 == 0) | pseudo_counts.any()
+        weights = self._random_weights(orderly, rng)
         rows = [layout.scored] + [len(weights)] * (len(layout.emissions) - 1)
-        starts = [sticky_starts(states, lanes, rng)]
+        starts = [random_chains(states, orderly, rng)]
         starts += [emission.start(weights[:n]) for emission, n in zip(layout.emissions, rows, strict=True)]
         self.starts = np.ascontiguousarray(np.concatenate(starts), dtype=float)
         self.chain, *spans = (slice(*ends) for ends in pairwise(np.cumsum([0, *map(len, starts)]).tolist()))
@@ -40,12 +43,12 @@ class Model:
         emitted = sum(emission.free_parameters(self.starts[span, :, 0]) for emission, span, _ in self.parts)
         return self.states**2 - 1 + emitted
 
-    def _random_weights(self, rng: np.random.Generator) -> Floats:
-        """Each state leans to a random stretch of the ordered responses."""
+    def _random_weights(self, orderly: NDArray[np.bool_], rng: np.random.Generator) -> Floats:
+        """In an orderly lane, each state leans to a random stretch of the ordered responses."""
         weights = self.smoother.weights
         shape = weights.shape[1:]
         centres = (np.arange(self.states)[:, None] + rng.uniform(-0.25, 1.25, shape)) / self.states
-        widths = rng.uniform(0.3, 1.2, shape) / self.states
+        widths = np.where(orderly, rng.uniform(0.3, 1.2, shape) / self.states, 1.0)
         np.subtract(self.layout.ranks[:, None, None], centres, out=weights)
         weights /= widths
         weights *= weights
