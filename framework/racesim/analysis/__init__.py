@@ -1,1 +1,19 @@
-__all__: list[str] = []
+"""Real data: describing them, fitting them person by person, and making a study of them."""
+
+from racesim.analysis.describing import describe_trials, inhibition_function
+from racesim.analysis.fits import Fits
+from racesim.analysis.fitting import fit_trials
+from racesim.report.fit_description import plot_inhibition, plot_staircases
+from racesim.report.fit_figures import plot_fit_accuracy, plot_fit_estimates, plot_state_behaviour
+
+__all__ = [
+    "Fits",
+    "describe_trials",
+    "fit_trials",
+    "inhibition_function",
+    "plot_fit_accuracy",
+    "plot_fit_estimates",
+    "plot_inhibition",
+    "plot_staircases",
+    "plot_state_behaviour",
+]

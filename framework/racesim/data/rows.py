@@ -1,0 +1,223 @@
+"""Which rows are trials, and whose."""
+
+import numpy as np
+import pandas as pd
+
+from racesim.data import cells, names
+from racesim.data.layout import option
+from racesim.data.names import find_column, matching, plain, words
+from racesim.data.sheet import Sheet
+
+TOTALS = {"total", "totals", "sum", "mean", "average", "grandtotal"}
+EXCLUSION_FLAGS = {"include", "included", "exclude", "excluded", "censor", "censored", "outlier"}
+DESIGN_WORDS = names.PHASES | {
+    "session",
+    "condition",
+    "cond",
+    "run",
+    "level",
+    "day",
+    "list",
+    "deadline",
+    "state",
+}
+
+
+def leave_out_filler(sheet: Sheet) -> None:
+    """Empty rows, the header again where files were joined, and a last row of totals."""
+    empty = np.full(len(sheet), len(sheet.header) > 1)  # In a lone column, it is a trial without a response.
+    for name in sorted(sheet.columns, key=lambda name: sheet.frame[name].dtype.kind not in "iu"):
+        empty &= _identifiers(sheet).codes < 0 if name in sheet.roles["participant"] else ~sheet.filled(name)
+        if not empty.any():
+            break
+    sheet.leave_out(empty, "that are empty")
+    if len(sheet.columns) > 1 and all(sheet.frame[name].dtype.kind == "O" for name in sheet.columns):
+        repeats = [cells.among(sheet.labels(name), [name]) for name in sheet.columns[-2:]]
+        sheet.leave_out(repeats[0] & repeats[1], "that repeat the header")
+    ends = (
+        np.flatnonzero(np.diff(sheet.file_numbers(), append=-1))
+        if len(sheet.origins) > 1
+        else [len(sheet) - 1]
+    )
+    totals = np.zeros(len(sheet), dtype=bool)
+    for name in sheet.columns:
+        if sheet.frame[name].dtype.kind == "O":
+            for label in sheet.frame[name].iloc[ends].dropna().unique():
+                if plain(str(label)) in TOTALS:
+                    rows = (sheet.frame[name] == label).to_numpy(dtype=bool, na_value=False)
+                    totals |= rows & (np.count_nonzero(rows) == np.count_nonzero(rows[ends]))
+    sheet.leave_out(totals, "of totals")
+
+
+def leave_out_as_stated(sheet: Sheet) -> set[str]:
+    """Apply `keep` and `drop`. Gives the columns that they name, on which nothing more is guessed."""
+    from_path = [
+        name for name in sheet.origins if name not in ("file", "rows") and not matching(name, sheet.header)
+    ]
+    named = set()
+    for keeping, rules in [(True, sheet.stated.keep), (False, sheet.stated.drop)]:
+        for given, values in rules.items():
+            name = find_column(given, [*sheet.header, *from_path], sheet.name)
+            labels = sheet.from_path(name) if name in from_path else sheet.labels(name)
+            hits = cells.among(labels, values)
+            if not hits.any() and (keeping or name not in from_path):
+                present = cells.listed(cells.counts(labels), 12)
+                problem = f"no row has {name} {cells.listed(values)}; it has {present}."
+                if keeping:
+                    raise sheet.refuse(problem)
+                sheet.notes.append(problem[0].upper() + problem[1:])
+            sheet.leave_out(hits != keeping, f"whose {name} is {'not ' * keeping}{cells.listed(values)}")
+            named.add(name)
+    for pattern, values in sheet.known.drop.items():
+        for name in set(matching(pattern, sheet.columns)) - named:
+            sheet.leave_out(cells.among(sheet.labels(name), values), f"of practice ({name} is {values[0]})")
+    return named
+
+
+def leave_out_practice(sheet: Sheet, settled: set[str]) -> None:
+    """Rows that a column calls practice, instructions and the like."""
+    for name in sheet.unused():
+        parts = words(name)
+        if name in settled:
+            continue
+        if parts - {"is", "trial", "block"} and parts - {"is", "trial", "block"} <= names.PRACTICE | {
+            "training"
+        }:
+            rows = cells.where(
+                sheet.labels(name), lambda label: label.casefold() in names.YES | names.PRACTICE
+            )
+        elif sheet.frame[name].dtype.kind == "O" and (tally := sheet.few_labels(name, 40)):
+            telling = names.PRACTICE | (names.PERHAPS_PRACTICE if parts & names.PHASES else set())
+            labels = [
+                label for label in tally if words(label) & telling and not words(label) & names.NEGATIONS
+            ]
+            if not labels or parts & {"stim", "stimulus", "word", "item", "target", "text"}:
+                continue
+            rows = cells.among(sheet.labels(name), labels)
+        else:
+            continue
+        if rows.any() and _leaves_everybody_trials(sheet, rows):
+            found = cells.listed(cells.counts(sheet.labels(name)[rows]), 4)
+            sheet.leave_out(rows, f"of practice or instructions ({name} is {found})")
+    for name in sheet.unused():
+        if plain(name) in EXCLUSION_FLAGS and name not in settled and len(sheet.few_labels(name, 2)) == 2:
+            sheet.notes.append(
+                f"Column {name!r} flags rows, and all of them are read. To follow it, give "
+                f"{option('keep', name, str(plain(name).startswith('in')))}."
+            )
+
+
+def _leaves_everybody_trials(sheet: Sheet, rows: cells.Mask) -> bool:
+    """False for a label such as the "practice" of a group of people, which no other group has."""
+    if not sheet.roles["participant"]:
+        return not rows.all()
+    people = _identifiers(sheet)
+    return (
+        bool(cells.counts(people[rows]).keys() & cells.counts(people[~rows]).keys())
+        or (people.codes[rows] < 0).all()
+    )
+
+
+def leave_out_other_events(sheet: Sheet) -> None:
+    """In a log that has a row for every screen, the rows that lack what only trials have."""
+    timed = sheet.timed()
+    markers = [name for pattern in sheet.known.trial_markers for name in matching(pattern, sheet.columns)]
+    if sheet.known.name == "PsychoPy":
+        loops = [name for name in markers if sheet.filled(name)[timed].all()]
+        outside = np.any([~sheet.filled(name) for name in loops] or [np.zeros_like(timed)], axis=0)
+        sheet.leave_out(outside, "outside the loop of trials")
+    elif markers:
+        marked = np.any([sheet.filled(name) for name in markers], axis=0)
+        alike = [_like_marked(sheet.labels(name), marked) for name in _screen_columns(sheet)]
+        if len(alike) > 1 and not (marked & ~timed).any():  # Misses may have no accuracy, and must stay.
+            marked |= np.all(alike, axis=0) & ~timed
+        sheet.leave_out(~marked, f"of other screens ({cells.listed(markers)} empty)")
+    elif sheet.known.trial_markers:
+        for name in _screen_columns(sheet) if not sheet.stated.keep else ():
+            if len(np.unique(sheet.labels(name).codes)) > 1:
+                kinds = cells.listed(cells.counts(sheet.labels(name)))
+                raise sheet.refuse(
+                    f"this log has rows of several kinds ({name} is {kinds}), and no column marks the "
+                    f"trials. Name them with {option('keep', 'COLUMN', 'VALUE')}."
+                )
+    elif sheet.known.name == "BIDS events":
+        for name in matching("trial_type", sheet.columns):
+            labels = sheet.labels(name)
+            missed = cells.where(
+                labels, lambda label: plain(label) in names.NO_RESPONSE or "miss" in label.lower()
+            )
+            sheet.leave_out(~_like_marked(labels, timed) & ~missed, f"whose {name} never has a response time")
+
+
+def _screen_columns(sheet: Sheet) -> list[str]:
+    """The columns of a log that say what kind of screen a row is."""
+    named = [name for name in sheet.unused() if words(name) & (names.PHASES - {"block"})]
+    return [name for name in named if sheet.frame[name].dtype.kind == "O" and sheet.few_labels(name, 40)]
+
+
+def _like_marked(labels: pd.Categorical, marked: cells.Mask) -> cells.Mask:
+    return np.isin(labels.codes, np.unique(labels.codes[marked]))
+
+
+def find_participant_column(sheet: Sheet) -> None:
+    stated = sheet.stated_columns("participant")
+    if stated is None and sheet.stated.participant_pattern is None:
+        candidates = [*sheet.known_columns("participant"), *sheet.usual_columns("participant")]
+        stated = [name for name in candidates if plain(name) != "id" or _repeats(sheet, name)][:1]
+    sheet.roles["participant"] = stated or []
+
+
+def _repeats(sheet: Sheet, name: str) -> bool:
+    return 2 * sheet.frame[name].nunique() <= len(sheet)
+
+
+def _identifiers(sheet: Sheet) -> pd.Categorical:
+    first, *others = [cells.as_labels(sheet.frame[name], missing=[""]) for name in sheet.roles["participant"]]
+    for other in others:
+        joined = pd.Series(first).astype("string") + " " + pd.Series(other).astype("string")
+        first = cells.as_labels(joined, missing=[""])
+    return first
+
+
+def read_participants(sheet: Sheet) -> pd.Categorical:
+    if not sheet.roles["participant"]:
+        if sheet.origins["participant"].eq("1").all() and "participant" not in sheet.stated.columns:
+            _refuse_possible_identifier(sheet)
+        return sheet.from_path("participant")
+    people = _identifiers(sheet)
+    unnamed = people.codes < 0
+    if not unnamed.any():
+        return people
+    # A name may be written once, above its rows. A gap between two people's full columns could be either's.
+    codes = pd.Series(np.where(unnamed, np.nan, people.codes)).groupby(sheet.file_numbers())
+    above, below = codes.ffill(), codes.bfill()
+    alone = codes.transform("nunique") == 1
+    written_once = cells.share(unnamed) > 0.5
+    filled = above.where(written_once | (above == below) | alone).fillna(below.where(alone))
+    if filled.isna().any():
+        name = sheet.roles["participant"][0]
+        raise sheet.refuse(
+            f"{name!r} is empty. Fill it in, or leave out such rows with {option('drop', name, '')}.",
+            int(filled.isna().to_numpy().argmax()),
+        )
+    sheet.notes.append(
+        f"{np.count_nonzero(unnamed):,} rows without a participant belong to the one around them."
+    )
+    return pd.Categorical.from_codes(filled.astype(int), people.categories)
+
+
+def _refuse_possible_identifier(sheet: Sheet) -> None:
+    """Several people must never be pooled because their column has an unusual name."""
+    for name in sheet.unused():
+        if words(name) & DESIGN_WORDS or "." in name or names.names_ssd(name):
+            continue
+        tally = sheet.few_labels(name, len(sheet) // 30) if sheet.frame[name].dtype.kind != "b" else {}
+        numbered = all(any(map(str.isdigit, label)) and "." not in label for label in tally)
+        if len(tally) >= (2 if numbered else 5) and np.count_nonzero(np.diff(sheet.labels(name).codes)) < len(
+            tally
+        ):
+            raise sheet.refuse(
+                f"no column is named like a participant, but {name!r} ({cells.listed(tally, 3)}) could be "
+                f"one. If it is, give {option('columns', 'participant', name)}; if the file is one "
+                f"person's, give {option('columns', 'participant', '')}."
+            )
