@@ -12,47 +12,35 @@ _LN2_HIGH = 0.693145751953125
 _LN2_LOW = 1.4286068203094173e-06
 # Adding this rounds to a whole number, which is left, with the exponent's bias, in the low bits.
 _ROUNDER = 1.5 * 2.0**52 + 1023
-_EXP = [1 / math.factorial(n) for n in range(13)]
 _ATANH = [2 / (2 * n + 1) for n in range(10)]
 _SIN_PI = [(-1) ** n * math.pi ** (2 * n + 1) / math.factorial(2 * n + 1) for n in range(11)]
-# (x + 4) erfcx(x) in powers of (x - 4) / (x + 4), from mpmath.chebyfit.
-_ERFCX = (
-    1.0959956610004917,
-    -0.9765487290808821,
-    0.773208702265087,
-    -0.5408538313132265,
-    0.33085158788403357,
-    -0.17401093724027128,
-    0.07638151481492944,
-    -0.02637005333530504,
-    0.00611205641582098,
-    -0.0002809589027232773,
-    -0.00045505626172326444,
-    0.0001768129723057041,
-    -3.624661258673423e-06,
-    -1.886125175868638e-05,
-    4.674603923675233e-06,
-    1.4246600917926605e-06,
-    -8.223652366675742e-07,
-    -7.574212784148622e-08,
-    1.0670130275362857e-07,
-    7.231975946692043e-10,
-    -8.623492880969132e-09,
-    2.84577746713224e-10,
-)
+# exp(x) for |x| up to ln(2) / 2, from mpmath.chebyfit.
+_EXP = (
+    1.0, 1.0000000000000013, 0.5000000000000001, 0.16666666666615498,
+    0.04166666666662404, 0.008333333367386076, 0.0013888888917258759, 0.00019841190531844625,
+    2.4801521225986432e-05, 2.7632695699976396e-06, 2.7620121717381933e-07,
+)  # fmt: skip
+# A near-minimax rational function for `upper_tail` from 0 to infinity, with a relative error of 4e-16.
+_TAIL_TOP = (
+    101805.98278227421, 163429.09240530088, 129295.23301653255, 64963.34980224686,
+    22652.264586261077, 5667.032245231458, 1018.0383114049863, 127.21906716672937,
+    10.130578695785895, 0.3989422804014327,
+)  # fmt: skip
+_TAIL_BOTTOM = (
+    203611.96556454842, 489317.0285292696, 547202.9856525913, 376025.9471190102,
+    176416.339147225, 59281.86307466555, 14522.034174861834, 2577.2372109651715,
+    319.89091083264174, 25.39359499723069, 1.0,
+)  # fmt: skip
 
 
 def polynomial(x: Vector, coefficients: Sequence[float]) -> Vector:
-    """Coefficients in rising order, four or more. Even and odd powers run side by side, to hide latency."""
-    square = x * x
-
-    def horner(part: Sequence[float]) -> Vector:
-        total = square * part[-1] + part[-2]
-        for coefficient in reversed(part[:-2]):
-            total = total * square + coefficient
-        return total
-
-    return horner(coefficients[0::2]) + x * horner(coefficients[1::2])
+    """Coefficients in rising order, two or more. Long ones run as two halves, to hide latency."""
+    if len(coefficients) > 6:
+        return polynomial(x * x, coefficients[0::2]) + x * polynomial(x * x, coefficients[1::2])
+    total = x * coefficients[-1] + coefficients[-2]
+    for coefficient in reversed(coefficients[:-2]):
+        total = total * x + coefficient
+    return total
 
 
 def maximum(x: Vector, y: Vector | float) -> Vector:
@@ -72,7 +60,7 @@ def sqrt(x: Vector) -> Vector:
 
 def exp(x: Vector) -> Vector:
     """Exactly 0 below -700, where subnormal results would be slow. It stops growing at 709."""
-    clipped = minimum(maximum(x.plain, -700.0), 709.0)
+    clipped = minimum(x.plain, 709.0)
     rounded = clipped * (1 / math.log(2)) + _ROUNDER
     exponent = rounded - _ROUNDER
     rest = clipped - exponent * _LN2_HIGH - exponent * _LN2_LOW
@@ -95,11 +83,15 @@ def log(x: Vector) -> Vector:
     return result.depending((x, 1.0 / x.plain))
 
 
+def upper_tail(z: Vector) -> Vector:
+    """The normal probability above z, divided by exp(-z**2 / 2), for z from 0 to 1e30."""
+    result = polynomial(z.plain, _TAIL_TOP) / polynomial(z.plain, _TAIL_BOTTOM)
+    return result.depending((z, z.plain * result - _TAIL_TOP[-1]))
+
+
 def erfcx(x: Vector) -> Vector:
-    """exp(x**2) erfc(x), for x of at least 0."""
-    inverse = 1.0 / (x.plain + 4.0)
-    result = inverse * polynomial(1.0 - 8.0 * inverse, _ERFCX)
-    return result.depending((x, 2.0 * x.plain * result - 2 / math.sqrt(math.pi)))
+    """exp(x**2) erfc(x), for x from 0 to 1e30."""
+    return 2.0 * upper_tail(math.sqrt(2) * x)
 
 
 def sin_pi(x: Vector) -> Vector:

@@ -75,9 +75,11 @@ class Packed:
     def __init__(self, arrays: NamedTuple) -> None:
         self.arrays: Any = arrays
         self._table = np.zeros((len(arrays), 1 + _MOST_AXES), dtype=np.intp)
-        for row, array, kind in zip(self._table, arrays, _kinds(type(arrays)), strict=True):
-            if numba.typeof(array) != kind:
-                raise TypeError(f"{type(arrays).__name__} expected {kind}, not {numba.typeof(array)}.")
+        for row, array, (kind, *last) in zip(self._table, arrays, _kinds(type(arrays)), strict=True):
+            if numba.typeof(array) != kind or list(array.shape[array.ndim - len(last) :]) != last:
+                raise TypeError(
+                    f"{type(arrays).__name__} expected {kind} {last}, not {array.dtype} {array.shape}."
+                )
             row[: 1 + array.ndim] = array.ctypes.data, *array.shape
         self.address = self._table.ctypes.data
 
@@ -86,17 +88,19 @@ def unpacker(layout: type) -> Any:
     """The function with which kernels turn a `Packed` address back into its named tuple.
 
     Each field of the named tuple is annotated as `Annotated[NDArray, numba.float64[:, ::1]]` or the like.
+    Lengths of the last axes may follow the type, which saves the kernels most of their index arithmetic.
     """
     kinds = _kinds(layout)
-    result = types.BaseTuple.from_types(kinds, layout)
+    result = types.BaseTuple.from_types([kind for kind, *_ in kinds], layout)
 
     def unpack(typing_context: Any, address: Any) -> Any:
         def lower(context: Any, builder: Any, signature: Any, values: Any) -> ir.Value:
             table = builder.inttoptr(values[0], cgutils.intp_t.as_pointer())
             arrays = []
-            for row, kind in enumerate(kinds):
+            for row, (kind, *last) in enumerate(kinds):
                 places = [row * (1 + _MOST_AXES) + column for column in range(1 + kind.ndim)]
                 start, *shape = [builder.load(builder.gep(table, [cgutils.intp_t(at)])) for at in places]
+                shape[len(shape) - len(last) :] = map(cgutils.intp_t, last)
                 arrays.append(_array_at(context, builder, kind, start, shape))
             return context.make_tuple(builder, result, arrays)
 
@@ -105,5 +109,5 @@ def unpacker(layout: type) -> Any:
     return intrinsic(unpack)
 
 
-def _kinds(layout: type) -> list[types.Array]:
-    return [annotation.__metadata__[0] for annotation in layout.__annotations__.values()]
+def _kinds(layout: type) -> list[Any]:
+    return [annotation.__metadata__ for annotation in layout.__annotations__.values()]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any, NamedTuple
 
-from racesim.numerics.elementary import erfcx, exp
+from racesim.numerics.elementary import exp, upper_tail
 from racesim.numerics.vector import Mask, Vector, where
 
 NEVER = -1e300
@@ -44,7 +44,7 @@ def one_unless(mask: Mask, number: Scaled) -> Scaled:
 
 def normal_tail(z: Vector) -> Vector:
     """The normal probability beyond |z|, divided by exp(-z**2 / 2)."""
-    return 0.5 * erfcx(abs(z) * math.sqrt(0.5))
+    return upper_tail(abs(z))
 
 
 def normal_pdf(z: Vector) -> Scaled:

@@ -83,19 +83,20 @@ def density(t: Vector, drift: Vector, threshold: Vector, t0: Vector) -> Scaled:
 def survival(t: Vector, drift: Vector, threshold: Vector, t0: Vector) -> Scaled:
     # Most of a fit's time is spent here, so the derivatives are written out: most of their terms cancel.
     elapsed, rate, gap = t - t0, drift.plain, threshold.plain
-    inverse_root = 1 / sqrt(elapsed.plain)
+    inverse = 1 / elapsed.plain
+    inverse_root = sqrt(elapsed.plain) * inverse
     z = (rate * elapsed.plain - gap) * inverse_root
     direct, mirrored = normal_tail(z), normal_tail((rate * elapsed.plain + gap) * inverse_root)
-    exponent, early = -0.5 * z * z, z < 0
-    weight = where(early, exp(exponent), 1.0)
-    factor = where(early, 1 - weight * (direct + mirrored), direct - mirrored)
+    exponent, remote = -0.5 * z * z, z > 6
+    weight = where(remote, 1.0, exp(exponent))
     peak, image = NORMAL_PEAK * weight * inverse_root, weight * mirrored
+    factor = where(z < 0, 1 - weight * direct, weight * direct) - image
     factor = factor.depending(
         (drift, -2 * gap * image),
         (threshold, 2 * (peak - rate * image)),
-        (elapsed, -gap * peak * inverse_root * inverse_root),
+        (elapsed, -gap * peak * inverse),
     )
-    return one_unless(elapsed > 0, Scaled(where(early, 0.0, exponent), factor))
+    return one_unless(elapsed > 0, Scaled(where(remote, exponent, 0.0), factor))
 
 
 def density_with_range(

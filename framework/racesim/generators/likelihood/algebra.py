@@ -19,10 +19,12 @@ from racesim.generators.likelihood.workspace import (
     ACCURACY,
     ANTICIPATION,
     ARGUMENTS,
-    ESTIMABLE,
+    COUNT,
     GO_FAILURE,
-    SILENT,
+    PULL,
+    SOURCE,
     TRIGGER_FAILURE,
+    WHERE,
     inhibitions_at,
     model_at,
     tiles_at,
@@ -50,13 +52,14 @@ def compiled_integrator() -> Any:
 
 
 def _integrate(model_address: int, address: int) -> float:
-    integrate(model_address, address)
+    integrate(model_at(model_address), inhibitions_at(address))
     return 0.0
 
 
 def _log_likelihood(context_address: int, values_address: int, gradient_address: int) -> float:
     context = integers_at(context_address, (4,))
     model, tiles = model_at(context[MODEL]), tiles_at(context[TILES])
+    inhibitions = inhibitions_at(context[INHIBITIONS])
     values, gradient = (
         floats_at(values_address, (len(model.slopes),)),
         floats_at(gradient_address, (len(model.slopes),)),
@@ -72,28 +75,141 @@ def _log_likelihood(context_address: int, values_address: int, gradient_address:
     if context[INTEGRATE]:
         call(context[INTEGRATE], (context[MODEL], context[INHIBITIONS]))
 
+    _multiply_ways(tiles)
     # The tiles that serve the cut-offs go first, for their values alone: their weights follow from these.
-    observed, count, total = tiles.observed[0], len(tiles.cell), 0.0
+    observed, total = tiles.observed[0], 0.0
+    for first in (observed, 0):
+        for position in range(len(values)):
+            store(model.slopes, position, 0.0)
+        for tile in range(first, len(tiles.cell)):
+            _combine(model, tiles, inhibitions.state, tile)
+        for tile in range(first, len(tiles.cell)):
+            scale, factor = load(tiles.scaled, (tile, SCALE)), load(tiles.scaled, (tile, FACTOR))
+            store(tiles.logs, tile, where(factor > 0, scale + log(factor), NEVER))
+        total = _weigh_cut_offs(tiles)
+    _chain_to_runners(model, tiles, inhibitions)
+
     sums = splat(0.0)
-    for step in range(observed - count, count):
-        if step == 0:
-            total = _weigh_cut_offs(context[TILES])
-            for position in range(len(values)):
-                store(model.slopes, position, 0.0)
-        tile = step if step >= 0 else step + count
-        logs = _tile(context[MODEL], context[TILES], context[INHIBITIONS], tile)
-        store(tiles.logs, tile, logs)
-        if tile < observed:
-            sums += logs * load(tiles.weights, tile)
+    for tile in range(observed):
+        sums += load(tiles.logs, tile) * load(tiles.weights, tile)
     for position in range(len(values)):
         gradient[position] = lane_sum(load(model.slopes, position))
     total += lane_sum(sums)
-    return total if total > 0.5 * NEVER and total < np.inf else -np.inf
+    return total if 0.5 * NEVER < total < np.inf else -np.inf
 
 
 @helper
-def _weigh_cut_offs(address: int) -> float:
-    tiles = tiles_at(address)
+def _multiply_ways(tiles: Any) -> None:
+    for way in range(len(tiles.ways)):
+        scale, factor = splat(0.0), splat(1.0)
+        for use in range(tiles.first_uses[way], tiles.first_uses[way + 1]):
+            scale += load(tiles.out, (tiles.uses[use, SOURCE], SCALE))
+            factor *= load(tiles.out, (tiles.uses[use, SOURCE], FACTOR))
+        store(tiles.ways, (way, SCALE), scale)
+        store(tiles.ways, (way, FACTOR), factor)
+
+
+@helper
+def _combine(model: Any, tiles: Any, integrals: Any, tile: int) -> None:
+    """Store a tile's likelihoods, and the weighted derivatives of their logarithms.
+
+    Those for the rates are added to the slopes. Those for the logarithm of each way, of the stop runner's
+    survival and for each inhibition are left in `pulls`.
+    """
+    cell, rates = tiles.cell[tile], model.parameters[len(model.parts) - 1]
+    trigger_failure, go_failure = rates[cell, TRIGGER_FAILURE, 0], rates[cell, GO_FAILURE, 0]
+    anticipation, accuracy = rates[cell, ANTICIPATION, 0], rates[cell, ACCURACY, 0]
+    first_way, end_way, stop_row = tiles.first_ways[tile], tiles.first_ways[tile + 1], len(tiles.ways) + tile
+    silent, is_inhibited = tiles.silent[tile], tiles.inhibition[tile, 0] >= 0
+
+    stop_level, unstopped = splat(0.0), splat(1.0)
+    if tiles.stop_at[tile] >= 0:
+        stop_level, unstopped = (
+            load(tiles.out, (tiles.stop_at[tile], SCALE)),
+            load(tiles.out, (tiles.stop_at[tile], FACTOR)),
+        )
+        if trigger_failure > 0:
+            stop_level, unstopped = splat(0.0), unstopped * exp(stop_level)
+    escape = trigger_failure + (1 - trigger_failure) * unstopped
+
+    # Terms are added relative to exp(level), the largest of their scales.
+    level, inhibited, inhibited_unit = splat(NEVER), splat(0.0), splat(0.0)
+    for way in range(first_way, end_way):
+        level = maximum(level, load(tiles.ways, (way, SCALE)) + stop_level)
+    if is_inhibited:
+        for lane in range(WIDTH):
+            tiles.scaled[tile, SCALE, lane] = integrals[tiles.inhibition[tile, lane], LEVEL]
+            tiles.scaled[tile, FACTOR, lane] = integrals[tiles.inhibition[tile, lane], TOTAL]
+        level = maximum(level, load(tiles.scaled, (tile, SCALE)))
+    guess, lapse = load(tiles.guesses, tile), go_failure * silent
+    level = where(anticipation * guess + lapse > 0, 0.0, level)
+    if is_inhibited:
+        inhibited_unit = exp(load(tiles.scaled, (tile, SCALE)) - level)
+        inhibited = load(tiles.scaled, (tile, FACTOR)) * inhibited_unit
+
+    go, by_accuracy = splat(0.0), splat(0.0)
+    for way in range(first_way, end_way):
+        term = load(tiles.ways, (way, FACTOR)) * exp(load(tiles.ways, (way, SCALE)) + stop_level - level)
+        by_accuracy += term * tiles.shares[way, 1]
+        term *= tiles.shares[way, 0] + tiles.shares[way, 1] * accuracy
+        store(tiles.pulls, way, term)
+        go += term
+    started = go * escape + (1 - trigger_failure) * inhibited
+    attended = lapse + (1 - go_failure) * started
+    likelihood = (1 - anticipation) * attended + anticipation * guess
+    store(tiles.scaled, (tile, SCALE), level)
+    store(tiles.scaled, (tile, FACTOR), likelihood)
+
+    weight = load(tiles.weights, tile) / likelihood
+    by_attended = weight * (1 - anticipation)
+    by_started = by_attended * (1 - go_failure)
+    positions = model.where[len(model.parts) - 1, cell]
+    _add(model.slopes, positions[ANTICIPATION], weight * (guess - attended))
+    _add(model.slopes, positions[GO_FAILURE], by_attended * (silent - started))
+    _add(model.slopes, positions[TRIGGER_FAILURE], by_started * (go * (1 - unstopped) - inhibited))
+    _add(model.slopes, positions[ACCURACY], by_started * escape * by_accuracy)
+    for way in range(first_way, end_way):
+        store(tiles.pulls, way, by_started * escape * load(tiles.pulls, way))
+    store(tiles.pulls, stop_row, by_started * go * (1 - trigger_failure) * unstopped)
+    if is_inhibited:
+        store(tiles.pulls, stop_row + len(tiles.cell), by_started * (1 - trigger_failure) * inhibited_unit)
+
+
+@helper
+def _chain_to_runners(model: Any, tiles: Any, inhibitions: Any) -> None:
+    positions = integers_at(model.where.ctypes.data, (model.where.size,))
+    for use in range(len(tiles.uses)):
+        source, pull, first = (
+            tiles.uses[use, SOURCE],
+            load(tiles.pulls, tiles.uses[use, PULL]),
+            tiles.uses[use, WHERE],
+        )
+        for argument in range(tiles.uses[use, COUNT]):
+            _add(
+                model.slopes,
+                positions[np.uintp(first + argument)],
+                pull * load(tiles.out, (source, SLOPES + argument)),
+            )
+    pulls = floats_at(tiles.pulls.ctypes.data, (tiles.pulls.size,))
+    for use in range(len(inhibitions.uses)):
+        which, part = divmod(np.uintp(inhibitions.uses[use, SOURCE]), np.uintp(inhibitions.slopes.shape[1]))
+        if inhibitions.state[which, TOTAL] != 0:
+            share, first = pulls[inhibitions.uses[use, PULL]], inhibitions.uses[use, WHERE]
+            for argument in range(inhibitions.uses[use, COUNT]):
+                _add(
+                    model.slopes,
+                    positions[np.uintp(first + argument)],
+                    share * load(inhibitions.slopes, (which, part, argument)),
+                )
+
+
+@helper
+def _add(slopes: Any, position: int, slope: Any) -> None:
+    store(slopes, position, load(slopes, position) + slope)
+
+
+@helper
+def _weigh_cut_offs(tiles: Any) -> float:
     size = tiles.logs.size
     logs, weights = floats_at(tiles.logs.ctypes.data, (size,)), floats_at(tiles.weights.ctypes.data, (size,))
     total = 0.0
@@ -105,126 +221,3 @@ def _weigh_cut_offs(address: int) -> float:
         weights[late], weights[last] = count * removed / share, -count * omitted / share
         weights[early] = -count / share if late != early else -count
     return total
-
-
-@helper
-def _tile(model_address: int, address: int, inhibitions_address: int, tile: int) -> Any:
-    """A tile's log-likelihoods. Their weighted derivatives are added to the slopes."""
-    model, tiles, inhibitions = (
-        model_at(model_address),
-        tiles_at(address),
-        inhibitions_at(inhibitions_address),
-    )
-    stop, rates = len(model.parts) - 2, len(model.parts) - 1
-    cell, winners, out, terms = tiles.cell[tile], tiles.winners[tile], tiles.out, tiles.terms
-    trigger_failure = model.parameters[rates, cell, TRIGGER_FAILURE, 0]
-    go_failure = model.parameters[rates, cell, GO_FAILURE, 0]
-    anticipation = model.parameters[rates, cell, ANTICIPATION, 0]
-    accuracy = model.parameters[rates, cell, ACCURACY, 0]
-    is_silent = winners <= SILENT
-    ways = 1 if winners == SILENT else max(winners, 0)
-
-    # Each way for the go side to give this outcome, as a scaled number.
-    go_level = splat(NEVER)
-    for way in range(stop):
-        if ways >> way & 1:
-            scale, factor = splat(0.0), splat(1.0)
-            for part in range(stop):
-                at = _row(tiles, tile, part, way, is_silent)
-                if at >= 0:
-                    scale += load(out, (at, SCALE))
-                    factor *= load(out, (at, FACTOR))
-            store(terms, (way, SCALE), scale)
-            store(terms, (way, FACTOR), factor)
-            go_level = maximum(go_level, scale)
-
-    stop_at, stop_level, unstopped = tiles.survival_at[tile, stop], splat(0.0), splat(1.0)
-    if stop_at >= 0:
-        unstopped = load(out, (stop_at, FACTOR))
-        if trigger_failure > 0:
-            unstopped *= exp(load(out, (stop_at, SCALE)))
-        else:
-            stop_level = load(out, (stop_at, SCALE))
-    escape = trigger_failure + (1 - trigger_failure) * unstopped
-
-    level, inhibited, inhibited_unit = go_level + stop_level, splat(0.0), splat(0.0)
-    is_inhibited = is_silent and tiles.inhibition[tile, 0] >= 0
-    if is_inhibited:
-        for lane in range(WIDTH):
-            terms[stop, SCALE, lane] = inhibitions.state[tiles.inhibition[tile, lane], LEVEL]
-            terms[stop, FACTOR, lane] = inhibitions.state[tiles.inhibition[tile, lane], TOTAL]
-        level = maximum(level, load(terms, (stop, SCALE)))
-    guess, lapse = load(tiles.guesses, tile), go_failure if is_silent else 0.0
-    level = where(anticipation * guess + lapse > 0, 0.0, level)
-    if is_inhibited:
-        inhibited_unit = exp(load(terms, (stop, SCALE)) - level)
-        inhibited = load(terms, (stop, FACTOR)) * inhibited_unit
-
-    go, by_accuracy = splat(0.0), splat(0.0)
-    for way in range(stop):
-        if ways >> way & 1:
-            term = load(terms, (way, FACTOR)) * exp(load(terms, (way, SCALE)) + stop_level - level)
-            if not is_silent:
-                by_accuracy += term * model.shares[way, cell, 1]
-                term *= model.shares[way, cell, 0] + model.shares[way, cell, 1] * accuracy
-            store(terms, (way, FACTOR), term)
-            go += term
-    started = go * escape + (1 - trigger_failure) * inhibited
-    attended = lapse + (1 - go_failure) * started
-    likelihood = (1 - anticipation) * attended + anticipation * guess
-
-    weight = load(tiles.weights, tile) / likelihood
-    by_attended = weight * (1 - anticipation)
-    by_started = by_attended * (1 - go_failure)
-    _add(model, rates, cell, ANTICIPATION, weight * (guess - attended))
-    _add(model, rates, cell, GO_FAILURE, by_attended * ((1.0 if is_silent else 0.0) - started))
-    _add(model, rates, cell, TRIGGER_FAILURE, by_started * (go * (1 - unstopped) - inhibited))
-    _add(model, rates, cell, ACCURACY, by_started * escape * by_accuracy)
-    for way in range(stop):
-        if ways >> way & 1:
-            by_way = by_started * escape * load(terms, (way, FACTOR))
-            for part in range(stop):
-                _add_part(model, part, cell, out, _row(tiles, tile, part, way, is_silent), by_way)
-    _add_part(model, stop, cell, out, stop_at, by_started * go * (1 - trigger_failure) * unstopped)
-    if is_inhibited:
-        store(terms, (stop, FACTOR), by_started * (1 - trigger_failure) * inhibited_unit)
-        _add_inhibitions(model_address, address, inhibitions_address, tile)
-    return where(likelihood > 0, level + log(likelihood), NEVER)
-
-
-@helper
-def _row(tiles: Any, tile: int, part: int, way: int, is_silent: bool) -> int:
-    """Where a go part's factor is in `out`, when response `way` wins or none does; -1 if it has none."""
-    if part == way and not is_silent:
-        return tiles.density_at[tile, part]
-    return tiles.survival_at[tile, part]
-
-
-@helper
-def _add(model: Any, part: int, cell: int, argument: int, slope: Any) -> None:
-    position = model.where[part, cell, argument]
-    store(model.slopes, position, load(model.slopes, position) + slope)
-
-
-@helper
-def _add_part(model: Any, part: int, cell: int, out: Any, at: int, weight: Any) -> None:
-    for argument in range(model.parts[part, ESTIMABLE] if at >= 0 else 0):
-        _add(model, part, cell, argument, weight * load(out, (at, SLOPES + argument)))
-
-
-@helper
-def _add_inhibitions(model_address: int, address: int, inhibitions_address: int, tile: int) -> None:
-    model, tiles, inhibitions = (
-        model_at(model_address),
-        tiles_at(address),
-        inhibitions_at(inhibitions_address),
-    )
-    stop, cell = len(model.parts) - 2, tiles.cell[tile]
-    for part in range(stop + 1):
-        for argument in range(model.parts[part, ESTIMABLE] if part < model.racing[0] or part == stop else 0):
-            total = splat(0.0)
-            for lane in range(WIDTH):
-                weight, which = tiles.terms[stop, FACTOR, lane], tiles.inhibition[tile, lane]
-                if weight != 0 and inhibitions.state[which, TOTAL] != 0:
-                    total += weight * load(inhibitions.slopes, (which, part, argument))
-            _add(model, part, cell, argument, total)

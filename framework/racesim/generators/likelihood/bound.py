@@ -72,10 +72,9 @@ class Likelihood:
         self._parts = tabulate(layout)
         self._tiling = tile_trials(
             self.trials,
-            self._parts.packed.arrays,
+            self._parts,
             NO_CUT_OFFS if kind == "paper" else cut_offs,
             self.guess_window,
-            has_callbacks=bool(self._parts.callbacks),
         )
         self._packed = [self._parts.packed, Packed(self._tiling.tiles), Packed(self._tiling.inhibitions)]
         integrator = compiled_integrator().address if len(self._tiling.inhibitions.cell) else 0

@@ -17,24 +17,34 @@ from racesim.generators.likelihood.workspace import (
     GO_FAILURE,
     LANDMARKS,
     SURVIVAL,
-    inhibitions_at,
-    model_at,
 )
-from racesim.numerics import WIDTH, exp, helper, lane_max, lane_sum, load, maximum, splat, store
+from racesim.numerics import (
+    WIDTH,
+    any_lane,
+    exp,
+    helper,
+    lane_max,
+    lane_sum,
+    load,
+    maximum,
+    splat,
+    store,
+    where,
+)
 from racesim.numerics.formulas import FACTOR, SCALE, SLOPES
 from racesim.numerics.memory import call
 from racesim.numerics.scaled import NEVER
 
-PANEL_TILES = 4
+PANEL_TILES = 3
 # The columns of an inhibition's state. Its value is TOTAL * exp(LEVEL). SIZE, in the same units, is what
 # errors are measured against; the range so far is from FIRST to LAST.
 LEVEL, TOTAL, SIZE, FIRST, LAST = range(5)
 _LOWER, _EARLY, _CENTRE, _LATE, _UPPER = range(5)
 # A smooth integrand's error is about the square of its highest coefficients.
-_ROUGHNESS = 3e-4
+_ROUGHNESS = 1e-3
 _TAIL = 1e-6
 _NARROWEST, _FARTHEST = 1e-9, 1e9
-# Integrals whose scale is within this of 0 are kept as plain numbers.
+# Scales within this of 0 are multiplied out.
 _ORDINARY = 100.0
 # Bounds the work at parameters so extreme that rounding errors never let the integrand look smooth.
 _MOST_PANELS_EACH = 100
@@ -47,28 +57,28 @@ _END_WEIGHT = float(_weights[0])
 
 
 @helper
-def integrate(model_address: int, address: int) -> None:
+def integrate(model: Any, work: Any) -> None:
     """Fill each inhibition's state and slopes."""
-    model, work = model_at(model_address), inhibitions_at(address)
     stop, parameters = len(model.parts) - 2, model.parameters.ctypes.data
     jobs, times = work.landmark_jobs, work.times.ctypes.data
     call(
         model.parts[stop, LANDMARKS],
         (jobs.ctypes.data, len(jobs), parameters, times, work.landmarks.ctypes.data),
     )
-    waiting, budget = _first_panels(address), _MOST_PANELS_EACH * len(work.cell)
+    waiting, budget = _first_panels(work), _MOST_PANELS_EACH * len(work.cell)
     while waiting:
         count = min(waiting, len(work.batch))
         waiting, budget = waiting - count, budget - count
-        grids = _lay_nodes(model_address, address, waiting, count)
+        grids = _lay_nodes(model, work, waiting, count)
         stop_jobs, stop_out = work.jobs[stop].ctypes.data, work.out[stop].ctypes.data
         call(model.parts[stop, DENSITY], (stop_jobs, grids, parameters, times, stop_out))
+        _weigh_nodes(work.out[stop], work.weights, grids * PANEL_TILES)
         for part in range(model.racing[0]):
             go_jobs, go_out = work.jobs[part].ctypes.data, work.out[part].ctypes.data
             call(model.parts[part, SURVIVAL], (go_jobs, count, parameters, times, go_out))
         for position in range(count):
             may_refine = budget > 0 and waiting + 2 <= len(work.panels)
-            waiting = _take_panel(model_address, address, position, waiting, may_refine)
+            waiting = _take_panel(model, work, position, waiting, may_refine)
 
 
 @helper
@@ -83,8 +93,7 @@ def _width(marks: Any) -> float:
 
 
 @helper
-def _first_panels(address: int) -> int:
-    work = inhibitions_at(address)
+def _first_panels(work: Any) -> int:
     waiting = 0
     for which in range(len(work.cell)):
         marks = work.landmarks[work.stop_set[which]]
@@ -98,9 +107,8 @@ def _first_panels(address: int) -> int:
 
 
 @helper
-def _lay_nodes(model_address: int, address: int, first: int, count: int) -> int:
+def _lay_nodes(model: Any, work: Any, first: int, count: int) -> int:
     """Take panels off the stack and write their jobs. Returns the number of distinct sets of nodes."""
-    model, work = model_at(model_address), inhibitions_at(address)
     stop, cells, go_times = len(model.parts) - 2, model.where.shape[1], len(work.batch) * PANEL_TILES
     grids, known = 0, work.grids
     for position in range(count):
@@ -138,43 +146,38 @@ def _lay_nodes(model_address: int, address: int, first: int, count: int) -> int:
 
 
 @helper
-def _take_panel(model_address: int, address: int, position: int, waiting: int, may_refine: bool) -> int:
+def _take_panel(model: Any, work: Any, position: int, waiting: int, may_refine: bool) -> int:
     """Add a panel to its integral, or put its halves on the stack. Returns the stack's new height."""
-    model, work = model_at(model_address), inhibitions_at(address)
     stop, panel, terms = len(model.parts) - 2, work.batch[position], work.terms
     which, low, high, grid = int(panel[0]), panel[1], panel[2], int(panel[3])
     stop_tile, go_tile, state = grid * PANEL_TILES, position * PANEL_TILES, work.state[which]
 
-    top = splat(state[LEVEL])
+    largest = splat(0.0)
     for tile in range(PANEL_TILES):
         scale = load(work.out, (stop, stop_tile + tile, SCALE))
-        factor = load(work.out, (stop, stop_tile + tile, FACTOR)) * load(work.weights, stop_tile + tile)
+        factor = load(work.out, (stop, stop_tile + tile, FACTOR))
         for part in range(model.racing[0]):
             scale += load(work.out, (part, go_tile + tile, SCALE))
             factor *= load(work.out, (part, go_tile + tile, FACTOR))
         store(terms, (tile, SCALE), scale)
         store(terms, (tile, FACTOR), factor)
-        top = maximum(top, scale)
-    level = lane_max(top)
-    if level <= NEVER:
-        return waiting
-    if abs(level) < _ORDINARY:
-        level = 0.0
-    if level != state[LEVEL] and state[SIZE] > 0:
-        _rescale(state, work.slopes[which], math.exp(state[LEVEL] - level))
-    state[LEVEL] = level
+        largest = maximum(largest, abs(scale))
+    if any_lane(largest > 0) or NEVER < state[LEVEL] != 0:
+        if not _bring_to_level(terms, state, work.slopes[which]):
+            return waiting
+    else:
+        state[LEVEL] = 0.0
 
-    sums, odd, even = splat(0.0), splat(0.0), splat(0.0)
+    sums, odd, even, level = splat(0.0), splat(0.0), splat(0.0), state[LEVEL]
     for tile in range(PANEL_TILES):
-        term = load(terms, (tile, FACTOR)) * exp(load(terms, (tile, SCALE)) - level)
-        store(terms, (tile, FACTOR), term)
+        term = load(terms, (tile, FACTOR))
         sums += term
         even += term * load(_NULL_RULES, (0, tile))
         odd += term * load(_NULL_RULES, (1, tile))
     area = lane_sum(sums)
     state[SIZE] = max(state[SIZE], state[TOTAL] + area)
     go_failure = model.parameters[stop + 1, work.cell[which], GO_FAILURE, 0]
-    size = state[SIZE] + (go_failure if level == 0 else go_failure * math.exp(min(-level, 700.0)))
+    size = state[SIZE] + (go_failure * math.exp(min(-level, 700.0)) if level else go_failure)
 
     if (
         may_refine
@@ -187,8 +190,8 @@ def _take_panel(model_address: int, address: int, position: int, waiting: int, m
     is_first = state[TOTAL] == 0
     state[TOTAL] += area
     for part in range(model.racing[0]):
-        _add_slopes(model_address, address, which, part, go_tile, is_first)
-    _add_slopes(model_address, address, which, stop, stop_tile, is_first)
+        _add_slopes(model, work, which, part, go_tile, is_first)
+    _add_slopes(model, work, which, stop, stop_tile, is_first)
 
     marks, negligible = work.landmarks[work.stop_set[which]], _TAIL * _END_WEIGHT * size
     if may_refine and low == state[FIRST] and low > marks[_LOWER, 0] and terms[0, FACTOR, 0] > negligible:
@@ -207,8 +210,7 @@ def _take_panel(model_address: int, address: int, position: int, waiting: int, m
 
 
 @helper
-def _add_slopes(model_address: int, address: int, which: int, part: int, first: int, is_first: bool) -> None:
-    model, work = model_at(model_address), inhibitions_at(address)
+def _add_slopes(model: Any, work: Any, which: int, part: int, first: int, is_first: bool) -> None:
     for argument in range(model.parts[part, ESTIMABLE]):
         total = splat(0.0) if is_first else load(work.slopes, (which, part, argument))
         for tile in range(PANEL_TILES):
@@ -219,9 +221,32 @@ def _add_slopes(model_address: int, address: int, which: int, part: int, first: 
 
 
 @helper
-def _rescale(state: Any, slopes: Any, ratio: float) -> None:
-    state[TOTAL] *= ratio
-    state[SIZE] *= ratio
-    for part in range(slopes.shape[0]):
-        for argument in range(slopes.shape[1]):
-            store(slopes, (part, argument), load(slopes, (part, argument)) * ratio)
+def _weigh_nodes(out: Any, weights: Any, tiles: int) -> None:
+    """Multiply the stop runner's density by the nodes' weights, and by exp(scale) where that is ordinary."""
+    for tile in range(tiles):
+        scale = load(out, (tile, SCALE))
+        ordinary = where(abs(scale) < _ORDINARY, scale, 0.0)
+        store(out, (tile, FACTOR), load(out, (tile, FACTOR)) * load(weights, tile) * exp(ordinary))
+        store(out, (tile, SCALE), scale - ordinary)
+
+
+@helper
+def _bring_to_level(terms: Any, state: Any, slopes: Any) -> bool:
+    """Give a panel's terms and the integral so far one scale. Returns False if they are all zero."""
+    top = splat(state[LEVEL])
+    for tile in range(PANEL_TILES):
+        top = maximum(top, load(terms, (tile, SCALE)))
+    level = lane_max(top)
+    if level <= NEVER:
+        return False
+    if level != state[LEVEL] and state[SIZE] > 0:
+        ratio = math.exp(state[LEVEL] - level)
+        state[TOTAL] *= ratio
+        state[SIZE] *= ratio
+        for part in range(slopes.shape[0]):
+            for argument in range(slopes.shape[1]):
+                store(slopes, (part, argument), load(slopes, (part, argument)) * ratio)
+    state[LEVEL] = level
+    for tile in range(PANEL_TILES):
+        store(terms, (tile, FACTOR), load(terms, (tile, FACTOR)) * exp(load(terms, (tile, SCALE)) - level))
+    return True

@@ -4,6 +4,7 @@ from typing import Any
 
 import attrs
 import numpy as np
+from numpy.typing import NDArray
 
 from racesim.generators.layout import Layout, Placed
 from racesim.generators.likelihood.callbacks import PythonRunner
@@ -22,9 +23,13 @@ _CONSTANT = Declaration(REAL, constant=True, typical=None, typical_stop=None)
 
 @attrs.frozen(eq=False)
 class Parts:
-    """`callbacks` are the runners written in Python, which must outlive the tables that point to them."""
+    """A response's density in a cell is multiplied by `shares[response, cell]` @ (1, accuracy).
+
+    `callbacks` are the runners written in Python, which must outlive the tables that point to them.
+    """
 
     packed: Packed
+    shares: NDArray[np.float64]
     callbacks: list[PythonRunner]
 
 
@@ -70,12 +75,11 @@ def tabulate(layout: Layout) -> Parts:
     model = Model(
         parts=parts,
         where=where,
-        shares=shares,
         racing=np.array([1 if layout.single_process else len(layout.go)], dtype=np.intp),
         parameters=aligned_zeros(count, cells, MOST_PARAMETERS, WIDTH),
         slopes=aligned_zeros(len(layout.table.entries), WIDTH),
     )
-    return Parts(Packed(model), list(callbacks.values()))
+    return Parts(Packed(model), shares, list(callbacks.values()))
 
 
 def _positions(layout: Layout, placed: Placed, part: int, name: str, constant: Any) -> Any:

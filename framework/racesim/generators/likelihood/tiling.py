@@ -7,20 +7,15 @@ from numpy.typing import NDArray
 
 from racesim.generators.likelihood.inhibition import PANEL_TILES
 from racesim.generators.likelihood.observations import Observations
-from racesim.generators.likelihood.workspace import (
-    ALWAYS_SILENT,
-    DENSITY,
-    SILENT,
-    SURVIVAL,
-    Inhibitions,
-    Model,
-    Tiles,
-)
+from racesim.generators.likelihood.parts import Parts
+from racesim.generators.likelihood.workspace import DENSITY, ESTIMABLE, SURVIVAL, Inhibitions, Model, Tiles
 from racesim.numerics import WIDTH, aligned_zeros
 from racesim.numerics.formulas import MOST_PARAMETERS, OUTPUTS
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.intp]
+# What stands for the winners of a trial without a response: by its deadline, or ever.
+SILENT, ALWAYS_SILENT = 0, -1
 # On a go trial, the stop runner is asked whether it is still running this long before its signal.
 _BEFORE_ANY_SIGNAL = -1e6
 # Compiled formulas are fastest on what fits the processor's first cache; callbacks on large arrays.
@@ -37,11 +32,7 @@ class Tiling(NamedTuple):
 
 
 def tile_trials(
-    trials: Observations,
-    model: Model,
-    cut_offs: tuple[float, float],
-    guess_window: float,
-    has_callbacks: bool,
+    trials: Observations, parts: Parts, cut_offs: tuple[float, float], guess_window: float
 ) -> Tiling:
     """Anticipations are uniform up to `guess_window`. Deadlines must be known, or infinite."""
     count, cell, winners, ssd = len(trials.rt), trials.cell, trials.winners, trials.ssd
@@ -84,29 +75,32 @@ def tile_trials(
     guesses = np.where(
         winners > SILENT, (time < guess_window) * share / guess_window, np.maximum(1 - time / guess_window, 0)
     )
+    model = parts.packed.arrays
     calls, jobs, at = _calls(model, tile_cell, tile_winners, (ssd[source] < np.inf).any(axis=1))
     kept = (
         lanes[count:].reshape(-1, max(len(firsts), 1)).T if len(firsts) else np.zeros((0, 3), dtype=np.intp)
     )
     tiles = Tiles(
         cell=tile_cell,
-        winners=tile_winners,
+        silent=(tile_winners <= SILENT).astype(float),
         times=_aligned(np.concatenate([go_times, stop_times])),
         weights=_aligned(np.bincount(lanes[:count], minlength=source.size).reshape(source.shape)),
         guesses=_aligned(guesses[source]),
         calls=calls,
         jobs=jobs,
         out=aligned_zeros(at.max() + 1, OUTPUTS, WIDTH),
-        density_at=np.ascontiguousarray(at[0].T),
-        survival_at=np.ascontiguousarray(at[1].T),
+        stop_at=at[1, -1].copy(),
+        **_ways(parts, tile_cell, tile_winners, at),
         inhibition=inhibition[source],
-        terms=aligned_zeros(len(model.parts), 2, WIDTH),
+        scaled=aligned_zeros(len(source), 2, WIDTH),
         logs=aligned_zeros(*source.shape),
         observed=np.array([np.count_nonzero(~is_extra[source[:, 0]])], dtype=np.intp),
         kept=np.array(np.broadcast_to(kept, (len(kept), 3)), order="C"),
         kept_counts=np.bincount(kept_rows).astype(float),
     )
-    inhibitions = _inhibitions(model, cell[own], ssd[own], time[own], has_callbacks)
+    used = rows[is_inhibition[rows]]
+    pulls = (len(tiles.ways) + len(source)) * WIDTH + lanes[used]
+    inhibitions = _inhibitions(parts, cell[own], ssd[own], time[own], inhibition[used], pulls)
     return Tiling(tiles, inhibitions, lanes[:count], kept_rows)
 
 
@@ -159,23 +153,55 @@ def _calls(
     return calls, jobs, at
 
 
+def _ways(parts: Parts, cell: Integers, winners: Integers, at: Integers) -> dict[str, Any]:
+    """The fields of `Tiles` that say which products each tile needs."""
+    model, go_parts = parts.packed.arrays, np.arange(len(parts.shares))
+    tile, winner = np.nonzero(np.where(winners == SILENT, 1, np.maximum(winners, 0))[:, None] >> go_parts & 1)
+    responded = winners[tile, None] > SILENT
+    rows = np.where(responded & (go_parts == winner[:, None]), at[0, :-1, tile], at[1, :-1, tile])
+    way, part = np.nonzero(rows >= 0)
+    stopped = np.flatnonzero(at[1, -1] >= 0)
+    go_uses = _uses(model, rows[way, part], way, part, cell[tile[way]])
+    stop_uses = _uses(
+        model, at[1, -1, stopped], len(tile) + stopped, np.full(len(stopped), len(go_parts)), cell[stopped]
+    )
+    return {
+        "first_ways": np.searchsorted(tile, np.arange(len(cell) + 1)),
+        "ways": aligned_zeros(len(tile), 2, WIDTH),
+        "shares": np.where(responded, parts.shares[winner, cell[tile]], [1.0, 0.0]),
+        "first_uses": np.searchsorted(way, np.arange(len(tile) + 1)),
+        "uses": np.concatenate([go_uses, stop_uses]),
+        "pulls": aligned_zeros(len(tile) + 2 * len(cell), WIDTH),
+    }
+
+
+def _uses(model: Model, source: Integers, pull: Integers, part: Integers, cell: Integers) -> Integers:
+    first_argument = (part * model.where.shape[1] + cell) * MOST_PARAMETERS
+    return np.column_stack([source, pull, first_argument, model.parts[part, ESTIMABLE]])
+
+
 def _inhibitions(
-    model: Model, cell: Integers, ssd: Floats, deadline: Floats, has_callbacks: bool
+    parts: Parts, cell: Integers, ssd: Floats, deadline: Floats, used: Integers, pulls: Integers
 ) -> Inhibitions:
+    """`used` has the inhibition of each lane that has one, and `pulls` that lane's flat position."""
+    model = parts.packed.arrays
     stop, cells, count = len(model.parts) - 2, model.where.shape[1], len(cell)
     twins, twin_of_cell = _distinct(*model.where[stop].T)
     stop_set = twins[twin_of_cell][cell]
     sets = np.unique(stop_set)
-    batch = _CALLBACK_BATCH if has_callbacks else _COMPILED_BATCH
+    batch = _CALLBACK_BATCH if parts.callbacks else _COMPILED_BATCH
     jobs = np.zeros((stop + 1, batch, 4), dtype=np.intp)
     jobs[..., 2], jobs[..., 3] = PANEL_TILES, np.arange(batch) * PANEL_TILES
     jobs[..., 1] = jobs[..., 3]
     jobs[:stop, :, 1] += batch * PANEL_TILES
+    involved = np.r_[: model.racing[0], stop]
+    which, part = np.repeat(used, len(involved)), np.tile(involved, len(used))
     return Inhibitions(
         cell=cell,
         stop_set=stop_set,
         ssd=ssd,
         room=deadline - ssd,
+        uses=_uses(model, which * (stop + 1) + part, np.repeat(pulls, len(involved)), part, cell[which]),
         landmark_jobs=np.column_stack([stop * cells + sets, 0 * sets, 0 * sets + 1, sets]),
         landmarks=aligned_zeros(cells, OUTPUTS, WIDTH),
         state=np.zeros((count, 5)),
