@@ -1,1 +1,10 @@
-__all__: list[str] = []
+"""Studies: sweeps, their runs and their stored results. They know the contracts, never a particular model."""
+
+from racesim.study.precision import Precision
+from racesim.study.results import Results
+from racesim.study.running import EverythingFailed
+from racesim.study.shards import merge
+from racesim.study.study import Study
+from racesim.study.sweeps import grid, one_at_a_time
+
+__all__ = ["EverythingFailed", "Precision", "Results", "Study", "grid", "merge", "one_at_a_time"]

@@ -13,6 +13,7 @@ from filelock import FileLock
 from numba.core import event
 
 NOTICE = "Compiling for this processor. Later runs reuse the result."
+LONGEST_WAIT_SECONDS = 120
 
 
 class _Listener(event.Listener):
@@ -40,7 +41,12 @@ class Compiling:
     ) -> None:
         owner = hashlib.sha256(f"{Path.home()} {__file__}".encode()).hexdigest()[:16]
         self._stem = Path(tempfile.gettempdir()) / f"racesim-{owner}"
-        self._lock = FileLock(self._stem.with_suffix(".lock"))
+        self._lock = FileLock(
+            self._stem.with_suffix(".lock"),
+            timeout=LONGEST_WAIT_SECONDS,
+            thread_local=False,
+            is_singleton=True,
+        )
         self._run, self._pause, self._resume = run, pause, resume
         self._depth = 0
         self._outermost = False

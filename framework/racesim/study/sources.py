@@ -27,10 +27,10 @@ def is_builtin(module: str | None) -> bool:
 
 def is_users(module: str | None) -> bool:
     """Whether a module is a user's own: a script, a notebook, or Python files that are not installed."""
-    if is_builtin(module) or (module or "").partition(".")[0] in sys.stdlib_module_names:
+    if is_builtin(module):
         return False
     if module is None or module == "__main__" or module not in sys.modules:
-        return True
+        return (module or "").partition(".")[0] not in sys.stdlib_module_names
     namespace = vars(sys.modules[module])
     file = namespace.get("__file__") or next(iter(namespace.get("__path__", ())), None)
     return file is not None and _is_users_file(file)
@@ -48,8 +48,6 @@ def source_file(module: str) -> Path | None:
     top, *parts = module.split(".")
     if top == PACKAGE:
         base = PACKAGE_FOLDER
-    elif top in sys.stdlib_module_names:
-        return None
     else:
         loaded = getattr(sys.modules.get(top), "__spec__", None)
         spec = loaded or PathFinder.find_spec(top)

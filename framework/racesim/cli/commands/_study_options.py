@@ -1,0 +1,32 @@
+"""What the commands on studies have in common."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+if TYPE_CHECKING:
+    from racesim.study import Results, Study
+
+PATH = click.Path(path_type=Path)
+replications = click.option("--replications", type=int, metavar="N", help="Instead of the study's own number.")
+seed = click.option("--seed", type=int, metavar="N", help="Instead of the study's own seed.")
+overwrite = click.option("--overwrite", is_flag=True, help="Replace the file if it exists.")
+failures = click.option(
+    "--failures",
+    type=click.Choice(["exclude", "include", "drop_replication"], case_sensitive=False),
+    default="exclude",
+    show_default=True,
+    help="How the report treats failed fits.",
+)
+
+
+def study_from(source: str, **options: int | None) -> "Study":
+    from racesim.study.loading import load_study
+
+    return load_study(source).replace(**{name: value for name, value in options.items() if value is not None})
+
+
+def write_report(results: "Results", treatment: str) -> None:
+    page = results.report(failures=treatment)
+    click.echo(f"Report: {page.relative_to(Path.cwd()) if page.is_relative_to(Path.cwd()) else page}")

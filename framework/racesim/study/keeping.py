@@ -1,0 +1,70 @@
+"""Trials, state paths and draws as tables, for the store to keep."""
+
+from collections import defaultdict
+from collections.abc import Hashable
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from racesim.contracts import Fit, Simulation
+
+KINDS = ("trials", "states", "draws")
+EXAMPLE = "example"
+
+
+class Keeper:
+    """Gathers what a study asks to keep, and each cell's first data set with states as an example."""
+
+    def __init__(self, kinds: tuple[str, ...]) -> None:
+        self._kinds = kinds
+        self._frames: dict[tuple[str, str], list[pd.DataFrame]] = defaultdict(list)
+
+    def add_trials(self, key: str, replication: int, participant: Hashable, person: Simulation) -> None:
+        if "trials" in self._kinds:
+            self._add("trials", key, replication, participant, _with_true_states(person))
+
+    def add_fit(
+        self, key: str, replication: int, participant: Hashable, person: Simulation | None, fit: Fit
+    ) -> None:
+        if "states" in self._kinds and fit.states is not None and person is not None:
+            states = _with_true_states(person).filter(["block", "trial", "true_state"])
+            states["fitted_state"] = fit.states
+            if fit.state_probabilities is not None:
+                for state, column in enumerate(fit.state_probabilities.T, start=1):
+                    states[f"p_state_{state}"] = column
+            self._add("states", key, replication, participant, states)
+        if "draws" in self._kinds and fit.draws:
+            chains, length = np.atleast_2d(next(iter(fit.draws.values()))).shape
+            chain, draw = np.indices((chains, length)).reshape(2, -1) + 1
+            columns = {name: np.ravel(values) for name, values in fit.draws.items()}
+            self._add(
+                "draws",
+                key,
+                replication,
+                participant,
+                pd.DataFrame({"chain": chain, "draw": draw, **columns}),
+            )
+
+    def add_example(self, key: str, participant: Hashable, person: Simulation, fit: Fit) -> None:
+        if fit.states is not None:
+            self._add(EXAMPLE, key, 1, participant, _with_true_states(person).assign(fitted_state=fit.states))
+
+    def tables(self) -> dict[tuple[str, str], pa.Table]:
+        return {name: _as_table(pd.concat(frames)) for name, frames in self._frames.items()}
+
+    def _add(self, kind: str, key: str, replication: int, participant: Hashable, frame: pd.DataFrame) -> None:
+        who = None if participant is None else str(participant)
+        self._frames[kind, key].append(frame.assign(replication=replication, participant=who))
+
+
+def _with_true_states(person: Simulation) -> pd.DataFrame:
+    states = person.truth.states
+    return person.trials if states is None else person.trials.assign(true_state=states)
+
+
+def _as_table(frame: pd.DataFrame) -> pa.Table:
+    # Parquet wants one type a column, and levels may be of several.
+    mixed = [name for name, column in frame.items() if column.dtype.kind == "O"]
+    plain = frame.astype(dict.fromkeys(mixed, "string"))
+    return pa.Table.from_pandas(plain, preserve_index=False).replace_schema_metadata()

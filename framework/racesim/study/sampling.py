@@ -1,0 +1,55 @@
+"""A source's data sets."""
+
+from collections.abc import Hashable
+from typing import Any
+
+from racesim.contracts import SampleSimulation, Simulation
+from racesim.errors import InputError
+from racesim.study.streams import lent_stream
+
+People = list[tuple[Hashable, Simulation]]
+
+
+class Sampler:
+    """Simulates a replication from its own stream. Use it inside `global_state_kept`."""
+
+    def __init__(self, generator: Any, design: Any, seed: int, stream: str) -> None:
+        # The same stream in every condition, so that a population keeps its people throughout.
+        settle = getattr(generator, "settle", None)
+        self._generator = settle(lent_stream(f"settle/{seed}")) if settle else generator
+        self._design, self._stream = design, stream
+
+    def simulate(self, replication: int) -> Simulation | SampleSimulation:
+        simulation = self._generator.simulate(self._design, lent_stream(f"{self._stream}/{replication}"))
+        if not isinstance(simulation, Simulation | SampleSimulation):
+            raise InputError(
+                f"{type(self._generator).__name__}.simulate must return rs.Simulation(trials=..., truth=...) "
+                f"or an rs.SampleSimulation, not a {type(simulation).__name__}."
+            )
+        if isinstance(simulation, SampleSimulation) and not simulation.people:
+            raise InputError(f"{type(self._generator).__name__}.simulate returned a sample of nobody.")
+        return simulation
+
+    def fit_stream(self, replication: int, person: int, estimator: str) -> str:
+        return f"{self._stream}/{replication}/{person}/{estimator}"
+
+
+def people_of(simulation: Simulation | SampleSimulation) -> People:
+    return [(1, simulation)] if isinstance(simulation, Simulation) else list(simulation.people.items())
+
+
+def as_sample(simulation: Simulation | SampleSimulation) -> SampleSimulation:
+    """One person is a sample of one, whose truth is the population's too."""
+    if isinstance(simulation, SampleSimulation):
+        return simulation
+    return SampleSimulation(people={1: simulation}, truth=simulation.truth)
+
+
+def dataset_id(source_key: str, replication: int) -> str:
+    """A data set's name in files. It starts with a letter, so that no program reads it as a number."""
+    return f"d{source_key[:10]}-{replication}"
+
+
+def participant_id(dataset: str, simulation: Simulation | SampleSimulation, person: int) -> str:
+    """A person's name in files, which is unique in the study."""
+    return dataset if isinstance(simulation, Simulation) else f"{dataset}-{person + 1}"

@@ -1,0 +1,84 @@
+"""What a folder holds of a study: done, missing, failed and stale."""
+
+import attrs
+import numpy as np
+import pandas as pd
+
+from racesim.contracts import OK
+from racesim.study.jobs import Ledger
+from racesim.study.manifest import Manifest, cells_of, conditions_of
+from racesim.study.reading import KEYS, stored_rows
+from racesim.study.store import Store
+
+MOST_MESSAGES = 8
+
+
+@attrs.frozen(eq=False, repr=False)
+class Status:
+    """The state of a study's folder. It prints as a short table.
+
+    `table` has a row for each condition and estimator: `done` and `missing` count replications, `fits`
+    and `failed` single fits. `stale` counts, by estimator, stored fits that the study no longer uses.
+    `messages` counts failed fits by estimator and status, and `damaged` names unreadable parts.
+    """
+
+    table: pd.DataFrame
+    stale: dict[str, int]
+    messages: dict[tuple[str, str], int]
+    damaged: list[str]
+
+    @property
+    def complete(self) -> bool:
+        return not self.table["missing"].any()
+
+    def __repr__(self) -> str:
+        totals = self.table.groupby("estimator", sort=False)[["done", "missing", "fits", "failed"]].sum()
+        totals = totals.reindex(list(dict.fromkeys([*totals.index, *self.stale])), fill_value=0)
+        totals["stale"] = [self.stale.get(name, 0) for name in totals.index]
+        lines = [
+            totals.reset_index().to_string(index=False),
+            "done and missing count replications over all conditions; failed and stale count fits.",
+        ]
+        commonest = sorted(self.messages.items(), key=lambda item: -item[1])[:MOST_MESSAGES]
+        lines += [f"{name} failed {count} times: {status}" for (name, status), count in commonest]
+        lines += [f"Damaged: {part}. The next run computes its results again." for part in self.damaged]
+        return "\n".join(lines)
+
+
+def status_of(store: Store, manifest: Manifest) -> Status:
+    rows = stored_rows(store, ["status"])
+    ledger, cells = Ledger(rows), cells_of(manifest)
+    most = dict(zip(cells["cell"], cells["replications"], strict=True))
+    limit = np.array([most.get(cell, 0) for cell in rows["cell"].cat.categories], int)
+    current = rows["replication"].to_numpy() <= limit[rows["cell"].cat.codes]
+    first = ~rows.duplicated(list(KEYS))
+    failed = rows[current & (rows["status"] != OK)].drop_duplicates(list(KEYS))
+
+    def count(chosen: pd.DataFrame) -> dict[str, int]:
+        return chosen["cell"].value_counts().to_dict()
+
+    done = {
+        cell: int((ledger.progress(cell, replications) == 1).sum()) for cell, replications in most.items()
+    }
+    fits, failures = count(rows[current & first]), count(failed)
+    table = cells.assign(
+        done=[done[cell] for cell in cells["cell"]],
+        missing=[most[cell] - done[cell] for cell in cells["cell"]],
+        fits=[fits.get(cell, 0) for cell in cells["cell"]],
+        failed=[failures.get(cell, 0) for cell in cells["cell"]],
+    )
+    names = manifest["estimator_of_cell"]
+    stale: dict[str, int] = {}
+    for cell, number in count(rows[first]).items():
+        if cell in names and cell not in most and number:
+            stale[names[cell]] = stale.get(names[cell], 0) + number
+    messages: dict[tuple[str, str], int] = {}
+    for (cell, status), number in failed.groupby(["cell", "status"], observed=True).size().items():
+        messages[names[cell], status] = messages.get((names[cell], status), 0) + number
+    table = conditions_of(manifest).reset_index().merge(table.drop(columns=["cell", "replications"]))
+    return Status(
+        table,
+        stale,
+        messages,
+        sorted(str(store.shown / part.relative_to(store.folder)) for part in store.damaged),
+    )
