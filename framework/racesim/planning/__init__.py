@@ -1,1 +1,17 @@
-__all__: list[str] = []
+"""Planning an experiment: how many trials, stop trials and people are enough."""
+
+from racesim.planning.curves import plot_plan
+from racesim.planning.goals import Correlation, GroupDifference, MaxIntervalWidth, MaxRMSE, MinReliability
+from racesim.planning.plan import Plan
+from racesim.planning.planner import Planner
+
+__all__ = [
+    "Correlation",
+    "GroupDifference",
+    "MaxIntervalWidth",
+    "MaxRMSE",
+    "MinReliability",
+    "Plan",
+    "Planner",
+    "plot_plan",
+]

@@ -1,7 +1,7 @@
 """One self-contained HTML page, with its figures and tables as files beside it."""
 
 from base64 import b64encode
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from io import StringIO
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -100,15 +100,8 @@ class Page:
         The files of an earlier report are replaced. Any other file in the way is an `InputError`.
         """
         folder, files = Path(folder), self._files | {PAGE: self.html().encode()}
+        check_folder(folder, files)
         earlier = _earlier_files(folder)
-        for name in ("", "figures"):
-            if (folder / name).is_file():
-                raise InputError(f"The report needs {folder / name} to be a folder, and it is a file.")
-        for name in files:
-            if (folder / name).exists() and name not in earlier:
-                raise InputError(
-                    f"{folder / name} is not from a racesim report. Move it, or write elsewhere."
-                )
         (folder / "figures").mkdir(parents=True, exist_ok=True)
         # The ledger covers both reports until the new one is whole, so that an interrupted write can resume.
         _write_ledger(folder, earlier | set(files))
@@ -118,6 +111,17 @@ class Page:
             (folder / name).unlink()
         _write_ledger(folder, set(files))
         return folder / PAGE
+
+
+def check_folder(folder: Path, names: Iterable[str]) -> None:
+    """Raise `InputError` if writing these files would replace any that is not from an earlier report."""
+    for path in (*folder.parents, folder, folder / "figures"):
+        if path.is_file():
+            raise InputError(f"The report needs {path} to be a folder, and it is a file.")
+    earlier = _earlier_files(folder)
+    for name in names:
+        if (folder / name).exists() and name not in earlier:
+            raise InputError(f"{folder / name} is not from a racesim report. Move it, or write elsewhere.")
 
 
 def _earlier_files(folder: Path) -> set[str]:

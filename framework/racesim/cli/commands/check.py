@@ -1,0 +1,39 @@
+"""`racesim check`."""
+
+import click
+
+
+@click.command("check")
+@click.argument("reference", metavar="FILE.py:OBJECT")
+@click.option(
+    "--study",
+    metavar="STUDY",
+    help="Check an estimator on this study's trials, if it needs more than the standard columns.",
+)
+def command(reference: str, study: str | None) -> None:
+    """Check that your runner or estimator keeps its contract.
+
+    Exits with 1 if a check fails, and says what to mend.
+    """
+    import numpy as np
+
+    from racesim.study.loading import load_object, load_study
+    from racesim.validate import ContractError, check_estimator, check_runner
+
+    candidate = load_object(reference)
+    try:
+        if hasattr(candidate, "logpdf") or hasattr(candidate, "sample"):
+            checks = check_runner(candidate)
+        elif study is None:
+            checks = check_estimator(candidate)
+        else:
+            source = load_study(study)
+            checks = check_estimator(
+                candidate, source.generator.simulate(source.design, np.random.default_rng(1)).trials
+            )
+    except ContractError as error:
+        checks = error.checks
+    click.echo("\n".join(map(str, checks)))
+    failed = sum(not check.passed for check in checks)
+    click.echo(f"{failed} of {len(checks)} checks failed." if failed else f"All {len(checks)} checks passed.")
+    raise SystemExit(int(failed > 0))

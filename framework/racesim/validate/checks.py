@@ -1,0 +1,85 @@
+"""Running a list of contract checks, and saying what they found."""
+
+import random
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+class Fault(Exception):
+    """What a check raises: what is wrong, and what to mend."""
+
+
+class Check(NamedTuple):
+    """One check's outcome. `problem` is empty if it passed, and otherwise says what to mend."""
+
+    name: str
+    problem: str = ""
+
+    @property
+    def passed(self) -> bool:
+        return not self.problem
+
+    def __str__(self) -> str:
+        return f"ok    {self.name}" if self.passed else f"FAIL  {self.name}: {self.problem}"
+
+
+class ContractError(AssertionError):
+    """A runner or an estimator breaks its contract. `checks` has every check's outcome."""
+
+    def __init__(self, checks: list[Check]) -> None:
+        super().__init__(checks)
+        self.checks = checks
+
+    def __str__(self) -> str:
+        return "\n".join(str(check) for check in self.checks if not check.passed)
+
+
+def run_checks(checks: Mapping[str, Callable[[], None]]) -> list[Check]:
+    """The outcomes, or a `ContractError`. If the first check fails, the rest are not run."""
+    outcomes: list[Check] = []
+    for name, check in checks.items():
+        try:
+            with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"), global_streams():
+                check()
+        except Fault as fault:
+            outcomes.append(Check(name, str(fault)))
+        except Exception as error:
+            outcomes.append(Check(name, f"It raised {type(error).__name__}: {error}"))
+        else:
+            outcomes.append(Check(name))
+        if not outcomes[0].passed:
+            break
+    if not all(outcome.passed for outcome in outcomes):
+        raise ContractError(outcomes)
+    return outcomes
+
+
+@contextmanager
+def global_streams() -> Iterator[None]:
+    """Puts NumPy's and Python's global random states back afterwards."""
+    numpy_state, python_state = np.random.get_state(), random.getstate()  # noqa: NPY002
+    try:
+        yield
+    finally:
+        np.random.set_state(numpy_state)  # noqa: NPY002
+        random.setstate(python_state)
+
+
+def require_global_streams_untouched(action: Callable[[], Any]) -> None:
+    def states() -> tuple[str, Any]:
+        return str([np.ravel(part).tolist() for part in np.random.get_state()]), random.getstate()  # noqa: NPY002
+
+    # Moved on first, in case an earlier call left them just where this one will.
+    np.random.random(), random.random()  # noqa: NPY002
+    before = states()
+    action()
+    for name, old, new in zip(("np.random", "random"), before, states(), strict=True):
+        if old != new:
+            raise Fault(
+                f"It uses or seeds the global state of `{name}`. Draw from the `rng` that it is given, and "
+                "pass `random_state=rng` to SciPy and pandas."
+            )
