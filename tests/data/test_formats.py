@@ -23,6 +23,8 @@ SAVED_AS = {
     "quotes": lambda t: t.to_csv(index=False, quoting=1),
     "separator after rows": lambda t: t.to_csv(index=False).replace("\n", ",\n").replace(",\n", "\n", 1),
     "joined files": lambda t: t[:200].to_csv(index=False) + t[200:].to_csv(index=False),
+    "units": lambda t: t.to_csv(index=False).replace("\n", "\n-,,,,,(s),(s)\n", 1),
+    "respelt": lambda t: t.to_csv(index=False).replace("left,left", "left,Left.", 3),
     "totals": lambda t: t.to_csv(index=False) + "Total,,,,400,250.3,20\n",
 }
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from math import nan
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from racesim.data.names import MISSING, NO_RESPONSE, PERHAPS_NO_RESPONSE, plain
 
 Mask = NDArray[np.bool_]
 Floats = NDArray[np.float64]
+_DIGITS = str.maketrans(",\N{MINUS SIGN}_", ".-?")  # Python would read 1_2 as twelve.
 
 
 def text(value: Any) -> str:
@@ -23,7 +25,9 @@ def text(value: Any) -> str:
 def number(label: str) -> float | None:
     """The number in a cell, NaN if it says that there is none, and None if it holds something else."""
     try:
-        return float(label.replace(",", ".").replace("\N{MINUS SIGN}", "-").strip("[]").replace("_", "?"))
+        return float(
+            re.sub(r"(?<=\d) (?=\d{3}\b)", "", normalize("NFKC", label)).translate(_DIGITS).strip("[]")
+        )
     except ValueError:
         nothing = label.casefold() in MISSING | PERHAPS_NO_RESPONSE or plain(label) in NO_RESPONSE
         return nan if nothing else None
@@ -38,12 +42,18 @@ def distinct(column: pd.Series) -> tuple[NDArray[np.integer], list[str]]:
     return codes, [text(value) for value in values.tolist()]
 
 
+def folded(label: str) -> str:
+    """What two spellings of a word share, whatever their letter case, their width or a full stop."""
+    word = normalize("NFKC", label).casefold()
+    return word.removesuffix(".") if word[:-1].isalpha() else word
+
+
 def as_labels(column: pd.Series, missing: Iterable[str] = MISSING) -> pd.Categorical:
-    """Text labels. Words that differ only in letter case get the first one's spelling."""
+    """Text labels. The first spelling of each word stands for the others. Single letters keep their case."""
     codes, values = distinct(column)
     spellings: dict[str, str | None] = dict.fromkeys(missing)
-    folded = [spellings.setdefault(value if len(value) == 1 else value.casefold(), value) for value in values]
-    return relabelled(codes, folded)
+    labels = [spellings.setdefault(value if len(value) == 1 else folded(value), value) for value in values]
+    return relabelled(codes, labels)
 
 
 def relabelled(codes: NDArray[np.integer], labels: Sequence[str | None]) -> pd.Categorical:

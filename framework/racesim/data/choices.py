@@ -15,6 +15,7 @@ from racesim.data.sheet import Sheet
 
 AGREEMENT = 0.98
 MOST_KEYS = 50
+STRAYS = 0.01  # Keys that no stimulus asks for are slips if they are rarer than this.
 
 
 def _beside_rt(sheet: Sheet, *endings: str) -> list[str]:
@@ -82,6 +83,9 @@ def without_response(sheet: Sheet, response: pd.Categorical, rt: Floats, stop: M
             only_stops = stop is not None and timed[stop].all() and cells.share(stop[rows]) > 0.6
             if only_stops or (late and (np.count_nonzero(rows) > 2 or rt[rows].min() >= rt[others].max())):
                 none |= rows
+    keys = cells.counts(response[timed]).keys() - set(unsure)
+    if untimed := np.count_nonzero(cells.where(response, keys.__contains__) & ~timed):
+        sheet.notes.append(f"Trials with a key but no time are read as no response: {untimed:,}.")
     if none.any():
         found = cells.listed(cells.counts(response[none])) or "empty"
         sheet.notes.append(
@@ -151,7 +155,7 @@ def accuracy_of_choices(sheet: Sheet, accuracy: Floats, responded: Mask, stop: M
 
 def _key(label: str) -> str:
     """What a stimulus and its response have in common: `blue` and `RESPONSE_BLUE`, `s1` and `r1`."""
-    return re.sub(r"^(response|resp|stimulus|stim)[ _.-]+(?=.)|^[sr](?=\d+$)", "", label.casefold())
+    return re.sub(r"^(response|resp|stimulus|stim)[ _.-]+(?=.)|^[sr](?=\d+$)", "", cells.folded(label))
 
 
 def read_choices(
@@ -185,7 +189,9 @@ def read_choices(
             strays = (answers < 0) & (response.codes >= 0)
             compared = (codes >= 0) & (response.codes >= 0)
             matches = answers == codes
-            if not compared.any() or cells.share(strays[compared]) > 0.5:
+            astray = cells.share(strays[compared])
+            unanswered = set(map(_key, cells.counts(asked))) - spellings.keys()
+            if not compared.any() or astray > 0.5 or (unanswered and astray > STRAYS):
                 continue
             if correct is not None:
                 checked = compared & ~np.isnan(correct)
@@ -218,7 +224,7 @@ def _matched(
     if remark:
         sheet.notes.append(remark)
     spelling: dict[str, str | None] = {_key(label): label for label in asked.categories}
-    if strays.any() and cells.share(strays[response.codes >= 0]) < 0.01:
+    if strays.any() and cells.share(strays[response.codes >= 0]) < STRAYS:
         found = cells.counts(response[strays])
         spelling |= dict.fromkeys(map(_key, found))
         compared = compared & ~strays

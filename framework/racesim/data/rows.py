@@ -9,6 +9,7 @@ from racesim.data.names import find_column, matching, plain, words
 from racesim.data.sheet import Sheet
 
 TOTALS = {"total", "totals", "sum", "mean", "average", "grandtotal"}
+UNITS = {"", "s", "sec", "seconds", "ms", "msec", "milliseconds"}
 EXCLUSION_FLAGS = {"include", "included", "exclude", "excluded", "censor", "censored", "outlier"}
 DESIGN_WORDS = names.PHASES | {
     "session",
@@ -24,7 +25,7 @@ DESIGN_WORDS = names.PHASES | {
 
 
 def leave_out_filler(sheet: Sheet) -> None:
-    """Empty rows, the header again where files were joined, and a last row of totals."""
+    """Empty rows, the header again where files were joined, a row of units and a last row of totals."""
     empty = np.full(len(sheet), len(sheet.header) > 1)  # In a lone column, it is a trial without a response.
     for name in sorted(sheet.columns, key=lambda name: sheet.frame[name].dtype.kind not in "iu"):
         empty &= _identifiers(sheet).codes < 0 if name in sheet.roles["participant"] else ~sheet.filled(name)
@@ -39,6 +40,11 @@ def leave_out_filler(sheet: Sheet) -> None:
         if len(sheet.origins) > 1
         else [len(sheet) - 1]
     )
+    starts = np.r_[0, np.add(ends, 1)[:-1]]
+    units = np.zeros(len(sheet), dtype=bool)
+    if any(sheet.frame[name].dtype.kind == "O" for name in filter(names.names_rt, sheet.columns)):
+        first = sheet.frame[sheet.columns].iloc[starts].astype(object).fillna("")
+        units[starts] = first.map(lambda cell: plain(str(cell)) in UNITS).all(axis=1)
     totals = np.zeros(len(sheet), dtype=bool)
     for name in sheet.columns:
         if sheet.frame[name].dtype.kind == "O":
@@ -46,7 +52,7 @@ def leave_out_filler(sheet: Sheet) -> None:
                 if plain(str(label)) in TOTALS:
                     rows = (sheet.frame[name] == label).to_numpy(dtype=bool, na_value=False)
                     totals |= rows & (np.count_nonzero(rows) == np.count_nonzero(rows[ends]))
-    sheet.leave_out(totals, "of totals")
+    sheet.leave_out(totals | units, "of units or totals")
 
 
 def leave_out_as_stated(sheet: Sheet) -> set[str]:
