@@ -20,7 +20,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
-TRIALS, REPEATS = 400, 2
+TRIALS, REPEATS = 400, 3
 TIMED = "import sys, time; {}; began = time.process_time(); {}; print(time.process_time() - began)"
 PANDAS = TIMED.format("import pandas", "pandas.read_csv(sys.argv[1])")
 PYTHON = TIMED.format(

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from racesim.data.groups import Groups
 from racesim.data.trials import numeric_column, require_columns, response_times
 from racesim.estimators.ssrt import IntegrationSSRT
-from racesim.estimators.ssrt.performance import Performance, stop_signal_columns
+from racesim.estimators.ssrt.performance import Performance, performances, stop_signal_columns
 
 Floats = NDArray[np.float64]
 
@@ -30,8 +30,7 @@ def describe_trials(trials: pd.DataFrame, split: str | Iterable[str] | None = No
     ssd = stop_signal_columns(groups.table, "describe")[1] if stopping else np.full(len(rt), nan)
     correct = numeric_column(groups.table, "correct") if "correct" in groups.table else None
     rows = []
-    for span in groups.spans():
-        person = Performance(rt[span], ssd[span])
+    for span, person in zip(groups.spans(), performances(rt, ssd, groups.edges), strict=True):
         row = {"trials": span.stop - span.start, **_going(person)}
         if correct is not None:
             known = correct[span][np.isnan(ssd[span]) & (rt[span] > 0) & (correct[span] >= 0)]

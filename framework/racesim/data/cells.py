@@ -14,12 +14,16 @@ from racesim.data.names import MISSING, NO_RESPONSE, PERHAPS_NO_RESPONSE, plain
 
 Mask = NDArray[np.bool_]
 Floats = NDArray[np.float64]
+Codes = NDArray[Any]  # positions among labels, -1 for none
+Marks = NDArray[np.int8]  # 1 right, 0 wrong, -1 unknown
+_WHOLE = re.compile(r"(-?\d+)(\.0+|,00?)")
 _DIGITS = str.maketrans(",\N{MINUS SIGN}_", ".-?")  # Python would read 1_2 as twelve.
 
 
 def text(value: Any) -> str:
     """A cell as trimmed text, with 12.0 as 12."""
-    return re.sub(r"^(-?\d+)(\.0+|,00?)$", r"\1", str(value).strip().strip('"'))
+    trimmed = str(value).strip().strip('"')
+    return whole[1] if (whole := _WHOLE.fullmatch(trimmed)) else trimmed
 
 
 def number(label: str) -> float | None:
@@ -33,7 +37,7 @@ def number(label: str) -> float | None:
         return nan if nothing else None
 
 
-def distinct(column: pd.Series) -> tuple[NDArray[np.integer], list[str]]:
+def distinct(column: pd.Series) -> tuple[Codes, list[str]]:
     """Each row's index into the column's distinct texts, -1 where it is missing."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         codes, values = column.array.codes, column.array.categories
@@ -56,16 +60,36 @@ def as_labels(column: pd.Series, missing: Iterable[str] = MISSING) -> pd.Categor
     return relabelled(codes, labels)
 
 
-def relabelled(codes: NDArray[np.integer], labels: Sequence[str | None]) -> pd.Categorical:
+def categorical(codes: Codes, labels: Iterable[str]) -> pd.Categorical:
+    return pd.Categorical.from_codes(codes, pd.Index(labels, dtype=str), validate=False)
+
+
+def recoded(codes: Codes, table: Sequence[int] | Codes, missing: int = -1) -> Codes:
+    """`table[codes]` in the smallest type, with `missing` for -1."""
+    if missing == -1 and np.array_equal(table, np.arange(len(table))):
+        return codes
+    entries = np.array([*table, missing], dtype=np.min_scalar_type(-np.max(table, initial=0) - 2))
+    if codes.itemsize > 1 or entries.itemsize > 1:
+        return entries.take(codes)
+    # Translating bytes is five times as fast as indexing.
+    translation = entries[:-1].tobytes().ljust(256, entries[-1].tobytes())
+    return np.frombuffer(bytearray(np.ascontiguousarray(codes).data).translate(translation), dtype=np.int8)
+
+
+def only(codes: Codes, rows: Mask) -> Codes:
+    """The codes on these rows, and -1 on the others."""
+    return codes | (rows.view(np.int8) - np.int8(1))
+
+
+def relabelled(codes: Codes, labels: Sequence[str | None]) -> pd.Categorical:
     """The rows with a new label for each code. Equal labels merge, and None is missing."""
-    merged, categories = pd.factorize(np.array([*labels, None], dtype=object))
-    merged = merged.astype(np.min_scalar_type(-len(merged) - 1))
-    return pd.Categorical.from_codes(merged[codes], pd.Index(categories, dtype=str), validate=False)
+    merged, categories = pd.factorize(np.array(labels, dtype=object))
+    return categorical(recoded(codes, merged), categories)
 
 
 def where(labels: pd.Categorical, test: Callable[[str], Any], missing: bool = False) -> Mask:
     """The rows whose label passes a test."""
-    return np.array([*(bool(test(label)) for label in labels.categories), missing])[labels.codes]
+    return recoded(labels.codes, [int(bool(test(label))) for label in labels.categories], missing).view(bool)
 
 
 def among(labels: pd.Categorical, values: Iterable[str]) -> Mask:
@@ -80,10 +104,14 @@ def among(labels: pd.Categorical, values: Iterable[str]) -> Mask:
     return where(labels, lambda label: key(label) in wanted, missing=bool(wanted & MISSING))
 
 
-def counts(labels: pd.Categorical) -> dict[str, int]:
-    """How many rows have each label that occurs."""
-    tally = np.bincount(labels.codes.astype(np.intp) + 1, minlength=len(labels.categories) + 1)[1:]
-    return {label: int(count) for label, count in zip(labels.categories, tally, strict=True) if count}
+def counts(labels: pd.Categorical, rows: Mask | None = None) -> dict[str, int]:
+    """How many rows, or how many of these rows, have each label that occurs."""
+    codes, size = labels.codes if rows is None else only(labels.codes, rows), len(labels.categories)
+    if size < 20:  # Comparing bytes is far quicker than binning them.
+        tally = [int(np.count_nonzero(codes == code)) for code in range(size)]
+    else:
+        tally = np.bincount(codes + 1, minlength=size + 1)[1:].tolist()
+    return {label: count for label, count in zip(labels.categories, tally, strict=True) if count}
 
 
 def spread(values: NDArray[Any], size: int = 50_000) -> NDArray[Any]:
@@ -91,8 +119,24 @@ def spread(values: NDArray[Any], size: int = 50_000) -> NDArray[Any]:
     return values[:: len(values) // size | 1]
 
 
-def share(mask: Mask) -> float:
-    return np.count_nonzero(mask) / len(mask) if len(mask) else nan
+def sample(values: NDArray[Any], rows: Mask, size: int = 50_000) -> NDArray[Any]:
+    """`spread`, of these rows only."""
+    step = np.count_nonzero(rows) // size | 1
+    return values[::step][rows[::step]]
+
+
+def share(mask: Mask, rows: Mask | None = None) -> float:
+    """The share of all rows, or of these rows, that are in the mask."""
+    hits, total = (mask, len(mask)) if rows is None else (mask & rows, np.count_nonzero(rows))
+    return np.count_nonzero(hits) / total if total else nan
+
+
+def blanked(values: Floats, rows: Mask) -> Floats:
+    """The values with NaN on these rows."""
+    if rows.any():
+        values = values.copy()
+        values[np.flatnonzero(rows)] = nan
+    return values
 
 
 def listed(values: Iterable[Any], most: int = 6) -> str:

@@ -48,15 +48,17 @@ class Groups:
                     f"group. Fill it in, or leave them out with `--drop {name}=`."
                 )
         people = _codes(table["participant"], sort=False)
-        self.rows = _in_running_order(table, people)
-        group = people
+        order, group = _running_order(table, people), people
         for name in self.split:
-            group = group * (limits.MOST_LEVELS + 1) + _codes(table[name], sort=True)
+            group = group * np.intp(limits.MOST_LEVELS + 1) + _codes(table[name], sort=True)
             group = np.unique(group, return_inverse=True)[1]
         if self.split:
-            self.rows = self.rows[np.argsort(group[self.rows], kind="stable")]
-        if (np.diff(self.rows) != 1).any():
-            table, group = table.take(self.rows).reset_index(drop=True), group[self.rows]
+            order = np.arange(len(table)) if order is None else order
+            order = order[np.argsort(group[order], kind="stable")]
+        if order is not None:
+            table, group = table.take(order), group[order]
+        self.rows = table.index
+        table = table.reset_index(drop=True)
         self.table = table
         self.edges: list[int] = [0, *(np.flatnonzero(group[1:] != group[:-1]) + 1).tolist(), len(table)]
         self.keys = table[["participant", *self.split]].take(self.edges[:-1]).reset_index(drop=True)
@@ -77,30 +79,30 @@ class Groups:
         return ", ".join(str(self.keys[name].iloc[group]) for name in self.keys)
 
 
-def _codes(column: pd.Series, sort: bool) -> NDArray[np.int64]:
+def _codes(column: pd.Series, sort: bool) -> NDArray[np.integer]:
     if not sort and isinstance(column.dtype, pd.CategoricalDtype):
-        return column.array.codes.astype(np.int64)
+        return column.array.codes
     return pd.factorize(column, sort=sort and column.dtype != object)[0]
 
 
-def _in_running_order(table: pd.DataFrame, people: NDArray[np.int64]) -> NDArray[np.intp]:
-    """By person, and by block and trial number where those are unique and the rows were sorted otherwise."""
-    rows = np.argsort(people, kind="stable") if (people[1:] < people[:-1]).any() else np.arange(len(table))
+def _running_order(table: pd.DataFrame, people: NDArray[np.integer]) -> NDArray[np.intp] | None:
+    """By person, and by block and trial number where those are unique. None if the rows are in that order."""
+    order = np.argsort(people, kind="stable") if (people[1:] < people[:-1]).any() else None
     if "trial" not in table or table["trial"].dtype.kind not in "iuf" or table["trial"].hasnans:
-        return rows
+        return order
+    rows = slice(None) if order is None else order
     trial = table["trial"].to_numpy()
     ordered, who = trial[rows], people[rows]
-    backwards = np.flatnonzero((ordered[1:] < ordered[:-1]) & (who[1:] == who[:-1]))
-    if not len(backwards):
-        return rows
-    own = table[people == who[backwards[0]]]
-    keys = [people, trial]
+    backwards = (ordered[1:] < ordered[:-1]) & (who[1:] == who[:-1])
+    if not backwards.any():
+        return order
+    own, keys = table[people == who[backwards.argmax()]], [people, trial]
     if own["trial"].duplicated().any():
         if "block" not in table or own.duplicated(["block", "trial"]).any():
-            return rows
-        block = table["block"].to_numpy() if table["block"].dtype.kind in "iuf" else None
-        seen = pd.factorize(table["block"])[0] if block is None else block
-        if (seen[rows[backwards]] != seen[rows[backwards + 1]]).all():
-            return rows
-        keys.insert(1, pd.factorize(people * (seen.max() + 2) + seen)[0] if block is None else block)
-    return rows if pd.DataFrame(dict(enumerate(keys))).duplicated().any() else np.lexsort(keys[::-1])
+            return order
+        numbered = table["block"].dtype.kind in "iuf"
+        block = table["block"].to_numpy() if numbered else pd.factorize(table["block"])[0]
+        if not (backwards & (block[rows][1:] == block[rows][:-1])).any():
+            return order
+        keys.insert(1, block if numbered else pd.factorize(people * np.intp(block.max() + 2) + block)[0])
+    return order if pd.DataFrame(dict(enumerate(keys))).duplicated().any() else np.lexsort(keys[::-1])

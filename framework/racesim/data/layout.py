@@ -63,7 +63,7 @@ class Layout:
     ssd_logged: str | None = None
     participant_pattern: str | None = None
     table: str | None = None
-    encoding: str = "utf-8-sig"
+    encoding: str = "utf-8"
     name: str = ""
     recognised_by: Iterable[str] = ()
     trial_markers: Iterable[str] = ()

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from racesim.data import cells, choices, formats, rows, signals, times
+from racesim.data import cells, formats, responses, rows, signals, stimuli, times
 from racesim.data.layout import ROLES, Layout, option, stated_layout
 from racesim.data.sheet import Sheet
 from racesim.data.sources import find_files, load_sheets
@@ -138,18 +138,25 @@ def _interpret(sheet: Sheet) -> pd.DataFrame:
     people = rows.read_participants(sheet)
 
     rt, early = times.read_rt(sheet, people)
-    response = choices.find_response(sheet, rt, stop)
-    accuracy = choices.read_accuracy(sheet)
+    response = responses.find_response(sheet, rt > 0, stop)
+    accuracy = responses.read_accuracy(sheet)
     deadline = times.read_deadline(sheet)
     if response is not None:
-        rt = _blanked(rt, choices.without_response(sheet, response, rt, stop))
+        rt = cells.blanked(rt, responses.without_response(sheet, response, rt, stop))
     if deadline is not None:
-        rt = _blanked(rt, times.past_deadline(sheet, rt, deadline))
-    rt = _blanked(rt, times.piled_at_the_end(sheet, rt, stop, accuracy))
+        rt = cells.blanked(rt, times.past_deadline(sheet, rt, deadline))
+    rt = cells.blanked(rt, times.piled_at_the_end(sheet, rt, stop, accuracy))
     responded = ~np.isnan(rt)
-    correct = None if accuracy is None else choices.accuracy_of_choices(sheet, accuracy, responded, stop)
-    table = {"participant": people, **choices.read_choices(sheet, response, correct, responded, people)}
-    table |= {"rt": rt, "deadline": deadline}
+    correct = None if accuracy is None else responses.accuracy_of_choices(sheet, accuracy, responded, stop)
+    choices = stimuli.read_choices(sheet, response, correct, responded, people)
+    table = {
+        "participant": _in_order_of_appearance(people),
+        **choices._asdict(),
+        "rt": rt,
+        "deadline": deadline,
+    }
+    if choices.correct is not None:
+        table["correct"] = cells.blanked(choices.correct.astype(np.float64), choices.correct < 0)
     without_delay = np.zeros(len(sheet), dtype=bool)
     if stop is not None and stop.any():
         table["ssd"] = ssd = signals.read_ssd(
@@ -157,26 +164,28 @@ def _interpret(sheet: Sheet) -> pd.DataFrame:
         )
         without_delay = stop & np.isnan(ssd) & ~early
     trials = _in_order(
-        {name: values for name, values in table.items() if values is not None} | _others(sheet, table)
+        {name: values for name, values in table.items() if values is not None} | _others(sheet)
     )
     sheet.leave_out(early, "with a negative response time, a response before the stimulus")
     sheet.leave_out(without_delay[~early], "of stop trials without a delay")
     if len(sheet) < len(trials):
         trials = trials[~early & ~without_delay].reset_index(drop=True)
-    trials["participant"] = _in_order_of_appearance(trials["participant"].array)
+        trials["participant"] = _in_order_of_appearance(trials["participant"].array)
     sheet.notes.insert(0, _understood(sheet))
     return trials
 
 
-def _blanked(rt: cells.Floats, none: cells.Mask) -> cells.Floats:
-    return np.where(none, np.nan, rt) if none.any() else rt
-
-
 def _in_order_of_appearance(people: pd.Categorical) -> pd.Categorical:
-    return people.set_categories(people.categories[pd.unique(people.codes)])
+    codes = people.codes
+    order = pd.unique(codes[np.r_[True, codes[1:] != codes[:-1]]])
+    return (
+        people
+        if np.array_equal(order, range(len(people.categories)))
+        else people.set_categories(people.categories[order])
+    )
 
 
-def _others(sheet: Sheet, table: Mapping[str, Any]) -> dict[str, Any]:
+def _others(sheet: Sheet) -> dict[str, Any]:
     """Block, trial, what the path says, and the columns without a role, such as factors."""
     others = {role: _tidy(sheet, sheet.roles[role][0]) for role in ("block", "trial") if sheet.roles[role]}
     for name in sheet.unused():
@@ -197,7 +206,10 @@ def _tidy(sheet: Sheet, name: str) -> Any:
     if not isinstance(column.dtype, pd.CategoricalDtype):
         return column.array
     labels = sheet.labels(name)
-    labels = labels.set_categories(list(cells.counts(labels)))
+    tally = cells.counts(labels)
+    labels = cells.relabelled(
+        labels.codes, [label if label in tally else None for label in labels.categories]
+    )
     if any(
         (label[:1] == "0" and label[1:2].isdigit()) or cells.number(label) is None
         for label in labels.categories

@@ -28,7 +28,7 @@ def leave_out_filler(sheet: Sheet) -> None:
     """Empty rows, the header again where files were joined, a row of units and a last row of totals."""
     empty = np.full(len(sheet), len(sheet.header) > 1)  # In a lone column, it is a trial without a response.
     for name in sorted(sheet.columns, key=lambda name: sheet.frame[name].dtype.kind not in "iu"):
-        empty &= _identifiers(sheet).codes < 0 if name in sheet.roles["participant"] else ~sheet.filled(name)
+        empty &= ~sheet.filled(name)
         if not empty.any():
             break
     sheet.leave_out(empty, "that are empty")
@@ -103,7 +103,7 @@ def leave_out_practice(sheet: Sheet, settled: set[str]) -> None:
         else:
             continue
         if rows.any() and _leaves_everybody_trials(sheet, rows):
-            found = cells.listed(cells.counts(sheet.labels(name)[rows]), 4)
+            found = cells.listed(cells.counts(sheet.labels(name), rows), 4)
             sheet.leave_out(rows, f"of practice or instructions ({name} is {found})")
     for name in sheet.unused():
         if plain(name) in EXCLUSION_FLAGS and name not in settled and len(sheet.few_labels(name, 2)) == 2:
@@ -119,7 +119,7 @@ def _leaves_everybody_trials(sheet: Sheet, rows: cells.Mask) -> bool:
         return not rows.all()
     people = _identifiers(sheet)
     return (
-        bool(cells.counts(people[rows]).keys() & cells.counts(people[~rows]).keys())
+        bool(cells.counts(people, rows).keys() & cells.counts(people, ~rows).keys())
         or (people.codes[rows] < 0).all()
     )
 
@@ -178,7 +178,7 @@ def _repeats(sheet: Sheet, name: str) -> bool:
 
 
 def _identifiers(sheet: Sheet) -> pd.Categorical:
-    first, *others = [cells.as_labels(sheet.frame[name], missing=[""]) for name in sheet.roles["participant"]]
+    first, *others = map(sheet.labels, sheet.roles["participant"])
     for other in others:
         joined = pd.Series(first).astype("string") + " " + pd.Series(other).astype("string")
         first = cells.as_labels(joined, missing=[""])

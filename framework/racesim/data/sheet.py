@@ -24,7 +24,7 @@ class Sheet:
         self.stated = stated
         self.header: list[str] = table.column_names
         self.known = recognise(self.header)
-        self.frame: pd.DataFrame = table.to_pandas(split_blocks=True)
+        self.frame: pd.DataFrame = table.to_pandas(split_blocks=True, use_threads=False)
         self.roles: dict[str, list[str]] = {}
         self.notes: list[str] = []
         self._labels: dict[str, pd.Categorical] = {}
@@ -80,12 +80,22 @@ class Sheet:
         self.roles[role] = names
         return names
 
+    def beside_rt(self, *endings: str) -> list[str]:
+        """The columns that PsychoPy and E-Prime write beside `NAME.rt`."""
+        stems = [name.rpartition(".")[0] for name in self.roles["rt"] if "." in name]
+        return [
+            name for stem in stems for end in endings for name in matching(f"{stem}.{end}", self.unused())
+        ]
+
     def codes(self, code: str) -> tuple[str, ...] | None:
         return self.stated.codes.get(code, self.known.codes.get(code))
 
     def labels(self, name: str) -> pd.Categorical:
         if name not in self._labels:
-            self._labels[name] = cells.as_labels(self.frame[name])
+            # A participant may well be called NA.
+            self._labels[name] = cells.as_labels(
+                self.frame[name], [""] if name in self.roles["participant"] else MISSING
+            )
         return self._labels[name]
 
     def few_labels(self, name: str, most: int) -> dict[str, int]:
@@ -136,7 +146,8 @@ class Sheet:
 
     def file_numbers(self) -> np.ndarray:
         """Each row's position in `origins`."""
-        return np.repeat(np.arange(len(self.origins), dtype=np.int32), self.origins["rows"])[self.frame.index]
+        numbers = np.repeat(np.arange(len(self.origins), dtype=np.int32), self.origins["rows"])
+        return numbers if len(numbers) == len(self) else numbers[self.frame.index]
 
     def from_path(self, name: str) -> pd.Categorical:
         labels = [value if isinstance(value, str) else None for value in self.origins[name]]

@@ -44,7 +44,7 @@ def find_stop_trials(sheet: Sheet) -> Mask | None:
     labels = sheet.labels(name)
     stop = cells.where(labels, lambda label: kinds.get(label) == "stop")
     other = ~cells.where(labels, kinds.get)
-    if "go" not in kinds.values() and not cells.counts(labels[other]):  # Only stop trials are marked.
+    if "go" not in kinds.values() and not cells.counts(labels, other):  # Only stop trials are marked.
         other[:] = False
     unmarked = other & (labels.codes < 0)
     if unmarked.any() and not sheet.known.trial_markers and not sheet.known.name.startswith("BIDS"):
@@ -58,9 +58,9 @@ def find_stop_trials(sheet: Sheet) -> Mask | None:
     stop_labels = [label for label, kind in kinds.items() if kind == "stop"]
     if stop_labels:
         sheet.notes.append(f"Stop trials are those whose {name!r} is {cells.listed(stop_labels)}.")
-    found = cells.listed(cells.counts(labels[other])) or "empty"
+    found = cells.listed(cells.counts(labels, other)) or "empty"
     sheet.leave_out(other, f"that are neither go nor stop trials ({name} is {found})")
-    return stop[~other]
+    return stop[~other] if other.any() else stop
 
 
 def _likely_signal_columns(sheet: Sheet) -> list[str]:
@@ -142,7 +142,7 @@ def _kinds_by_delay(sheet: Sheet, name: str, tally: dict[str, int]) -> dict[str,
         if len(tally) == 2 and sheet.holds_numbers(delay):
             values = sheet.numbers(delay)
             real = np.isfinite(values) & (values != 0) & ~np.isin(values, times.NEGATIVE_CODES)
-            with_delay = cells.counts(sheet.labels(name)[real])
+            with_delay = cells.counts(sheet.labels(name), real)
             if len(with_delay) == 1 and cells.share(~np.isfinite(values)) < 0.1:
                 ((label, count),) = with_delay.items()
                 if count > 0.5 * tally[label]:
@@ -158,7 +158,7 @@ def _stops_are_withheld(sheet: Sheet, name: str, kinds: dict[str, str]) -> bool:
     timed = sheet.timed()
     if timed.all():
         return cells.share(stop) < 0.45
-    return cells.share(~timed[stop]) > cells.share(~timed[~stop]) + 0.1
+    return cells.share(~timed, stop) > cells.share(~timed, ~stop) + 0.1
 
 
 def _unclear_codes(sheet: Sheet, name: str) -> Exception:
@@ -248,12 +248,14 @@ def read_ssd(sheet: Sheet, stop: Mask, rt: Floats, people: pd.Categorical) -> Fl
         name = _choose(sheet, {name: seconds for name, (seconds, _) in delays.items()}, stops)
         logged = delays[name][0]
         sheet.roles["ssd"] = [name]
-        _refuse_unplayed_signals(sheet, name, logged[stops.rows], stops)
+    on_stops = logged.take(stops.rows)
+    if not stated:
+        _refuse_unplayed_signals(sheet, name, on_stops, stops)
     on_go_rows = sheet.roles["signal"] and not np.isnan(cells.spread(logged)[~cells.spread(stop)]).all()
     sheet.notes.append(
         f"{name!r} is in {delays[name][1]}" + ("; it is ignored on go trials." if on_go_rows else ".")
     )
-    absent = np.isnan(logged[stops.rows])
+    absent = np.isnan(on_stops)
     if absent.any() and "no_ssd" not in sheet.stated.codes:
         raise sheet.refuse(
             f"this stop trial has no delay in {name!r} ({np.count_nonzero(absent):,} have none). Name "
@@ -263,22 +265,24 @@ def read_ssd(sheet: Sheet, stop: Mask, rt: Floats, people: pd.Categorical) -> Fl
         )
     ssd = np.full(len(sheet), np.nan)
     # Single precision leaves noise in the eighth decimal, which would split equal delays.
-    ssd[stops.rows] = _without_noise(staircases.delays_in_force(sheet, name, logged, stops))
+    ssd[stops.rows] = _without_noise(staircases.delays_in_force(sheet, name, logged, on_stops, stops))
     return ssd
 
 
 def _without_noise(delays: Floats) -> Floats:
-    rounded = np.round(delays, 4)
-    return rounded + 0.0 if not (np.abs(delays - rounded) > 1e-6).any() else delays
+    noise = np.abs(cells.spread(delays) - np.round(cells.spread(delays), 4))
+    if 0 < np.fmax.reduce(noise) < 1e-6:
+        rounded = np.round(delays, 4) + 0.0
+        return np.where(np.abs(delays - rounded) < 1e-6, rounded, delays)
+    return delays
 
 
 def _in_seconds(
     sheet: Sheet, name: str, stop: Mask, rt: Floats, people: pd.Categorical
 ) -> tuple[Floats, str]:
     values = times.without_codes(sheet, name, "no_ssd")
-    if np.fmin.reduce(values) <= -999:
-        values = np.where(np.isin(values, (-999, -9999)), np.nan, values)
-    sizes = np.abs(cells.spread(values[stop]))
+    values = cells.blanked(values, (values == -999) | (values == -9999))
+    sizes = np.abs(cells.sample(values, stop))
     sizes = sizes[sizes > 1e-6]
     if not len(sizes):
         return values, "s"

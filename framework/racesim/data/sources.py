@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from racesim.data import formats, limits
 from racesim.data.cells import listed
+from racesim.data.delimited import has_rt
 from racesim.data.layout import Layout
 from racesim.data.sheet import Sheet
 from racesim.errors import InputError
@@ -32,6 +33,8 @@ def find_files(sources: Iterable[str | os.PathLike[str]]) -> list[Path]:
         if not paths:
             raise InputError(f"There is no file or folder {source}.")
         for path in paths:
+            if not (path.is_dir() or path.is_file()):
+                raise InputError(f"{path} is neither a file nor a folder. Save the data to a file first.")
             found += _data_files(path) if path.is_dir() else [path]
     if not found:
         raise InputError("No data file was given.")
@@ -120,9 +123,7 @@ def load_sheets(files: list[Path], stated: Layout) -> list[Sheet]:
             f"No file is of the task {wanted[0]!r}. The tasks are: {listed(dict.fromkeys(tasks), 20)}."
         )
     if stated.participant_pattern is not None or "participant" not in paths:
-        timed = [
-            number for key, group in groups.items() if formats.has_rt(key[1:], stated) for number, _ in group
-        ]
+        timed = [number for key, group in groups.items() if has_rt(key[1:], stated) for number, _ in group]
         pattern, named = stated.participant_pattern, [files[number] for number in timed]
         people = _differing_parts(named) if pattern is None else [_captured(pattern, path) for path in named]
         paths["participant"] = pd.Series(people, index=timed, dtype=object)

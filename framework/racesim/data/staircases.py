@@ -16,9 +16,12 @@ class StopTrials:
     def __init__(self, stop: Mask, rt: Floats, people: pd.Categorical) -> None:
         rows = np.flatnonzero(stop)
         self.people = people.codes
-        self.rows = rows[np.argsort(self.people[rows], kind="stable")]
-        self.stopped = np.isnan(rt[self.rows])
-        self.follows = np.diff(self.people[self.rows], prepend=-1) == 0
+        who = self.people.take(rows)
+        if (who[1:] < who[:-1]).any():
+            rows, who = rows[np.argsort(who, kind="stable")], np.sort(who)
+        self.rows = rows
+        self.stopped = np.isnan(rt).take(rows)
+        self.follows = np.r_[False, who[1:] == who[:-1]]
 
     def share_logged_after(self, logged: Floats) -> float:
         """How often the delay moves with the outcome of its own trial rather than of the trial before.
@@ -34,9 +37,8 @@ class StopTrials:
         return own / count if count and (own - count / 2 > 1.5 * np.sqrt(count) or own == count >= 7) else 0.0
 
 
-def delays_in_force(sheet: Sheet, name: str, logged: Floats, stops: StopTrials) -> Floats:
-    """The delay of each of `stops`, from a column that is filled at least on those rows."""
-    delays = logged[stops.rows]
+def delays_in_force(sheet: Sheet, name: str, logged: Floats, delays: Floats, stops: StopTrials) -> Floats:
+    """The delay of each of `stops`, from what is `logged` on all rows: `delays` on those of `stops`."""
     if sheet.stated.ssd_logged is None:
         after = stops.share_logged_after(logged)
         if 0.6 < after < 0.95:

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from racesim.data import cells, names
-from racesim.data.cells import Floats, Mask
+from racesim.data.cells import Floats, Marks, Mask
 from racesim.data.layout import UNITS_PER_SECOND, option, template
 from racesim.data.names import plain, words
 from racesim.data.sheet import Sheet
@@ -86,7 +86,7 @@ def without_codes(sheet: Sheet, name: str, code: str) -> Floats:
     coded = np.isinf(values)
     for amount in filter(lambda amount: amount is not None, map(cells.number, stated)):
         coded |= values == amount
-    return np.where(coded, np.nan, values) if coded.any() else values
+    return cells.blanked(values, coded)
 
 
 def read_rt(sheet: Sheet, people: pd.Categorical) -> tuple[Floats, Mask]:
@@ -96,14 +96,15 @@ def read_rt(sheet: Sheet, people: pd.Categorical) -> tuple[Floats, Mask]:
     for name in sheet.roles["rt"]:
         values = without_codes(sheet, name, "no_response")
         coded = values <= 0
-        codes = np.sort(pd.unique(values[coded]))
+        codes = np.sort(pd.unique(values.compress(coded)))
         # One negative value is a code too if nothing else marks the trials without a response.
-        if len(codes) > 1 or np.isnan(values).any():
-            early |= np.isin(values, [code for code in codes if code < 0 and code not in NEGATIVE_CODES])
+        negative = [code for code in codes if code < 0 and code not in NEGATIVE_CODES]
+        if negative and (len(codes) > 1 or np.isnan(values).any()):
+            early |= np.isin(values, negative)
         largest = np.fmax.reduce(values)
         if largest in (9999, 99999, 999999) and not ((values > largest / 2) & (values < largest)).any():
             coded |= values == largest
-        values = np.where(coded, np.nan, values) if coded.any() else values
+        values = cells.blanked(values, coded)
         marks = [f"{code:g}" for code in codes if code == 0 or code in NEGATIVE_CODES or not early.any()]
         seconds = _rt_in_seconds(sheet, name, values, people, marks)
         rt = merged(sheet, "rt", rt, seconds) if len(rt) else seconds
@@ -128,8 +129,7 @@ def merged(sheet: Sheet, role: str, first: Floats, second: Floats) -> Floats:
 def _rt_in_seconds(
     sheet: Sheet, name: str, values: Floats, people: pd.Categorical, marks: list[str]
 ) -> Floats:
-    sample = cells.spread(values)
-    sample = sample[sample > 0] if (sample > 0).any() else values[values > 0]
+    sample = cells.sample(values, values > 0)
     if not len(sample):
         return values
     typical = float(np.median(sample))
@@ -159,9 +159,9 @@ def in_seconds(
     sheet: Sheet, role: str, name: str, values: Floats, unit: str, people: pd.Categorical
 ) -> Floats:
     """Times whose typical unit is known. Whole people may have the other one, but single rows may not."""
-    sizes = np.abs(values)
-    large = sizes >= (50 if role == "rt" else 15)
-    small = (sizes > 1e-6) & ~large
+    edge = 50 if role == "rt" else 15
+    large = (values >= edge) | (values <= -edge)
+    small = ((values > 1e-6) | (values < -1e-6)) & ~large
     odd = small if unit == "ms" else large
     if not odd.any():
         return values / UNITS_PER_SECOND[unit] if unit != "s" else values
@@ -173,9 +173,9 @@ def in_seconds(
     other = (np.bincount(sessions, fractional if unit == "ms" else large) > 0.9 * timed)[sessions]
     in_ms = other != (unit == "ms")
     if other.any():
-        who = cells.listed(cells.counts(people[other]))
+        who = cells.listed(cells.counts(people, other))
         sheet.notes.append(f"For {who}, {name!r} is in {'s' if unit == 'ms' else 'ms'} instead.")
-    stray = np.where(in_ms, fractional, large & (sizes < 30_000))
+    stray = np.where(in_ms, fractional, large & (np.abs(values) < 30_000))
     # 1.234 among whole numbers under 1000 is 1,234 ms written with a thousands separator, or a time in
     # seconds.
     if stray.any() and (
@@ -223,18 +223,18 @@ def past_deadline(sheet: Sheet, rt: Floats, deadline: Floats) -> Mask:
     return late
 
 
-def piled_at_the_end(sheet: Sheet, rt: Floats, stop: Mask | None, accuracy: Floats | None) -> Mask:
+def piled_at_the_end(sheet: Sheet, rt: Floats, stop: Mask | None, accuracy: Marks | None) -> Mask:
     """Times that a task wrote down when it gave up waiting: a heap at the very end of the distribution."""
     piled = np.zeros(len(rt), dtype=bool)
     if "no_response" in sheet.stated.codes:
         return piled
-    # A few responses may have come in later still, so the heap is sought among the slowest third.
-    sample = cells.spread(rt, 500_000)
+    sample = cells.spread(rt, 200_000)
     sample = sample[sample > 0]
     if len(sample) < 20:
         return piled
     steps = np.floor(np.log(sample) / np.log(1.005)).astype(np.int64)
     first = steps.min()
+    # The heap is a window of 1.5% with next to nothing above it, and far fuller than the windows below.
     tally = np.convolve(np.bincount(steps - first), np.ones(3, dtype=np.int64))
     above = len(sample) - np.cumsum(np.bincount(steps - first, minlength=len(tally)))
     for end in np.flatnonzero((tally >= 5) & (above <= 0.05 * tally) & (2 * tally < len(sample)))[:1]:
@@ -248,8 +248,8 @@ def piled_at_the_end(sheet: Sheet, rt: Floats, stop: Mask | None, accuracy: Floa
         )  # deadlines are round
         piled = (rt >= start) & (rt <= inside.max() * 1.005)
         span = f"{start:g}" + (f" to {inside.max():.4g}" if inside.max() > start else "") + " s"
-        on_stop_trials = stop is not None and cells.share(piled[stop]) > 3 * cells.share(piled[~stop])
-        if not on_stop_trials and not (accuracy is not None and cells.share(accuracy[piled] == 1) < 0.05):
+        on_stop_trials = stop is not None and cells.share(piled, stop) > 3 * cells.share(piled, ~stop)
+        if not on_stop_trials and not (accuracy is not None and cells.share(accuracy == 1, piled) < 0.05):
             raise sheet.refuse(
                 f"{np.count_nonzero(piled):,} response times pile up at {span}. If these trials ran out of "
                 f"time, give `--set deadline={start:g}`; if they are responses, give "

@@ -42,11 +42,15 @@ def numeric_column(data: pd.DataFrame, name: str) -> NDArray[np.float64]:
 def seconds_column(data: pd.DataFrame, name: str) -> NDArray[np.float64]:
     """`numeric_column` for times, which refuses what is plainly in milliseconds, or infinite."""
     times = numeric_column(data, name)
+    if not (
+        np.count_nonzero(times > LONGEST_TYPICAL_SECONDS)
+        or np.count_nonzero(times < -LONGEST_TYPICAL_SECONDS)
+    ):
+        return times
     sizes = np.abs(times)
-    long = np.count_nonzero(sizes > LONGEST_TYPICAL_SECONDS)
-    if long and np.isinf(sizes).any():
+    if np.isinf(sizes).any():
         raise InputError(f"Column {name!r} holds Inf. Leave it empty (NaN) where there is no such time.")
-    if long and 2 * long > np.count_nonzero(sizes > 0):
+    if 2 * np.count_nonzero(sizes > LONGEST_TYPICAL_SECONDS) > np.count_nonzero(sizes > 0):
         raise InputError(
             f"Column {name!r} is in milliseconds (its median is {np.median(times[sizes > 0]):g}), and "
             "racesim works in seconds. Divide it by 1000, or read the file with rs.read_trials."

@@ -1,8 +1,7 @@
 """The integration and mean methods (Verbruggen et al., 2019, eLife 46323)."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
-from itertools import pairwise
+from collections.abc import Iterable, Sequence
 from math import nan
 from typing import Any
 
@@ -12,7 +11,7 @@ import pandas as pd
 
 from racesim.contracts import OK, Estimate, Fit
 from racesim.errors import unknown_name
-from racesim.estimators.ssrt.performance import RULES, Performance, stop_signal_columns
+from racesim.estimators.ssrt.performance import RULES, Performance, performances, stop_signal_columns
 
 OMISSION_TREATMENTS = ("replace", "drop", "adjust")
 
@@ -45,12 +44,12 @@ class NonparametricSSRT(ABC):
 
     def fit(self, data: pd.DataFrame, rng: np.random.Generator | None = None) -> Fit:
         """The target `ssrt`, in seconds, from one person's `rt` and `ssd`."""
-        return self.score(Performance(*stop_signal_columns(data, type(self).__name__)))
+        return self.fit_each(data, (0, len(data)))[0]
 
-    def fit_each(self, data: pd.DataFrame, edges: Iterable[int]) -> list[Fit]:
+    def fit_each(self, data: pd.DataFrame, edges: Sequence[int]) -> list[Fit]:
         """`fit` for each run of rows between two edges, without the cost of a table for each."""
         rt, ssd = stop_signal_columns(data, type(self).__name__)
-        return [self.score(Performance(rt[a:b], ssd[a:b])) for a, b in pairwise(edges)]
+        return list(map(self.score, performances(rt, ssd, edges)))
 
     def score(self, person: Performance) -> Fit:
         if obstacle := person.obstacle():
@@ -60,7 +59,8 @@ class NonparametricSSRT(ABC):
         notes = [RULES[rule] for rule in broken]
         if ssrt <= 0:
             notes.append("SSRT not above zero")
-        status = next((f"excluded: {RULES[rule]}" for rule in broken if rule in self.exclude), OK)
+        excluding = [rule for rule in broken if rule in self.exclude]
+        status = f"excluded: {RULES[excluding[0]]}" if excluding else OK
         return Fit(estimates={"ssrt": Estimate(ssrt)}, status=status, notes=tuple(notes))
 
 

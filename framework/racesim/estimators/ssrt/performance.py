@@ -1,12 +1,17 @@
 """What one person did in a stop-signal task, and the consensus guide's rules about it."""
 
-from math import nan
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from math import inf, nan
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from racesim.data.trials import require_columns, response_times, seconds_column
+
+Floats = NDArray[np.float64]
 
 RULES = {
     "few_stop_trials": "fewer than 50 stop trials",
@@ -15,31 +20,22 @@ RULES = {
 }
 
 
-def stop_signal_columns(
-    data: pd.DataFrame, needed_by: str
-) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+def stop_signal_columns(data: pd.DataFrame, needed_by: str) -> tuple[Floats, Floats]:
     """The columns `rt` and `ssd`, checked."""
     require_columns(data, ("rt", "ssd"), needed_by)
     return response_times(data), seconds_column(data, "ssd")
 
 
-class Performance:
+class Performance(NamedTuple):
     """Counts and means of one person's trials. `go_rts` holds the go responses, sorted."""
 
-    def __init__(self, rt: NDArray[np.float64], ssd: NDArray[np.float64]) -> None:
-        go = np.isnan(ssd)
-        stop = ~go
-        responded = rt > 0
-        self.go_rts = rt[go & responded]
-        self.go_rts.sort()
-        failed_stops = rt[stop & responded]
-        delays = ssd[stop]
-        self.stop_trials = len(delays)
-        self.go_trials = len(rt) - len(delays)
-        self.failed_stops = len(failed_stops)
-        self.mean_ssd = _mean(delays)
-        self.mean_go_rt = _mean(self.go_rts)
-        self.mean_failed_stop_rt = _mean(failed_stops)
+    go_trials: int
+    stop_trials: int
+    failed_stops: int
+    go_rts: Floats
+    mean_go_rt: float
+    mean_ssd: float
+    mean_failed_stop_rt: float
 
     @property
     def p_respond(self) -> float:
@@ -73,5 +69,25 @@ class Performance:
         return broken
 
 
-def _mean(values: NDArray[np.float64]) -> float:
-    return float(np.add.reduce(values)) / len(values) if len(values) else nan
+def performances(rt: Floats, ssd: Floats, edges: Sequence[int]) -> Iterator[Performance]:
+    """One for each run of rows between two edges."""
+    stops = (ssd == ssd).nonzero()[0]
+    go_rts = rt.copy()
+    go_rts[stops] = nan
+    # A last column of zeros lets a person without stop trials be summed like any other.
+    parts = np.zeros((3, len(stops) + 1))
+    ssd.take(stops, out=parts[0, :-1], mode="clip")
+    np.fmax(rt.take(stops), 0, out=parts[1, :-1])
+    parts[2] = parts[1] > 0
+    cuts = stops.searchsorted(edges)
+    sums = np.add.reduceat(parts, cuts, axis=1).T.tolist()
+    for (start, end), (first, last), (delays, failed_rts, failed) in zip(
+        pairwise(edges), pairwise(cuts.tolist()), sums, strict=False
+    ):
+        own, count = go_rts[start:end], last - first
+        own.sort()
+        own = own[: own.searchsorted(inf)]
+        failed = int(failed) if count else 0
+        mean_go_rt = float(np.add.reduce(own)) / len(own) if len(own) else nan
+        means = mean_go_rt, delays / count if count else nan, failed_rts / failed if failed else nan
+        yield Performance(end - start - count, count, failed, own, *means)
