@@ -20,7 +20,9 @@ from racesim.generators.layout import Layout, lay_out
 from racesim.generators.likelihood import Likelihood
 from racesim.generators.session import run_session
 from racesim.parameters import PROBABILITY, Value, model, parameter
+from racesim.parameters.fields import given_parameters
 from racesim.parameters.table import factors_of
+from racesim.parameters.values import By, Fixed, label
 from racesim.runners import DDM, Runner
 
 MOST_RESPONSES = 32
@@ -70,9 +72,26 @@ class Race:
     @cached_property
     def factors(self) -> list[str]:
         """The factors that any parameter varies by, `accumulator` and `match` among them."""
-        go = list(self.go.values()) if isinstance(self.go, Mapping) else [self.go]
-        parts = [*go, getattr(self.go, "rt", None), self.stop, self]
-        return list(dict.fromkeys(factor for part in parts for factor in factors_of(part)))
+        return list(dict.fromkeys(factor for part in self._parts.values() for factor in factors_of(part)))
+
+    @property
+    def free_families(self) -> dict[str, tuple[str, ...]]:
+        """The parameters that an estimator would estimate, without their cells, and the factors of each."""
+        return {
+            prefix + name: value.factors if isinstance(value, By) else ()
+            for prefix, part in self._parts.items()
+            for name, declaration, value in given_parameters(part)
+            if not declaration.constant and not isinstance(value, Fixed)
+        }
+
+    @property
+    def _parts(self) -> dict[str, Any]:
+        """All that has parameters, by the prefix of their names."""
+        if isinstance(self.go, Mapping):
+            go: dict[str, Any] = {f"go.{label(response)}.": runner for response, runner in self.go.items()}
+        else:
+            go = {"go.": self.go, "go.rt.": getattr(self.go, "rt", None)}
+        return {**go, "stop.": self.stop, "": self}
 
     @property
     def is_single_process(self) -> bool:
@@ -83,6 +102,11 @@ class Race:
     def needs_right_response(self) -> bool:
         """Whether the go side treats the right response differently from the wrong ones."""
         return self.is_single_process or "match" in self.factors
+
+    @property
+    def may_have_one_response(self) -> bool:
+        """Whether data that record no choice at all can be taken to have a single response."""
+        return isinstance(self.go, Runner) and not self.is_single_process and self.responses is None
 
     def response_names(self, stimuli: Sequence[Any] | None) -> tuple[Any, ...]:
         """The responses, given the levels of `stimulus` if there is such a factor."""

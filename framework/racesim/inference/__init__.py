@@ -1,1 +1,5 @@
-__all__: list[str] = []
+"""Priors, optimisers and samplers. They see a log density and nothing else."""
+
+from racesim.inference.priors import Prior
+
+__all__ = ["Prior"]

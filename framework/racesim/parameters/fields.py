@@ -34,7 +34,8 @@ def parameter(
     """Declare a field of a `model` as a parameter with values in `domain`.
 
     With `default=None` the parameter is absent unless given. A `constant` is never estimated.
-    `typical` is the range that should hold 95% of people, from which the default prior follows;
+    `typical` is the central 95% of the default prior, which is normal on the log scale for a positive range
+    of a positive parameter, on the probit scale for a share, and otherwise linear, cut off at the domain.
     `typical_stop` replaces it where the runner is a race's stop runner.
     """
     declaration = Declaration(domain, constant, typical, typical_stop or typical)

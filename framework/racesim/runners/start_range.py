@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from racesim.numerics.elementary import maximum
 from racesim.numerics.scaled import Scaled, normal_between, normal_pdf
 from racesim.numerics.vector import Vector, choose
 
@@ -25,11 +26,13 @@ def averaged_over_gap(
         first, second = (at_gap(threshold + start_range * (0.5 + side / 12**0.5)) for side in (-1, 1))
         return first.plus(second).times(0.5)
 
-    return choose(
+    average = choose(
         width * (1 + abs(low)) < 0.01,
         by_gauss_points,
         lambda: integral(low, low + width).times(1 / start_range),
     )
+    # Days into the tail, rounding can leave the factor without a digit. Only the scale matters there.
+    return Scaled(average.scale, maximum(average.factor, 1e-100))
 
 
 def gap_weighted_normal(low: Vector, high: Vector, mean: Vector, sd: Vector) -> Scaled:

@@ -36,7 +36,7 @@ class Wald(CompiledRunner):
         Wald(drift=by("match", values={True: 3.0, False: 1.0}), threshold=1.8, t0=0.2)
     """
 
-    drift: Value = parameter(NON_NEGATIVE, typical=(0.1, 7.0), typical_stop=(1.0, 20.0))
+    drift: Value = parameter(NON_NEGATIVE, typical=(-3.0, 7.0), typical_stop=(0.0, 20.0))
     threshold: Value = parameter(POSITIVE, typical=(0.4, 4.5))
     t0: Value = parameter(NON_NEGATIVE, default=fixed(0.0), typical=(0.06, 0.7), typical_stop=(0.02, 0.3))
     start_range: Value | None = parameter(NON_NEGATIVE, default=None, typical=(0.05, 2.5))

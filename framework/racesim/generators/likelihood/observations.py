@@ -65,6 +65,9 @@ def observe(race: "Race", data: pd.DataFrame) -> Observations:
 
     given, answers = _levels(data["response"].where(~np.isnan(rt))) if "response" in data else (None, [])
     responses = _responses(race, levels.get("stimulus"), answers)
+    is_unscored = "correct" not in data or data["correct"].isna().all()
+    if "stimulus" not in levels and not answers and is_unscored and race.may_have_one_response:
+        responses = ("go",)
     right = _positions(levels["stimulus"], responses)[codes["stimulus"]] if "stimulus" in codes else None
     winners, notes = _winners(race, data, responses, right, given, answers)
     return Observations(

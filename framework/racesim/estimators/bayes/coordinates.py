@@ -1,0 +1,184 @@
+"""Unbounded coordinates in which a race's posterior is close to normal, and the priors' density in them.
+
+Drifts, thresholds and t0 trade off along straight lines, so they stay linear except near their bounds.
+An ex-Gaussian's data fix its mean and SD much better than the split into sigma and tau, so its coordinates
+are the mean, the log SD and log(tau / sigma). That is a shear, which needs no Jacobian.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Annotated, Any, NamedTuple
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+from racesim.inference.priors import SCALES, Prior
+from racesim.numerics import helper, kernel
+from racesim.numerics.memory import unpacker
+
+Floats = NDArray[np.float64]
+# How a coordinate maps to its value, or to the value's probit where that is its prior's scale.
+SAME, SOFT_ABOVE, SOFT_BELOW, BETWEEN, EXPONENTIAL = range(5)
+_LINEAR, _LOG, _PROBIT = range(len(SCALES))
+# A one-sided coordinate turns linear this share of the way from its bound to its prior's median.
+_KNEE_SHARE = 0.25
+# The columns of `Coordinates.numbers`.
+_LOWER, _UPPER, _KNEE, _MEAN, _PRECISION = range(5)
+# The columns of `Coordinates.scratch`: a value, its derivative, and that of the log prior.
+VALUE, SLOPE, PRIOR_SLOPE = range(3)
+
+
+class Coordinates(NamedTuple):
+    kinds: Annotated[NDArray[np.intp], numba.intp[:, ::1], 2]  # parameter: its map, and its prior's scale
+    numbers: Annotated[Floats, numba.float64[:, ::1], 5]
+    shears: Annotated[NDArray[np.intp], numba.intp[:, ::1], 3]  # ex-Gaussian: where mu, sigma and tau are
+    scratch: Annotated[Floats, numba.float64[:, ::1], 3]
+    shear_scratch: Annotated[Floats, numba.float64[:, ::1], 2]  # tau's share of the variance, and its shift
+
+
+coordinates_at = unpacker(Coordinates)
+
+
+def coordinates_for(priors: Sequence[Prior], ex_gaussians: Sequence[tuple[int, int, int]]) -> Coordinates:
+    """`ex_gaussians` has the positions of mu, sigma and tau wherever these belong to one another alone."""
+    shears = [triple for triple in ex_gaussians if _suits_shear(*(priors[at] for at in triple))]
+    spreads = {at for triple in shears for at in triple[1:]}
+    rows = [_row(prior, at in spreads) for at, prior in enumerate(priors)]
+    return Coordinates(
+        kinds=np.array(
+            [(kind, SCALES.index(p.scale)) for (kind, *_), p in zip(rows, priors, strict=True)], dtype=np.intp
+        ),
+        numbers=np.array(
+            [(*row[1:], p.mean, p.sd**-2) for row, p in zip(rows, priors, strict=True)], dtype=float
+        ),
+        shears=np.array(shears, dtype=np.intp).reshape(-1, 3),
+        scratch=np.empty((len(priors), 3)),
+        shear_scratch=np.empty((len(shears), 2)),
+    )
+
+
+def _suits_shear(*priors: Prior) -> bool:
+    return all(
+        prior.scale != "probit" and prior.bounds[0] >= 0 and prior.bounds[1] == math.inf for prior in priors
+    )
+
+
+def _row(prior: Prior, is_logarithmic: bool) -> tuple[int, float, float, float]:
+    """A coordinate's kind, bounds and knee: the value around which it turns from logarithmic to linear."""
+    lower, upper = prior.link(prior.bounds) if prior.scale == "probit" else prior.bounds
+    if is_logarithmic:
+        return EXPONENTIAL, lower, upper, 1.0
+    if math.isinf(lower) and math.isinf(upper):
+        return SAME, lower, upper, 1.0 if prior.scale == "probit" else prior.sd / 2
+    if not math.isinf(lower) and not math.isinf(upper):
+        return BETWEEN, lower, upper, upper - lower
+    median = prior.link(prior.quantile(0.5)) if prior.scale == "probit" else prior.quantile(0.5)
+    kind, bound = (SOFT_ABOVE, lower) if math.isinf(upper) else (SOFT_BELOW, upper)
+    return kind, lower, upper, abs(float(median) - bound) * _KNEE_SHARE
+
+
+def to_point(coordinates: Coordinates, priors: Sequence[Prior], values: Floats) -> Floats:
+    """The coordinates of some values, which have the parameters on their last axis."""
+    linked = [
+        p.link(v) if p.scale == "probit" else v
+        for p, v in zip(priors, np.moveaxis(values, -1, 0), strict=True)
+    ]
+    inner, (lower, upper, knee) = np.stack(linked, axis=-1), coordinates.numbers[:, :3].T
+    with np.errstate(all="ignore"):
+        above, below = (inner - lower) / knee, (upper - inner) / knee
+        soft = [distance + np.log(-np.expm1(-distance)) for distance in (above, below)]
+        point = np.choose(
+            coordinates.kinds[:, 0], [inner / knee, soft[0], -soft[1], np.log(above / below), np.log(above)]
+        )
+    for mu, sigma, tau in coordinates.shears:
+        point[..., mu] += np.exp(point[..., tau]) / knee[mu]
+        log_sigma, log_tau = point[..., sigma].copy(), point[..., tau].copy()
+        point[..., sigma], point[..., tau] = np.logaddexp(2 * log_sigma, 2 * log_tau) / 2, log_tau - log_sigma
+    return point
+
+
+def to_values(coordinates: Coordinates, points: Floats) -> tuple[Floats, Floats]:
+    """The values at some points, and the unnormalised log prior density of each point."""
+    flat = np.array(points, dtype=float, order="C").reshape(-1, points.shape[-1])
+    log_priors = np.empty(len(flat))
+    _replace_by_values(coordinates, flat, log_priors)
+    return flat.reshape(points.shape), log_priors.reshape(points.shape[:-1])
+
+
+@kernel(allocates=False)
+def _replace_by_values(coordinates: Any, points: Any, log_priors: Any) -> None:
+    for row in range(len(points)):
+        log_priors[row] = transform(coordinates, points[row])
+        for at in range(points.shape[1]):
+            points[row, at] = coordinates.scratch[at, VALUE]
+
+
+@helper
+def transform(coordinates: Any, point: Any) -> float:
+    """Fill the scratch space for a point. Returns its log prior density, without the priors' normalisers."""
+    scratch, total = coordinates.scratch, 0.0
+    for at in range(len(point)):
+        scratch[at, VALUE] = point[at]
+    for row in range(len(coordinates.shears)):
+        mu, sigma, tau = coordinates.shears[row, 0], coordinates.shears[row, 1], coordinates.shears[row, 2]
+        softened, share = _softplus(2 * point[tau])
+        scratch[sigma, VALUE] = point[sigma] - 0.5 * softened
+        scratch[tau, VALUE] = scratch[sigma, VALUE] + point[tau]
+        shift = math.exp(scratch[tau, VALUE]) / coordinates.numbers[mu, _KNEE]
+        scratch[mu, VALUE] -= shift
+        coordinates.shear_scratch[row, 0], coordinates.shear_scratch[row, 1] = share, shift
+    for at in range(len(point)):
+        numbers, scale = coordinates.numbers[at], coordinates.kinds[at, 1]
+        value, slope, bend = _stretch(coordinates.kinds[at, 0], scratch[at, VALUE], numbers)
+        linked, linked_slope = value, slope
+        if scale == _LOG:
+            linked, linked_slope = math.log(value), slope / value
+            bend -= linked_slope
+        elif scale == _PROBIT:
+            value, slope = (
+                0.5 * math.erfc(-linked / math.sqrt(2)),
+                slope * math.exp(-0.5 * linked * linked) / math.sqrt(2 * math.pi),
+            )
+        pull = (numbers[_MEAN] - linked) * numbers[_PRECISION]
+        total += math.log(linked_slope) - 0.5 * pull * (numbers[_MEAN] - linked)
+        scratch[at, VALUE], scratch[at, SLOPE], scratch[at, PRIOR_SLOPE] = (
+            value,
+            slope,
+            bend + pull * linked_slope,
+        )
+    return total
+
+
+@helper
+def unshear(coordinates: Any, gradient: Any) -> None:
+    """Turn a gradient with respect to the sheared coordinates into one with respect to the point."""
+    for row in range(len(coordinates.shears)):
+        mu, sigma, tau = coordinates.shears[row, 0], coordinates.shears[row, 1], coordinates.shears[row, 2]
+        by_tau = gradient[tau] - gradient[mu] * coordinates.shear_scratch[row, 1]
+        gradient[sigma] += by_tau
+        gradient[tau] = by_tau - gradient[sigma] * coordinates.shear_scratch[row, 0]
+
+
+@helper
+def _stretch(kind: int, x: float, numbers: Any) -> tuple[float, float, float]:
+    """A coordinate's image, the derivative, and the derivative of that derivative's logarithm."""
+    knee = numbers[_KNEE]
+    if kind == SAME:
+        return knee * x, knee, 0.0
+    if kind == EXPONENTIAL:
+        grown = math.exp(x)
+        return numbers[_LOWER] + grown, grown, 1.0
+    softened, share = _softplus(-x if kind == SOFT_BELOW else x)
+    if kind == SOFT_ABOVE:
+        return numbers[_LOWER] + knee * softened, knee * share, 1 - share
+    if kind == SOFT_BELOW:
+        return numbers[_UPPER] - knee * softened, knee * share, share - 1
+    return numbers[_LOWER] + knee * share, knee * share * math.exp(-softened), 1 - 2 * share
+
+
+@helper
+def _softplus(x: float) -> tuple[float, float]:
+    """log(1 + exp(x)) and its derivative."""
+    small = math.exp(-abs(x))
+    return max(x, 0.0) + math.log1p(small), (1.0 if x > 0 else small) / (1 + small)

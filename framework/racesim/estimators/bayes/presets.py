@@ -1,0 +1,47 @@
+"""The two standard stop-signal models, ready to fit."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from racesim.errors import unknown_name
+from racesim.estimators.bayes.sampled import Bayes
+from racesim.generators import Race
+from racesim.parameters import by as tied
+from racesim.parameters import with_changes
+from racesim.runners import ExGaussian, Wald
+
+ByFactors = Mapping[str, str | Sequence[str]]
+# The values in these models are placeholders: an estimator reads only their structure.
+_STOP = ExGaussian(mu=0.2, sigma=0.04, tau=0.05, lower=0.05)
+
+
+def rdex(by: ByFactors | None = None, **options: Any) -> Any:
+    """`Bayes` for Wald go runners against an ex-Gaussian stop runner, with both kinds of failure.
+
+    by: the factors of each parameter, as in `{"drift": ["difficulty", "match"]}`. Drift varies by `match`
+        unless it is named. Naming `start_range` adds it to the model.
+    Other options are those of `Bayes`, or paths into it, such as `model.stop.lower` or `priors.go.t0`.
+    """
+    return _estimator(Wald(drift=tied("match", values=2.0), threshold=1.5, t0=0.2), by, options)
+
+
+def beests(by: ByFactors | None = None, **options: Any) -> Any:
+    """As `rdex`, with ex-Gaussian go runners whose three parameters vary by `match` unless they are named."""
+    go = {name: tied("match", values=value) for name, value in {"mu": 0.5, "sigma": 0.1, "tau": 0.1}.items()}
+    return _estimator(ExGaussian(**go, lower=0.0), by, options)
+
+
+def _estimator(go: Any, by: ByFactors | None, options: Mapping[str, Any]) -> Any:
+    race = Race(go=go, stop=_STOP, trigger_failure=0.05, go_failure=0.01)
+    paths = [*race.free_families, *(["go.start_range"] if isinstance(go, Wald) else [])]
+    changes = {}
+    for name, factors in (by or {}).items():
+        path = name if name in paths else f"go.{name}"
+        if path not in paths:
+            raise unknown_name("parameter", name, [path.removeprefix("go.") for path in paths], "by")
+        factors = [factors] if isinstance(factors, str) else list(factors)
+        changes[path] = tied(*factors, values=0.1) if factors else 0.1
+    given = {key: value for key, value in options.items() if not key.startswith("priors.")}
+    priors = {key.removeprefix("priors."): value for key, value in options.items() if key not in given}
+    given["priors"] = {**given.get("priors", {}), **priors}
+    return with_changes(Bayes(with_changes(race, changes)), given)

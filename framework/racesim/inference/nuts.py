@@ -1,0 +1,233 @@
+"""The No-U-Turn sampler (Hoffman and Gelman, 2014), with multinomial draws from each trajectory."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from racesim.inference.density import Floats, LogDensity
+from racesim.inference.metric import Metric
+from racesim.numerics import helper, kernel
+from racesim.numerics.memory import call
+
+DEEPEST_TREE = 8
+_DIVERGENT_ENERGY = 1000.0
+# The rows of a state: a point, its gradient, that gradient under the metric, and the momentum.
+_POINT, _GRADIENT, _FORCE, _MOMENTUM = range(4)
+# The states in use: the trajectory's two ends, its chosen state, and that of the subtree being built.
+_CHOSEN, _CANDIDATE = 2, 3
+_LOG_DENSITY, _ACCEPTANCE, _STEPS, _DIVERGED, _STEP_SIZE = range(5)
+
+
+class Run(NamedTuple):
+    """Draws, chains first, and what it took to get them."""
+
+    points: Floats
+    gradients: Floats
+    statistics: Floats
+
+    @property
+    def log_density(self) -> Floats:
+        return self.statistics[..., _LOG_DENSITY]
+
+    @property
+    def acceptance(self) -> Floats:
+        return self.statistics[..., _ACCEPTANCE]
+
+    @property
+    def diverged(self) -> Any:
+        return self.statistics[..., _DIVERGED] > 0
+
+    @property
+    def evaluations(self) -> int:
+        return int(self.statistics[..., _STEPS].sum())
+
+    @property
+    def step_sizes(self) -> Floats:
+        return self.statistics[..., _STEP_SIZE]
+
+
+def run_chains(
+    density: LogDensity,
+    starts: Floats,
+    metric: Metric,
+    step_size: float,
+    draws: int,
+    rng: np.random.Generator,
+    target_acceptance: float = 0.0,
+) -> Run:
+    """Take the chains a draw at a time, in turn. With a target, they tune one step size together."""
+    chains, size = starts.shape
+    run = Run(np.empty((chains, draws, size)), np.empty((chains, draws, size)), np.zeros((chains, draws, 5)))
+    flat = np.concatenate([part.ravel() for block in metric.blocks for part in (block, block.T)])
+    model = (density.function, density.context, flat, metric.edges)
+    scratch = (np.empty((4, 4, size)), np.empty((2, DEEPEST_TREE + 1, size)), np.empty((3, size)))
+    momenta, stream = rng.standard_normal((chains, draws, size)), rng.integers(2**63, size=1, dtype=np.uint64)
+    _run(
+        model,
+        np.array(starts, order="C"),
+        momenta,
+        stream,
+        float(step_size),
+        float(target_acceptance),
+        scratch,
+        *run,
+    )
+    density.raise_errors()
+    return run
+
+
+@kernel(allocates=False)
+def _run(
+    model: Any,
+    starts: Any,
+    momenta: Any,
+    stream: Any,
+    step_size: float,
+    target: float,
+    scratch: Any,
+    points: Any,
+    gradients: Any,
+    statistics: Any,
+) -> None:
+    chosen = scratch[0][_CHOSEN]
+    for draw in range(points.shape[1]):
+        for chain in range(len(starts)):
+            record = statistics[chain, draw]
+            _copy(chosen[_POINT], points[chain, draw - 1] if draw else starts[chain])
+            if draw:
+                _copy(chosen[_GRADIENT], gradients[chain, draw - 1])
+                record[_LOG_DENSITY] = statistics[chain, draw - 1, _LOG_DENSITY]
+            else:
+                record[_LOG_DENSITY] = _evaluate(model, chosen)
+            _copy(chosen[_MOMENTUM], momenta[chain, draw])
+            record[_STEP_SIZE] = step_size
+            _transition(model, scratch, stream, record)
+            _copy(points[chain, draw], chosen[_POINT])
+            _copy(gradients[chain, draw], chosen[_GRADIENT])
+            if target > 0:
+                step_size *= math.exp(
+                    (record[_ACCEPTANCE] - target) * 2 / (4 + draw * len(starts) + chain) ** 0.6
+                )
+
+
+@helper
+def _transition(model: Any, scratch: Any, stream: Any, record: Any) -> None:
+    """Replace the chosen state by one from its trajectory."""
+    states, (first_momenta, earlier_sums), (momentum_sum, subtree_sum, move) = (
+        scratch[0],
+        (scratch[1][0], scratch[1][1]),
+        (scratch[2][0], scratch[2][1], scratch[2][2]),
+    )
+    _multiply(model, True, states[_CHOSEN, _GRADIENT], states[_CHOSEN, _FORCE])
+    for side in range(2):
+        for row in range(4):
+            _copy(states[side, row], states[_CHOSEN, row])
+    _copy(momentum_sum, states[_CHOSEN, _MOMENTUM])
+    start_energy = 0.5 * _dot(momentum_sum, momentum_sum) - record[_LOG_DENSITY]
+    weight, acceptance, steps, going = 1.0, 0.0, 0, True
+    for depth in range(DEEPEST_TREE):
+        side = int(_uniform(stream) < 0.5)
+        end, step = states[side], record[_STEP_SIZE] * (2 * side - 1)
+        momentum, subtree_weight, candidate_density = end[_MOMENTUM], 0.0, 0.0
+        for at in range(len(move)):
+            subtree_sum[at] = 0.0
+        for leaf in range(1 << depth):
+            _add(momentum, 0.5 * step, end[_FORCE])
+            _multiply(model, False, momentum, move)
+            _add(end[_POINT], step, move)
+            log_density = _evaluate(model, end)
+            _multiply(model, True, end[_GRADIENT], end[_FORCE])
+            _add(momentum, 0.5 * step, end[_FORCE])
+            steps += 1
+            energy_error = 0.5 * _dot(momentum, momentum) - log_density - start_energy
+            if not energy_error < _DIVERGENT_ENERGY:
+                record[_DIVERGED], going = 1.0, False
+                break
+            leaf_weight = math.exp(min(-energy_error, 600.0))
+            acceptance += min(leaf_weight, 1.0)
+            subtree_weight += leaf_weight
+            if _uniform(stream) * subtree_weight < leaf_weight:
+                candidate_density = log_density
+                _copy(states[_CANDIDATE, _POINT], end[_POINT])
+                _copy(states[_CANDIDATE, _GRADIENT], end[_GRADIENT])
+            # A leaf starts, or ends, a part of 2**level leaves for each trailing 0, or 1, of its number.
+            level = 1
+            while level <= depth and leaf % (1 << level) == 0:
+                _copy(first_momenta[level], momentum)
+                _copy(earlier_sums[level], subtree_sum)
+                level += 1
+            _add(subtree_sum, 1.0, momentum)
+            level = 1
+            while going and level <= depth and (leaf + 1) % (1 << level) == 0:
+                _copy(move, subtree_sum)
+                _add(move, -1.0, earlier_sums[level])
+                going = _goes_on(move, first_momenta[level], momentum)
+                level += 1
+            if not going:
+                break
+        if not going:
+            break
+        if _uniform(stream) * weight < subtree_weight:
+            record[_LOG_DENSITY] = candidate_density
+            _copy(states[_CHOSEN, _POINT], states[_CANDIDATE, _POINT])
+            _copy(states[_CHOSEN, _GRADIENT], states[_CANDIDATE, _GRADIENT])
+        weight += subtree_weight
+        _add(momentum_sum, 1.0, subtree_sum)
+        if not _goes_on(momentum_sum, states[0, _MOMENTUM], states[1, _MOMENTUM]):
+            break
+    record[_ACCEPTANCE], record[_STEPS] = acceptance / steps, steps
+
+
+@helper
+def _goes_on(momentum_sum: Any, first: Any, last: Any) -> bool:
+    """Whether both ends of a stretch still move apart."""
+    return _dot(momentum_sum, first) > 0 and _dot(momentum_sum, last) > 0
+
+
+@helper
+def _evaluate(model: Any, state: Any) -> float:
+    return call(model[0], (model[1], state[_POINT].ctypes.data, state[_GRADIENT].ctypes.data))
+
+
+@helper
+def _multiply(model: Any, transposed: bool, vector: Any, out: Any) -> None:
+    """R, or its transpose, times a vector. Both are stored, so that each is a sum of contiguous rows."""
+    flat, edges, start = model[2], model[3], 0
+    for block in range(len(edges) - 1):
+        first, size = edges[block], edges[block + 1] - edges[block]
+        own, rows = out[first : first + size], start if transposed else start + size * size
+        for at in range(size):
+            own[at] = 0.0
+        for row in range(size):
+            _add(own, vector[first + row], flat[rows + row * size :])
+        start += 2 * size * size
+
+
+@helper
+def _uniform(stream: Any) -> float:
+    """SplitMix64, seeded from the caller's generator: the number of choices is not known beforehand."""
+    stream[0] += np.uint64(0x9E3779B97F4A7C15)
+    bits = (stream[0] ^ (stream[0] >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return ((bits ^ (bits >> np.uint64(31))) >> np.uint64(11)) * 2.0**-53
+
+
+@helper
+def _copy(target: Any, source: Any) -> None:
+    for at in range(len(target)):
+        target[at] = source[at]
+
+
+@helper
+def _add(target: Any, factor: float, source: Any) -> None:
+    for at in range(len(target)):
+        target[at] += factor * source[at]
+
+
+@helper
+def _dot(left: Any, right: Any) -> float:
+    total = 0.0
+    for at in range(len(left)):
+        total += left[at] * right[at]
+    return total

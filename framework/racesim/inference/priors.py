@@ -1,0 +1,122 @@
+"""Priors that read on a parameter's own scale."""
+
+import math
+from typing import Any
+
+import attrs
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import special
+
+from racesim.errors import InputError, unknown_name
+from racesim.parameters import POSITIVE, REAL, Domain, model
+
+Floats = NDArray[np.float64]
+SCALES = ("linear", "log", "probit")
+_LINKS: dict[str, Any] = {"linear": np.positive, "log": np.log, "probit": special.ndtri}
+_INVERSES: dict[str, Any] = {"linear": np.positive, "log": np.exp, "probit": special.ndtr}
+_RANGES = {"linear": (-math.inf, math.inf), "log": (0.0, math.inf), "probit": (0.0, 1.0)}
+_Z_95 = 1.959963984540054
+
+
+@model
+class Prior:
+    """A normal distribution on a parameter's linear, log or probit scale, optionally truncated.
+
+    mean, sd: of the normal, on `scale`.
+    lower, upper: bounds, in the parameter's own units.
+
+        Prior.between(0.1, 0.4, scale="log", lower=0.05)     # 95% between 0.1 and 0.4 s
+        Prior(mean=-1.5, sd=0.7, scale="probit")
+    """
+
+    mean: float
+    sd: float
+    scale: str = "linear"
+    lower: float = -math.inf
+    upper: float = math.inf
+
+    def __attrs_post_init__(self) -> None:
+        REAL.check("Prior's mean", self.mean)
+        POSITIVE.check("Prior's sd", self.sd)
+        if self.scale not in SCALES:
+            raise unknown_name("scale", self.scale, SCALES, "Prior")
+        if not self.bounds[0] < self.bounds[1] or not self._mass > 0:
+            raise InputError(f"{self} has no probability between its bounds.")
+
+    @classmethod
+    def between(
+        cls,
+        low: float,
+        high: float,
+        *,
+        scale: str = "linear",
+        lower: float = -math.inf,
+        upper: float = math.inf,
+    ) -> "Prior":
+        """The prior whose central 95% runs from `low` to `high`, before it is truncated."""
+        if scale not in SCALES:
+            raise unknown_name("scale", scale, SCALES, "Prior")
+        least, most = _RANGES[scale]
+        if not least < low < high < most:
+            raise InputError(
+                f"A range on the {scale} scale must rise within ({least}, {most}); got ({low}, {high})."
+            )
+        start, end = map(float, _LINKS[scale]([low, high]))
+        return cls(
+            mean=(start + end) / 2, sd=(end - start) / (2 * _Z_95), scale=scale, lower=lower, upper=upper
+        )
+
+    @classmethod
+    def typical(cls, low: float, high: float, domain: Domain) -> "Prior":
+        """`between`, on the scale that suits the range and a parameter's domain."""
+        if (domain.lower, domain.upper) == (0, 1) and 0 < low < high < 1:
+            return cls.between(low, high, scale="probit")
+        return cls.between(low, high, scale="log" if domain.lower >= 0 and low > 0 else "linear").within(
+            domain
+        )
+
+    def within(self, domain: Domain) -> "Prior":
+        """This prior, cut off where the domain ends."""
+        lower, upper = self.bounds
+        changes = {"lower": domain.lower} if domain.lower > lower else {}
+        changes |= {"upper": domain.upper} if domain.upper < upper else {}
+        return Prior(**attrs.asdict(self) | changes) if changes else self  # type: ignore[arg-type]
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """The least and the greatest value that the prior allows."""
+        least, most = _RANGES[self.scale]
+        return max(self.lower, least), min(self.upper, most)
+
+    @property
+    def log_normaliser(self) -> float:
+        """The logarithm of the integral of exp(-z**2 / 2) between the bounds, on the prior's scale."""
+        return math.log(self.sd * math.sqrt(2 * math.pi) * self._mass)
+
+    def link(self, value: ArrayLike) -> Floats:
+        """Values on the scale where the prior is normal."""
+        with np.errstate(divide="ignore"):
+            return _LINKS[self.scale](value)
+
+    def quantile(self, p: ArrayLike) -> Floats:
+        sign, start, end = self._tail
+        return _INVERSES[self.scale](
+            self.mean + self.sd * sign * special.ndtri(start + (end - start) * np.asarray(p))
+        )
+
+    def rvs(self, size: Any = None, random_state: np.random.Generator | None = None) -> Floats:
+        """Draws, with SciPy's signature, so that a `Population` can take its people from a prior."""
+        return self.quantile(np.random.default_rng(random_state).random(size))
+
+    @property
+    def _tail(self) -> tuple[int, float, float]:
+        """The normal's CDF at the bounds, mirrored if that keeps it away from 1, where it has no digits."""
+        z = (self.link(self.bounds) - self.mean) / self.sd
+        sign = -1 if z[0] > 0 else 1
+        start, end = special.ndtr(sign * z)
+        return sign, start, end
+
+    @property
+    def _mass(self) -> float:
+        return abs(self._tail[2] - self._tail[1])
