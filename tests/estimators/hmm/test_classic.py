@@ -83,7 +83,7 @@ def test_no_state_collapses_onto_ties():
     rt = np.random.default_rng(1).normal(0.7, 0.15, 200)
     rt[60:90] = 0.5
     fit = rs.GaussianHMM(states=2).fit(pd.DataFrame({"rt": rt}), 1)
-    assert min(value(fit, f"rt.sigma[state={state}]") for state in (1, 2)) >= 0.03 * rt.std()
+    assert min(value(fit, f"rt.sd[state={state}]") for state in (1, 2)) >= 0.03 * rt.std()
     assert np.isfinite(value(fit, "loglik"))
     assert "least SD allowed" in fit.notes[0]
 

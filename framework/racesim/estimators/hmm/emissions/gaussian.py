@@ -32,7 +32,7 @@ class Gaussian(Emission):
         _add_log_density(self.values, parameters, self._constant, out)
 
     def describe(self, parameters: Floats) -> dict[str, Floats]:
-        return {"mu": self.centre + self.spread * parameters[0], "sigma": self.spread * np.exp(parameters[1])}
+        return {"sd": self.spread * np.exp(parameters[1])}
 
     def cautions(self, parameters: Floats) -> list[str]:
         return [
