@@ -1,3 +1,4 @@
+import attrs
 import matplotlib
 import numpy as np
 import pytest
@@ -42,3 +43,11 @@ def test_the_confusion_matrix_has_generators_in_rows(made_up):
 def test_a_figure_that_does_not_suit_the_study_is_refused(made_up, plot):
     with pytest.raises(rs.InputError):
         plot(made_up("factorial"))
+
+
+def test_a_lognormals_parameters_are_not_labelled_as_seconds(made_up):
+    tables = made_up("factorial")
+    tables.conditions.columns = ["design.trials", "generator.stop.mu", "generator.lapse"]
+    for runner, label in {"ExGaussian": "stop.mu (s)", "LogNormal": "stop.mu"}.items():
+        described = attrs.evolve(tables, description={"generator": f"Race(stop={runner}())"})
+        assert rs.plot_heat_map(described, x="generator.stop.mu").axes[0].get_xlabel() == label

@@ -6,6 +6,7 @@ from racesim.metrics.failures import failure_counts
 from racesim.metrics.paired import paired_differences
 from racesim.metrics.ranks import calibration
 from racesim.metrics.recovery import bimodal_estimates, trade_offs
+from racesim.metrics.rivals import standings
 from racesim.metrics.summary import design_diagnostics, summarise
 from racesim.metrics.tables import StudyTables
 
@@ -18,6 +19,7 @@ __all__ = [
     "failure_counts",
     "model_recovery",
     "paired_differences",
+    "standings",
     "summarise",
     "trade_offs",
 ]

@@ -23,7 +23,7 @@ def _moves(path: str, levels: pd.DataFrame, truth: pd.Series) -> bool:
     if alike_but_for_path.size().max() > 1:
         return bool(alike_but_for_path.nunique().max() > 1)
     # The path never changes alone, so it is judged by where it points.
-    return path.partition(".")[0] == "generator"
+    return path.partition(".")[0] not in ("design", "estimators")
 
 
 def representatives(tables: StudyTables, held: list[str]) -> pd.Series:

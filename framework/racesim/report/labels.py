@@ -20,29 +20,39 @@ METRIC_LABELS = {
 IN_TARGET_UNITS = {"truth", "mean", "sd", "bias", "rmse", "interval_width"}
 
 
-def unit(name: str) -> str:
+def unit(name: str, tables: StudyTables | None = None) -> str:
     """` (s)` for a target or path that is a time, and otherwise nothing."""
+    if tables is not None and family(name).endswith(("mu", "sigma")):
+        described = [str(tables.description.get("generator")), *tables.conditions.astype(str).to_numpy().flat]
+        if any("lognormal" in str(text).lower() for text in described):
+            return ""  # A lognormal's are on the log scale.
     return " (s)" if _IN_SECONDS.search(family(name)) else ""
 
 
-def path_label(path: str) -> str:
-    return re.sub(r"^(generator|design|estimators)\.", "", path) + unit(path)
+def short_path(path: str) -> str:
+    return re.sub(r"^(generator|design|estimators)\.", "", path)
 
 
-def metric_label(metric: str, target: str) -> str:
+def path_label(path: str, tables: StudyTables) -> str:
+    return short_path(path) + unit(path, tables)
+
+
+def metric_label(metric: str, target: str, tables: StudyTables | None = None) -> str:
     """An axis label, such as `Bias of ssrt (s)`."""
     name = METRIC_LABELS.get(metric, metric.replace("_", " ").capitalize())
     if metric == "accuracy":
         return name
-    return f"{name} of {target}{unit(target) if metric in IN_TARGET_UNITS else ''}"
+    return f"{name} of {target}{unit(target, tables) if metric in IN_TARGET_UNITS else ''}"
 
 
 def condition_columns(tables: StudyTables) -> pd.DataFrame:
     """The fewest columns that tell the conditions apart, under short headings."""
     conditions = tables.conditions
     if {"manipulation", "level"} <= set(conditions.columns):
-        return conditions[["manipulation", "level"]]
-    return conditions[tables.varied_paths].rename(columns=path_label)
+        return conditions[["manipulation", "level"]].assign(
+            manipulation=conditions["manipulation"].map(short_path)
+        )
+    return conditions[tables.varied_paths].rename(columns=lambda path: path_label(path, tables))
 
 
 def condition_labels(tables: StudyTables) -> pd.Series:

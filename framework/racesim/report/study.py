@@ -10,11 +10,12 @@ from racesim.errors import InputError
 from racesim.metrics.summary import Metrics, by_condition, with_correlations_across
 from racesim.metrics.tables import as_tables
 from racesim.report.page import Page
-from racesim.report.sections import errors, overview, recovery, states
+from racesim.report.sections import errors, overview, recovery, states, verdict
 from racesim.report.sections.draft import Draft
 
 Section = Callable[[Draft], None]
 SECTIONS: tuple[Section, ...] = (
+    verdict.verdict,
     overview.study,
     overview.failures,
     states.accuracy,

@@ -15,8 +15,6 @@ def command(reference: str, study: str | None) -> None:
 
     Exits with 1 if a check fails, and says what to mend.
     """
-    import numpy as np
-
     from racesim.study.loading import load_object, load_study
     from racesim.validate import ContractError, check_estimator, check_runner
 
@@ -27,10 +25,7 @@ def command(reference: str, study: str | None) -> None:
         elif study is None:
             checks = check_estimator(candidate)
         else:
-            source = load_study(study)
-            checks = check_estimator(
-                candidate, source.generator.simulate(source.design, np.random.default_rng(1)).trials
-            )
+            checks = check_estimator(candidate, load_study(study).simulate().trials)
     except ContractError as error:
         checks = error.checks
     click.echo("\n".join(map(str, checks)))

@@ -50,9 +50,9 @@ def views(tables: StudyTables) -> list[View]:
     settings = conditions.groupby([text[path] for path in others] or (lambda _: 0), sort=False)
     if settings.ngroups == len(conditions):
         return [View("", "", condition_labels(tables))]
+    names = {path: path_label(path, tables) for path in paths}
     return [
-        View(levels_label(own[others].rename(columns=path_label)), path_label(along), own[along])
-        for _, own in settings
+        View(levels_label(own[others].rename(columns=names)), names[along], own[along]) for _, own in settings
     ]
 
 
@@ -60,9 +60,10 @@ def _around_baseline(tables: StudyTables, name: str, own: pd.DataFrame, baseline
     both = pd.concat([baseline, own])
     levels = both["level"].map(cell_text).astype(object).mask(both["manipulation"] == "baseline", "baseline")
     moved = [path for path in tables.varied_paths if both[path].nunique() > 1]
-    if moved and both[moved[0]].dtype.kind in "if":
-        levels = levels[both[moved[0]].sort_values(kind="stable").index]
-    return View(path_label(name), "", levels)
+    numbers = pd.to_numeric(both[moved[0]].astype(object), errors="coerce") if moved else None
+    if numbers is not None and numbers.notna().all():
+        levels = levels[numbers.sort_values(kind="stable").index]
+    return View(path_label(name, tables), "", levels)
 
 
 @styled
@@ -130,9 +131,11 @@ def _draw(
         if ideal is not None:
             panel.axhline(ideal, color=GREY, lw=0.6, zorder=0)
         if not one_target:
-            panel.set_ylabel(wrapped(metric_label(metric, target), 26))
+            panel.set_ylabel(wrapped(metric_label(metric, target, tables), 26))
     if one_target:
-        figure.supylabel(wrapped(metric_label(metric, targets[0]) + ", difference" * bool(prefix), 48))
+        figure.supylabel(
+            wrapped(metric_label(metric, targets[0], tables) + ", difference" * bool(prefix), 48)
+        )
     shared_legend(figure)
     return figure
 

@@ -13,7 +13,7 @@ from racesim.metrics.summary import MetricFunction, by_condition, target_groups
 from racesim.metrics.tables import StudyTables, as_tables, chosen_names
 from racesim.report.export import cell_text, with_error
 from racesim.report.figures.conditions import IDEAL, default_targets
-from racesim.report.labels import metric_label, path_label, unit
+from racesim.report.labels import metric_label, path_label, short_path, unit
 from racesim.report.style import (
     COLOURS,
     GREY,
@@ -43,7 +43,9 @@ def _one_target(
     if summary.empty:
         raise InputError(f"This study has no {getattr(metric, '__name__', metric)} to show.")
     first = summary.iloc[0]
-    return summary[summary["target"] == first["target"]], metric_label(first["metric"], first["target"])
+    return summary[summary["target"] == first["target"]], metric_label(
+        first["metric"], first["target"], tables
+    )
 
 
 def _levels(tables: StudyTables, path: str) -> tuple[pd.Series, list[str]]:
@@ -90,7 +92,7 @@ def plot_nested_loop(
         top.axhline(IDEAL[metric], color=GREY, lw=0.6, zorder=0)
     for row, (path, (_, names)) in enumerate(levels.items()):
         bottom.stairs(0.4 * order[path] / (len(names) - 1) - row, edges, baseline=None, color=GREY, lw=0.7)
-        text = f"{path_label(path)}: {', '.join(names)}"
+        text = f"{path_label(path, tables)}: {', '.join(names)}"
         bottom.text(0, 0.48 - row, wrapped(text if len(text) < 110 else text[:108] + "…", 110), size=7)
     top.set_ylabel(wrapped(label, 44))
     top.tick_params(bottom=False)
@@ -140,8 +142,8 @@ def plot_heat_map(
         for axis, labels in ((panel.xaxis, columns), (panel.yaxis, rows)):
             every = -(-len(labels) // 8)
             axis.set_ticks(np.arange(len(labels))[::every] + 0.5, [wrapped(t, 10) for t in labels[::every]])
-        panel.set(title=wrapped(name, 44), xlabel=wrapped(path_label(x), 44))
-    figure.supylabel(wrapped(path_label(y), 44))
+        panel.set(title=wrapped(name, 44), xlabel=wrapped(path_label(x, tables), 44))
+    figure.supylabel(wrapped(path_label(y, tables), 44))
     figure.colorbar(mesh, ax=axes, label=wrapped(label, 40), aspect=30)
     return figure
 
@@ -166,7 +168,7 @@ def plot_factors(
         style = series_style(tables.estimators.index(name))
         panel.errorbar(own["value"], place, xerr=Z95 * own["mcse"], ls="", label=wrapped(name, 60), **style)
     times = " \N{MULTIPLICATION SIGN} "
-    labels = [wrapped(times.join(map(path_label, factor.split(times))), 50) for factor in factors]
+    labels = [wrapped(times.join(map(short_path, factor.split(times))), 50) for factor in factors]
     panel.set_yticks(range(len(factors)), labels)
     panel.axvline(0, color=GREY, lw=0.6, zorder=0)
     panel.set(ylim=(len(factors) - 0.5, -0.5), xlabel=wrapped(f"Share of variance explained: {label}", 70))
@@ -204,7 +206,7 @@ def plot_zip(
         panel.axvline(0, color="black", lw=0.6)
         panel.axhline(95, color="black", lw=0.6, ls="--")
         panel.set_title(f"{wrapped(row.estimator)}\ncoverage {with_error(row.value, row.mcse)}")
-        panel.set_xlabel(wrapped(f"Interval minus true {name}{unit(name)}"))
+        panel.set_xlabel(wrapped(f"Interval minus true {name}{unit(name, tables)}"))
     figure.supylabel("Centile of error over the interval's arm")
     shared_legend(figure)
     return figure

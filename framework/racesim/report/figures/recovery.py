@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 
 from racesim.errors import InputError
+from racesim.metrics.across import held_paths, representatives
 from racesim.metrics.correlation import cases
 from racesim.metrics.definitions import CORRELATIONS, FOR_PARAMETERS, error
 from racesim.metrics.failures import Selection
 from racesim.metrics.recovery import CASE, bimodal_cases, parameter_rows, trade_offs, truth_varies
 from racesim.metrics.summary import Names, by_condition, measure, target_groups
-from racesim.metrics.tables import as_tables, family
+from racesim.metrics.tables import StudyTables, as_tables, family
 from racesim.report.export import with_error
 from racesim.report.labels import unit
 from racesim.report.style import (
@@ -49,12 +50,13 @@ def plot_recovery(
 
     A truth that is kept through the replications shows its mean estimate and the central 95% of its
     estimates. Redrawn truths show single fits. Without a `condition` (a row of the study's conditions),
-    it is the first if the truth varies among people, and otherwise all of them.
+    it is the first if the truth varies among people, and otherwise those that differ from the first only in
+    paths that move a truth.
     """
     tables = as_tables(results)
     rows = parameter_rows(tables, estimator, failures, condition)[1]
-    if condition is None and truth_varies(rows, ["condition", "target"]):
-        rows = rows[rows["condition"] == rows["condition"].min()]
+    if condition is None and len(rows):
+        rows = rows[rows["condition"].isin(recovery_conditions(tables, rows))]
     if rows.empty:
         raise InputError("There are no usable estimates to show.")
     families = dict(iter(rows.groupby(rows["target"].map(family).astype(object), sort=False)))
@@ -68,8 +70,21 @@ def plot_recovery(
             f"{ANNOTATIONS[row.metric]} {with_error(row.value, row.mcse)}" for row in measured.itertuples()
         ]
         panel.set_title("\n".join(lines), size=6.5, loc="right", pad=2)
-        panel.set(xlabel=wrapped(f"True {name}{unit(name)}"), ylabel=f"Estimate{unit(name)}")
+        panel.set(xlabel=wrapped(f"True {name}{unit(name, tables)}"), ylabel=f"Estimate{unit(name, tables)}")
     return figure
+
+
+def recovery_conditions(tables: StudyTables, rows: pd.DataFrame) -> list[int]:
+    """The first condition that has rows, and those that a correlation across conditions pools with it."""
+    first = rows["condition"].min()
+    if truth_varies(rows, ["condition", "target"]):
+        return [first]
+    held = set(tables.paths)
+    for _, own in rows[["condition", "truth"]].groupby(rows["target"], observed=True):
+        paths = held_paths(tables, own)
+        held &= held if paths is None else set(paths)
+    pools = representatives(tables, list(held))
+    return list(pools.index[pools == pools[first]])
 
 
 def _draw_recovery(panel: "Axes", rows: pd.DataFrame) -> None:
@@ -126,7 +141,7 @@ def plot_estimates(
         panel.hist(own["estimate"], bins, histtype="stepfilled", color=COLOURS[int(second_mode)])
         panel.axvline(own["truth"].mean(), color="black", ls="--", label="truth")
         title = [f"participant {person}"] * (rows["participant"].nunique() > 1) + ["bimodal"] * second_mode
-        panel.set(title=wrapped(": ".join(title)), xlabel=wrapped(name + unit(name), 26))
+        panel.set(title=wrapped(": ".join(title)), xlabel=wrapped(name + unit(name, tables), 26))
         panel.locator_params(nbins=3)
     figure.supylabel("Replications")
     shared_legend(figure)

@@ -1,5 +1,8 @@
 """Parameter recovery and calibration."""
 
+import pandas as pd
+
+from racesim.metrics.correlation import FEWEST_MEANS
 from racesim.metrics.definitions import CORRELATIONS
 from racesim.metrics.ranks import COLUMNS, PASSES, ranked_targets, verdicts_by_condition
 from racesim.metrics.recovery import (
@@ -13,7 +16,13 @@ from racesim.metrics.recovery import (
 )
 from racesim.report.export import readable
 from racesim.report.figures.calibration import plot_calibration
-from racesim.report.figures.recovery import plot_coverage, plot_estimates, plot_recovery, plot_trade_offs
+from racesim.report.figures.recovery import (
+    plot_coverage,
+    plot_estimates,
+    plot_recovery,
+    plot_trade_offs,
+    recovery_conditions,
+)
 from racesim.report.sections.draft import BARS, Draft
 
 MOST_SHOWN = 4
@@ -28,9 +37,11 @@ def recovery(draft: Draft) -> None:
     moving, detailed = {}, []
     for name in filter(lambda name: parameters(tables, name), tables.estimators):
         rows = parameter_rows(tables, name, draft.failures)[1][[*CASE, "truth"]]
-        if truth_varies(rows, ["target"]):
-            condition = rows["condition"].min() if truth_varies(rows, ["condition", "target"]) else None
-            moving[name] = condition, truth_varies(rows, CASE)
+        shown = rows[rows["condition"].isin(recovery_conditions(tables, rows))] if len(rows) else rows
+        across = shown["condition"].nunique() > 1
+        # Manipulations one at a time are about robustness, and move a truth by the way.
+        if not (across and "manipulation" in tables.conditions) and _enough_truths(shown):
+            moving[name] = None if across else shown["condition"].min(), truth_varies(shown, CASE)
         if rows["target"].nunique() >= FEWEST_TRADING:
             detailed.append(name)
     if not (moving or detailed):
@@ -45,18 +56,23 @@ def recovery(draft: Draft) -> None:
     for name, (condition, redrawn) in list(moving.items())[:MOST_SHOWN]:
         points = "Points are means over replications, and bars span the central 95% of the estimates."
         caption = "Points are single fits." if redrawn else points
-        caption = f"{draft.place(name, condition)} {'All conditions. ' * (condition is None)}{caption}"
+        pooled = "The conditions that move the truth, with other paths at their first level. "
+        caption = f"{draft.place(name, condition)} {pooled * (condition is None)}{caption}"
         page.figure(plot_recovery(tables, name, condition, draft.failures), f"recovery-{name}", caption)
-    shown = [*CORRELATIONS, "coverage"]
+    tabled = [*CORRELATIONS, "coverage"]
     if draft.by_family["metric"].isin(list(CORRELATIONS)).any():
-        draft.table(draft.by_family[draft.by_family["metric"].isin(shown)], "By parameter family", "metric")
+        draft.table(draft.by_family[draft.by_family["metric"].isin(tabled)], "By parameter family", "metric")
     if draft.by_family is not draft.summary:
-        cells = draft.summary[draft.summary["metric"].isin(["bias", "rmse", *shown])]
+        cells = draft.summary[draft.summary["metric"].isin(["bias", "rmse", *tabled])]
         draft.table(cells, "By parameter", "metric", "summary.csv")
     for name in detailed[:MOST_DETAILED]:
         _details(draft, name)
     if len(moving) > MOST_SHOWN or len(detailed) > MOST_DETAILED or len(tables.conditions) > 1:
         page.paragraph("rs.plot_recovery and its kin draw any other estimator or condition.")
+
+
+def _enough_truths(rows: pd.DataFrame) -> bool:
+    return bool(rows["truth"].round(9).groupby(rows["target"], observed=True).nunique().max() >= FEWEST_MEANS)
 
 
 def _details(draft: Draft, name: str) -> None:

@@ -1,0 +1,36 @@
+"""`racesim validate`."""
+
+from pathlib import Path
+
+import click
+
+from racesim.cli.commands import _study_options as shared
+
+
+@click.command("validate")
+@click.argument("reference", metavar="FILE.py:OBJECT")
+@click.option("--battery", "kind", required=True, metavar="NAME", help="ssrt or strategies.")
+@click.option(
+    "--out", type=shared.PATH, metavar="DIR", help="The study's folder.  [default: runs/OBJECT-NAME]"
+)
+@shared.replications
+@click.option("--workers", type=int, metavar="N", help="Processes to use.  [default: one a core]")
+@shared.seed
+@shared.failures
+def command(
+    reference: str, kind: str, out: Path | None, workers: int | None, failures: str, **options: int | None
+) -> None:
+    """Set your estimator beside the built-in ones in a standard battery.
+
+    Says where it wins and where it breaks, and writes a report. A second run computes only what changed.
+    """
+    from racesim.report.sections.verdict import verdict_lines
+    from racesim.study.loading import load_object
+    from racesim.validate import battery
+
+    name, kind = reference.rpartition(":")[2], kind.lower()
+    study = battery(kind, load_object(reference), name)
+    study = study.replace(**{option: value for option, value in options.items() if value is not None})
+    results = study.run(out or Path("runs", f"{name}-{kind}"), workers=workers)
+    click.echo("\n".join(verdict_lines(results.tables, next(iter(study.estimators)), failures)))
+    shared.write_report(results, failures)

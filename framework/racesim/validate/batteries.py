@@ -1,0 +1,134 @@
+"""Standard batteries: a newcomer beside the built-in estimators, where each assumption fails in turn."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from racesim.contracts import OK, Fit
+from racesim.design import FixedSSD
+from racesim.errors import InputError, unknown_name
+from racesim.estimators import BinnedHMM, GaussianHMM, IntegrationSSRT, MeanSSRT
+from racesim.estimators.function import as_estimator
+from racesim.report.sections.verdict import TITLE
+from racesim.runners import DDM, ExGaussian
+from racesim.study import Study, one_at_a_time
+from racesim.study.streams import global_state_kept
+from racesim.validate import examples
+
+TRIES = 5
+
+
+class Battery(NamedTuple):
+    baseline: Callable[[], tuple[Any, Any]]
+    manipulations: dict[str, Any]
+    rivals: dict[str, Any]
+    replications: int
+    answers: Callable[[Fit], bool]
+    expected: str
+
+
+def _both_states(name: str, fast: Any, slow: Any) -> dict[str, Any]:
+    return {f"generator.states.fast{name}": fast, f"generator.states.slow{name}": slow}
+
+
+BATTERIES = {
+    "ssrt": Battery(
+        baseline=examples.stop_signal,
+        manipulations={
+            "design.trials": [100, 200, 800],
+            "generator.trigger_failure": [0.05, 0.1, 0.2],
+            "generator.go_failure": [0.05, 0.15],
+            "go RTs": {
+                "skewed": {
+                    "generator.go.drift[match=True]": 2.5,
+                    "generator.go.threshold": 1.0,
+                    "generator.go.drift[match=False]": 0.3,
+                },
+                "slow": {"generator.go.drift[match=True]": 3.0, "generator.go.threshold": 2.0},
+            },
+            "stopping": {
+                "variable": {"generator.stop.mu": 0.13, "generator.stop.tau": 0.1},
+                "slow": {"generator.stop.mu": 0.4},
+            },
+            "design.deadline": [0.6],
+            "delays": {
+                "late start": {"design.ssd.start": 0.9},
+                "fixed": {"design.ssd": FixedSSD([0.1, 0.2, 0.3, 0.4])},
+            },
+        },
+        rivals={"integration": IntegrationSSRT(), "mean": MeanSSRT()},
+        replications=500,
+        answers=lambda fit: "ssrt" in fit.estimates,
+        expected='an estimate named "ssrt", in seconds',
+    ),
+    "strategies": Battery(
+        baseline=examples.strategies,
+        manipulations={
+            "design.trials": [125, 1000],
+            "generator.states.slow.rt.mean": [0.75, 1.2],
+            "generator.stay": [0.6, 0.95],
+            "spread": {
+                "narrow": _both_states(".rt.sd", 0.067, 0.1),
+                "wide": _both_states(".rt.sd", 0.133, 0.2),
+            },
+            "shares": {"75% fast": {"generator.shares": [0.75, 0.25]}},
+            "shape": {
+                "ex-Gaussian": _both_states(
+                    ".rt",
+                    ExGaussian(mu=0.52, sigma=0.06, tau=0.08),
+                    ExGaussian(mu=0.78, sigma=0.09, tau=0.12),
+                ),
+                "diffusion": _both_states(
+                    "", DDM(drift=1.0, boundary=0.9, t0=0.35), DDM(drift=1.5, boundary=1.5, t0=0.55)
+                ),
+            },
+        },
+        rivals={"binned": BinnedHMM(states=2), "gaussian": GaussianHMM(states=2)},
+        replications=200,
+        answers=lambda fit: fit.states is not None,
+        expected="rs.Fit(states=...) with each trial's state, 1 (fast) or 2 (slow)",
+    ),
+}
+
+
+def battery(kind: str, estimator: Any, name: str | None = None) -> Study:
+    """The `Study` that sets your estimator beside the built-in ones. Its report opens with the verdict.
+
+    `kind` is "ssrt" or "strategies". `name` labels the estimator, by default as its function or class does.
+    """
+    if kind not in BATTERIES:
+        raise unknown_name("battery", kind, BATTERIES)
+    chosen = BATTERIES[kind]
+    name = name or getattr(estimator, "__name__", type(estimator).__name__).strip("<>")
+    name = f"my {name}" if name in chosen.rivals else name
+    generator, design = chosen.baseline()
+    _require_answers(chosen, as_estimator(estimator, name), name)
+    return Study(
+        title=TITLE.format(name),
+        notes=f"The {kind} battery: a baseline, and one departure from it at a time.",
+        generator=generator,
+        design=design,
+        estimators={name: estimator, **chosen.rivals},
+        sweep=one_at_a_time(chosen.manipulations),
+        replications=chosen.replications,
+        seed=1,
+    )
+
+
+def _require_answers(chosen: Battery, estimator: Any, name: str) -> None:
+    """An estimator that fails now and then is a result. One that never answers the question is bad input."""
+    if getattr(estimator, "whole_sample", False):
+        raise InputError(f"A battery needs an estimator that fits one person at a time, and {name} does not.")
+    (generator, design), rng = chosen.baseline(), np.random.default_rng(0)
+    for _ in range(TRIES):
+        trials = generator.simulate(design, rng).trials
+        try:
+            with global_state_kept():
+                fit = estimator.fit(trials, rng)
+            if chosen.answers(fit):
+                return
+            found = f"It gave {', '.join(fit.estimates) or 'nothing'}" if fit.status == OK else fit.status
+        except Exception as error:
+            found = f"It raised {type(error).__name__}: {error}"
+    raise InputError(f"For this battery, {name} must return {chosen.expected}. {found.rstrip('.')}.")

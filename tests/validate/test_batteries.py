@@ -1,0 +1,53 @@
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+
+import racesim as rs
+from racesim.cli import main
+
+
+def test_the_command_says_where_an_estimator_wins_and_breaks(tmp_path):
+    file, out = tmp_path / "mine.py", tmp_path / "out"
+    file.write_text(
+        "def mean(data):\n"
+        "    if len(data) < 200:\n"
+        "        raise ValueError('too short')\n"
+        "    return {'ssrt': 0.23}  # the baseline's truth\n"
+    )
+    options = ["--battery", "ssrt", "--replications", "30", "--workers", "1", "--out", str(out)]
+    result = CliRunner().invoke(main, ["validate", f"{file}:mean", *options])
+    assert "trials: 100: 30 of 30 fits fail" in result.output
+    assert "stopping: slow: the bias is -47% of the truth" in result.output
+    verdicts = (
+        pd.read_csv(out / "standings.csv").query("reference == 'integration'").set_index("manipulation")
+    )
+    assert verdicts.verdict["baseline"] == "wins"
+    assert verdicts.verdict["stopping"].tolist() == ["wins", "loses"]
+    assert verdicts.verdict["design.trials"].tolist() == ["no pairs", "wins", "wins"]
+
+
+def test_a_copy_of_a_rival_ties_with_it_everywhere():
+    study = rs.battery("ssrt", rs.MeanSSRT()).replace(replications=5)
+    table = rs.standings(study.run(workers=1, progress=False), "MeanSSRT")
+    assert set(table.query("reference == 'mean'").verdict) == {"no clear difference"}
+
+
+def test_guessing_states_loses_at_baseline():
+    def guess(data, rng):
+        return rs.Fit(states=rng.integers(1, 3, len(data)))
+
+    table = rs.standings(
+        rs.battery("strategies", guess).replace(replications=5).run(workers=1, progress=False), "guess"
+    )
+    assert set(table.query("manipulation == 'baseline'").verdict) == {"loses"}
+    assert (table.value < 0).all()
+
+
+@pytest.mark.parametrize(
+    ("kind", "message"),
+    [("ssrt", 'named "ssrt".*It gave SSRT'), ("strategies", "states="), ("srt", "mean 'ssrt'")],
+)
+def test_the_wrong_battery_is_refused(kind, message):
+    with pytest.raises(rs.InputError, match=message):
+        rs.battery(kind, lambda data: {"SSRT": np.nan})
