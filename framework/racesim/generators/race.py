@@ -145,6 +145,10 @@ class Race:
         """The names of the parameters in a design, cell by cell."""
         return [entry.name for entry in self.laid_out(design).table.entries if not entry.declaration.constant]
 
+    def parameters(self, design: Design) -> dict[str, float]:
+        """The parameters' values in a design, and the quantities derived from them, by name."""
+        return dict(self._in_design(design).truth.values)
+
     def laid_out(self, design: Design, prefixes: tuple[str, str] = ("", "go.")) -> Layout:
         """The race over the design's cells."""
         cells, _ = design.cells(self.cell_factors(list(design.factors), "by(...), for this design"))

@@ -24,7 +24,7 @@ class LogNormal(CompiledRunner):
 
     mu: Value = parameter(REAL, typical=(-2.5, 1.5), typical_stop=(-3.0, -0.7))
     sigma: Value = parameter(POSITIVE, typical=(0.12, 1.5), typical_stop=(0.1, 1.0))
-    t0: Value = parameter(NON_NEGATIVE, default=fixed(0.0), typical=(0.06, 0.7), typical_stop=(0.02, 0.3))
+    t0: Value = parameter(NON_NEGATIVE, default=fixed(0.0), typical=(0.04, 0.8), typical_stop=(0.02, 0.3))
 
     def sample(self, size: int, rng: np.random.Generator) -> Floats:
         mu, sigma, t0 = self.numbers("mu", "sigma", "t0")

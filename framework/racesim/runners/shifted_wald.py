@@ -34,7 +34,7 @@ class ShiftedWald(CompiledRunner):
     skew: Value | None = parameter(POSITIVE, default=None, typical=(0.5, 4.0))
     mu: Value | None = parameter(POSITIVE, default=None, typical=(0.08, 2.5), typical_stop=(0.04, 0.5))
     shape: Value | None = parameter(POSITIVE, default=None, typical=(0.2, 20.0))
-    shift: Value | None = parameter(NON_NEGATIVE, default=None, typical=(0.06, 0.7), typical_stop=(0.02, 0.3))
+    shift: Value | None = parameter(NON_NEGATIVE, default=None, typical=(0.04, 0.8), typical_stop=(0.02, 0.3))
 
     def __attrs_post_init__(self) -> None:
         given = [name for name, _, _ in given_parameters(self)]

@@ -9,7 +9,9 @@ if TYPE_CHECKING:
     from racesim.study import Results, Study
 
 PATH = click.Path(path_type=Path)
-replications = click.option("--replications", type=int, metavar="N", help="Instead of the study's own number.")
+replications = click.option(
+    "--replications", type=int, metavar="N", help="Instead of the study's own number."
+)
 seed = click.option("--seed", type=int, metavar="N", help="Instead of the study's own seed.")
 overwrite = click.option("--overwrite", is_flag=True, help="Replace the file if it exists.")
 failures = click.option(

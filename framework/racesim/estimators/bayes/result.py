@@ -63,7 +63,7 @@ def sampling_status(names: Sequence[str], samples: Samples, rule: StoppingRule) 
     worst, fewest = int(np.nanargmax(diagnostics.rhat)), int(np.nanargmin(diagnostics.ess))
     notes.append(
         f"After {samples.evaluations:,} gradients, {names[worst]} has an R-hat of "
-        f"{diagnostics.rhat[worst]:.3f} and {names[fewest]} has {diagnostics.ess[fewest]:.0f} effective draws."
+        f"{diagnostics.rhat[worst]:.3f} and {names[fewest]} an ESS of {diagnostics.ess[fewest]:.0f}."
     )
     reason = "the chains disagree" if diagnostics.rhat[worst] >= rule.rhat else "too few effective draws"
     return f"not converged: {reason} at the end of the budget", notes
