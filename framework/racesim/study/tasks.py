@@ -261,7 +261,7 @@ class _Work:
         replication, person = head[1], data if isinstance(data, Simulation) else None
         values: Mapping[str, float] = {}
         try:
-            if type(fit) is not Fit:
+            if not isinstance(fit, Fit):
                 raise MalformedFit("Only an estimator with whole_sample = True returns an rs.SampleFit.")
             if tried.traceback is None:
                 truths = fitter.truths
