@@ -1,4 +1,7 @@
-"""The No-U-Turn sampler (Hoffman and Gelman, 2014), with multinomial draws from each trajectory."""
+"""Hamiltonian Monte Carlo: trajectories of a set duration, or the No-U-Turn sampler's.
+
+The latter is Hoffman and Gelman's (2014), with multinomial draws from each trajectory.
+"""
 
 import math
 from typing import Any, NamedTuple
@@ -55,8 +58,12 @@ def run_chains(
     draws: int,
     rng: np.random.Generator,
     target_acceptance: float = 0.0,
+    duration: float = 0.0,
 ) -> Run:
-    """Take the chains a draw at a time, in turn. With a target, they tune one step size together."""
+    """Take the chains a draw at a time, in turn. With a target, they tune one step size together.
+
+    Trajectories last `duration`, give or take 40%, or by default until they turn back.
+    """
     chains, size = starts.shape
     run = Run(np.empty((chains, draws, size)), np.empty((chains, draws, size)), np.zeros((chains, draws, 5)))
     flat = np.concatenate([part.ravel() for block in metric.blocks for part in (block, block.T)])
@@ -70,6 +77,7 @@ def run_chains(
         stream,
         float(step_size),
         float(target_acceptance),
+        float(duration),
         scratch,
         *run,
     )
@@ -85,6 +93,7 @@ def _run(
     stream: Any,
     step_size: float,
     target: float,
+    duration: float,
     scratch: Any,
     points: Any,
     gradients: Any,
@@ -102,7 +111,10 @@ def _run(
                 record[_LOG_DENSITY] = _evaluate(model, chosen)
             _copy(chosen[_MOMENTUM], momenta[chain, draw])
             record[_STEP_SIZE] = step_size
-            _transition(model, scratch, stream, record)
+            if duration > 0:
+                _fixed_transition(model, scratch, stream, record, duration)
+            else:
+                _transition(model, scratch, stream, record)
             _copy(points[chain, draw], chosen[_POINT])
             _copy(gradients[chain, draw], chosen[_GRADIENT])
             if target > 0:
@@ -133,12 +145,7 @@ def _transition(model: Any, scratch: Any, stream: Any, record: Any) -> None:
         for at in range(len(move)):
             subtree_sum[at] = 0.0
         for leaf in range(1 << depth):
-            _add(momentum, 0.5 * step, end[_FORCE])
-            _multiply(model, False, momentum, move)
-            _add(end[_POINT], step, move)
-            log_density = _evaluate(model, end)
-            _multiply(model, True, end[_GRADIENT], end[_FORCE])
-            _add(momentum, 0.5 * step, end[_FORCE])
+            log_density = _leap(model, end, step, move)
             steps += 1
             energy_error = 0.5 * _dot(momentum, momentum) - log_density - start_energy
             if not energy_error < _DIVERGENT_ENERGY:
@@ -177,6 +184,44 @@ def _transition(model: Any, scratch: Any, stream: Any, record: Any) -> None:
         if not _goes_on(momentum_sum, states[0, _MOMENTUM], states[1, _MOMENTUM]):
             break
     record[_ACCEPTANCE], record[_STEPS] = acceptance / steps, steps
+
+
+@helper
+def _fixed_transition(model: Any, scratch: Any, stream: Any, record: Any, duration: float) -> None:
+    """Replace the chosen state by the end of a trajectory of about this duration, if that is accepted."""
+    chosen, end, move = scratch[0][_CHOSEN], scratch[0][_CANDIDATE], scratch[2][0]
+    _multiply(model, True, chosen[_GRADIENT], chosen[_FORCE])
+    for row in range(4):
+        _copy(end[row], chosen[row])
+    start_energy = 0.5 * _dot(end[_MOMENTUM], end[_MOMENTUM]) - record[_LOG_DENSITY]
+    steps = min(
+        max(1, int(duration * (0.6 + 0.8 * _uniform(stream)) / record[_STEP_SIZE] + 0.5)), 1 << DEEPEST_TREE
+    )
+    log_density = energy_error = 0.0
+    for _ in range(steps):
+        log_density = _leap(model, end, record[_STEP_SIZE], move)
+        record[_STEPS] += 1
+        energy_error = 0.5 * _dot(end[_MOMENTUM], end[_MOMENTUM]) - log_density - start_energy
+        if not energy_error < _DIVERGENT_ENERGY:
+            record[_DIVERGED] = 1.0
+            return
+    record[_ACCEPTANCE] = math.exp(min(-energy_error, 0.0))
+    if _uniform(stream) < record[_ACCEPTANCE]:
+        record[_LOG_DENSITY] = log_density
+        _copy(chosen[_POINT], end[_POINT])
+        _copy(chosen[_GRADIENT], end[_GRADIENT])
+
+
+@helper
+def _leap(model: Any, state: Any, step: float, move: Any) -> float:
+    """One leapfrog step. Returns the log density where it lands."""
+    _add(state[_MOMENTUM], 0.5 * step, state[_FORCE])
+    _multiply(model, False, state[_MOMENTUM], move)
+    _add(state[_POINT], step, move)
+    log_density = _evaluate(model, state)
+    _multiply(model, True, state[_GRADIENT], state[_FORCE])
+    _add(state[_MOMENTUM], 0.5 * step, state[_FORCE])
+    return log_density
 
 
 @helper

@@ -11,8 +11,9 @@ from racesim.inference.diagnostics import Diagnostics, diagnose
 from racesim.inference.metric import Metric
 from racesim.inference.nuts import Run, run_chains
 
-# Each attempt aims at a higher acceptance rate than the last, which means smaller steps.
-_ACCEPTANCE = (0.8, 0.9, 0.95, 0.98)
+# Each attempt's target acceptance rate and the duration of its trajectories. A little over a quarter turn
+# suits a nearly normal density at half the cost of NUTS (0), which later attempts use with smaller steps.
+_ATTEMPTS = ((0.8, 1.9), (0.87, 0.0), (0.95, 0.0), (0.98, 0.0))
 _FIRST_WARM_UP = (20, 40)
 _STEP_TUNING = 15
 # An attempt is given up when it needs this many draws for each effective one that is asked for.
@@ -58,14 +59,14 @@ def sample(
     rule: StoppingRule,
     quantities: Callable[[Floats], Floats] = lambda points: np.moveaxis(points, -1, 0),
 ) -> Samples:
-    """Sample with NUTS from a start for each chain. The rule applies to the `quantities` of the points.
+    """Sample from a start for each chain. The rule applies to the `quantities` of the points.
 
     Where the sampler diverges or crawls, its draws so far tune a new attempt and are then discarded.
     """
     chains = _Chains(density, starts, metric, rng)
     for draws in _FIRST_WARM_UP:
-        chains.refit(chains.run(draws, _ACCEPTANCE[0]))
-    for attempt, acceptance in enumerate(_ACCEPTANCE):
+        chains.refit(chains.run(draws, _ATTEMPTS[0][0]))
+    for attempt, (acceptance, chains.duration) in enumerate(_ATTEMPTS):
         chains.run(_STEP_TUNING * 3**attempt, acceptance)
         runs = [chains.run(max(20, round(2.5 * rule.ess / len(starts))))]
         values = quantities(runs[0].points)
@@ -77,7 +78,7 @@ def sample(
                 diverged.mean() <= rule.divergent and not is_stuck,
             )
             converged, spent = shortfall < 1 and is_smooth, chains.evaluations >= rule.budget
-            is_last = attempt == len(_ACCEPTANCE) - 1 or chains.evaluations > rule.budget / 3
+            is_last = attempt == len(_ATTEMPTS) - 1 or chains.evaluations > rule.budget / 3
             if converged or spent or (is_last and shortfall < 1):
                 return Samples(
                     points=np.concatenate([run.points for run in runs], axis=1),
@@ -107,6 +108,7 @@ class _Chains:
     metric: Metric
     rng: np.random.Generator
     step_size: float = attrs.field()
+    duration: float = _ATTEMPTS[0][1]
     evaluations: int = 0
 
     @step_size.default
@@ -114,7 +116,9 @@ class _Chains:
         return self.density.size**-0.25
 
     def run(self, draws: int, acceptance: float = 0.0) -> Run:
-        run = run_chains(self.density, self.points, self.metric, self.step_size, draws, self.rng, acceptance)
+        run = run_chains(
+            self.density, self.points, self.metric, self.step_size, draws, self.rng, acceptance, self.duration
+        )
         self.points, self.evaluations = run.points[:, -1], self.evaluations + run.evaluations
         self.step_size = float(np.exp(np.log(run.step_sizes[:, draws // 3 :]).mean()))
         return run

@@ -22,7 +22,7 @@ Floats = NDArray[np.float64]
 SAME, SOFT_ABOVE, SOFT_BELOW, BETWEEN, EXPONENTIAL = range(5)
 _LINEAR, _LOG, _PROBIT = range(len(SCALES))
 # A one-sided coordinate turns linear this share of the way from its bound to its prior's median.
-_KNEE_SHARE = 0.25
+_KNEE_SHARE = 0.1
 # The columns of `Coordinates.numbers`.
 _LOWER, _UPPER, _KNEE, _MEAN, _PRECISION = range(5)
 # The columns of `Coordinates.scratch`: a value, its derivative, and that of the log prior.

@@ -24,7 +24,7 @@ from racesim.parameters import Domain, model
 
 @model
 class Bayes(RaceEstimator):
-    """The posterior of a `Race`, by the No-U-Turn sampler.
+    """The posterior of a `Race`, by Hamiltonian Monte Carlo.
 
     model: gives the structure. Every parameter in it is estimated unless it is `fixed`; the values of
         the others are never read.
@@ -37,7 +37,7 @@ class Bayes(RaceEstimator):
     ess, rhat: sampling goes on until every target has this effective size, in bulk and tails, and a
         rank-normalised R-hat below `rhat`.
     budget: the number of gradients after which sampling ends anyway, and the status says so.
-    sampler: in place of NUTS, an object with a method `sample(density, starts, rng, rule, quantities)`,
+    sampler: in its place, an object with a method `sample(density, starts, rng, rule, quantities)`,
         where `starts(count, rng)` gives points from the priors.
 
         Bayes(race, priors={"go.t0": (0.1, 0.4)}).fit(trials, rng)
