@@ -1,30 +1,26 @@
 """One estimator over all the groups of a trial table. A fit that fails is a result like any other."""
 
-import hashlib
 import time
-from collections.abc import Hashable, Iterable
 from functools import partial
 from typing import Any
 
+import attrs
 import numpy as np
 import pandas as pd
 
 from racesim.contracts import Estimator, Fit, SampleFit
 from racesim.data.groups import Groups
+from racesim.study.attempts import attempt, recorded_warnings
 from racesim.study.parallel import parallel_map
 from racesim.study.sources import is_builtin
+from racesim.study.streams import global_state_kept
 
 # Starting processes takes about this long, so a shorter job is done sooner without them.
 WORTH_PROCESSES_SECONDS = 3.0
 ENDED_ITS_PROCESS = Fit(status="error: the fit ended its process")
+NOT_A_PERSONS = Fit(status="error: an estimator that returns a SampleFit must set whole_sample = True")
 
 Job = tuple[tuple[str, ...], pd.DataFrame]
-
-
-def stream(seed: int, labels: Iterable[Hashable]) -> np.random.Generator:
-    """Random numbers that follow from the seed and a group's labels, whoever else is fitted, and when."""
-    digest = hashlib.blake2b(repr([str(label) for label in labels]).encode(), digest_size=16).digest()
-    return np.random.default_rng([seed, int.from_bytes(digest, "little")])
 
 
 def fit_people(estimator: Estimator, groups: Groups, seed: int, **parallel: Any) -> list[Fit]:
@@ -73,17 +69,16 @@ def fit_samples(
 
 
 def _attempt(estimator: Estimator, seed: int, job: Job) -> Any:
+    """The stream follows from the seed and the group's labels, whoever else is fitted, and when."""
     labels, trials = job
     rows = len(trials)
-    try:
-        fit = estimator.fit(trials, stream(seed, labels))
-        if isinstance(fit, SampleFit) and getattr(estimator, "whole_sample", False):
-            return fit
-        if not isinstance(fit, Fit):
-            raise TypeError(f"fit() must return an rs.Fit, not {type(fit).__name__}")
-        for values in (fit.states, fit.state_probabilities):
-            if values is not None and len(values) != rows:
-                raise ValueError(f"the fit has states for {len(values)} trials, and the data have {rows}")
-        return fit
-    except (Exception, SystemExit) as error:
-        return Fit(status=" ".join(f"error: {type(error).__name__}: {error}".split()))
+    with global_state_kept(), recorded_warnings() as caught:
+        tried = attempt(estimator, trials, repr((seed, *labels)), caught)
+    if isinstance(tried.fit, SampleFit):
+        population = attrs.evolve(tried.fit.population, notes=(*tried.fit.population.notes, *tried.warnings))
+        whole = getattr(estimator, "whole_sample", False)
+        return attrs.evolve(tried.fit, population=population) if whole else NOT_A_PERSONS
+    for values in (tried.fit.states, tried.fit.state_probabilities):
+        if values is not None and len(values) != rows:
+            return Fit(status=f"error: the fit has states for {len(values)} trials, and the data have {rows}")
+    return attrs.evolve(tried.fit, notes=(*tried.fit.notes, *tried.warnings))
