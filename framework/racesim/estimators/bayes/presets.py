@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from racesim.errors import unknown_name
+from racesim.errors import InputError, unknown_name
 from racesim.estimators.bayes.sampled import Bayes
 from racesim.generators import Race
 from racesim.parameters import by as tied
@@ -11,6 +11,7 @@ from racesim.parameters import with_changes
 from racesim.runners import ExGaussian, Wald
 
 ByFactors = Mapping[str, str | Sequence[str]]
+_BY_PARAMETER = ("priors", "scales", "groups", "covariates")
 # The values in these models are placeholders: an estimator reads only their structure.
 _STOP = ExGaussian(mu=0.2, sigma=0.04, tau=0.05, lower=0.05)
 
@@ -20,7 +21,8 @@ def rdex(by: ByFactors | None = None, **options: Any) -> Any:
 
     by: the factors of each parameter, as in `{"drift": ["difficulty", "match"]}`. Drift varies by `match`
         unless it is named. Naming `start_range` adds it to the model.
-    Other options are those of `Bayes`, or paths into it, such as `model.stop.lower` or `priors.go.t0`.
+    hierarchical: if true, the estimator is a `HierarchicalBayes`.
+    Other options are those of the estimator, or paths into it, such as `model.stop.lower` or `priors.go.t0`.
     """
     return _estimator(Wald(drift=tied("match", values=2.0), threshold=1.5, t0=0.2), by, options)
 
@@ -41,7 +43,16 @@ def _estimator(go: Any, by: ByFactors | None, options: Mapping[str, Any]) -> Any
             raise unknown_name("parameter", name, [path.removeprefix("go.") for path in paths], "by")
         factors = [factors] if isinstance(factors, str) else list(factors)
         changes[path] = tied(*factors, values=0.1) if factors else 0.1
-    given = {key: value for key, value in options.items() if not key.startswith("priors.")}
-    priors = {key.removeprefix("priors."): value for key, value in options.items() if key not in given}
-    given["priors"] = {**given.get("priors", {}), **priors}
-    return with_changes(Bayes(with_changes(race, changes)), given)
+    given = dict(options)
+    kind: Any = Bayes
+    if given.pop("hierarchical", False):
+        from racesim.estimators.hierarchical import HierarchicalBayes
+
+        kind = HierarchicalBayes
+    for key in options:
+        option, _, name = key.partition(".")
+        if name and option in _BY_PARAMETER:
+            if not isinstance(given.setdefault(option, {}), Mapping):
+                raise InputError(f"Give {option} for all parameters or by parameter ({key}), not both.")
+            given[option] = {**given[option], name: given.pop(key)}
+    return with_changes(kind(with_changes(race, changes)), given)

@@ -1,0 +1,50 @@
+"""A quadratic approximation to each person's log-likelihood, learnt from draws and their gradients."""
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+from racesim.inference.density import Floats
+
+# In a refit, the approximation so far counts as this many draws.
+_WEIGHT = 10.0
+
+
+@attrs.frozen(eq=False)
+class Approximation:
+    """`pulls x - x curvatures x / 2`, on the linked scale. All arrays have the people first.
+
+    `centres` are typical values of x.
+    """
+
+    curvatures: Floats
+    pulls: Floats
+    centres: Floats
+
+    def refitted(self, linked: Floats, slopes: Floats, precisions: Floats) -> "Approximation":
+        """Regress gradients on draws, both people by draws by parameters, for a symmetric curvature.
+
+        `precisions` are typical of the population. They set the units, in which the draws have an SD near 1.
+        """
+        roots = np.linalg.cholesky(self.curvatures + np.diag(precisions))
+        inverses, centres = np.linalg.inv(roots), linked.mean(axis=1)
+        offsets = linked - centres[:, None]
+        points = offsets @ roots
+        misses = (slopes + offsets @ self.curvatures) @ inverses.mT
+        spreads, axes = np.linalg.eigh(points.mT @ points + _WEIGHT * np.eye(len(precisions)))
+        products = axes.mT @ points.mT @ misses @ axes
+        change = axes @ ((products + products.mT) / (spreads[:, None] + spreads[..., None])) @ axes.mT
+        values, axes = np.linalg.eigh(inverses @ self.curvatures @ inverses.mT - change)
+        halves = roots @ axes * np.sqrt(np.maximum(values, 0))[:, None]
+        return self.through(halves @ halves.mT, centres, slopes.mean(axis=1))
+
+    @classmethod
+    def through(cls, curvatures: Floats, centres: Floats, slopes: Floats) -> "Approximation":
+        """The approximation with these gradients at the centres."""
+        return cls(curvatures, slopes + np.einsum("pij,pj->pi", curvatures, centres), centres)
+
+    def orders(self, precisions: Floats, bounds: Floats) -> NDArray[np.intp]:
+        """Each person's parameters, the nearest to a bound first: only the first is truncated exactly."""
+        variances = np.diagonal(np.linalg.inv(self.curvatures + np.diag(precisions)), axis1=1, axis2=2)
+        room = np.minimum(self.centres - bounds[:, 0], bounds[:, 1] - self.centres)
+        return np.argsort(room / np.sqrt(variances), axis=1, kind="stable")

@@ -1,0 +1,85 @@
+"""A trial table as people whose likelihoods share one set of parameters."""
+
+from collections.abc import Hashable
+
+import attrs
+import numpy as np
+import pandas as pd
+
+from racesim.data.trials import require_columns
+from racesim.errors import InputError
+from racesim.estimators.bayes.base import RaceEstimator
+from racesim.estimators.bayes.modes import listed
+from racesim.estimators.bayes.posterior import Posterior
+from racesim.generators.layout import lay_out
+from racesim.generators.likelihood import Likelihood
+from racesim.generators.likelihood.observations import observe
+
+MOST_PEOPLE = 2_000
+
+
+@attrs.frozen(kw_only=True, eq=False)
+class Sample:
+    """`everybody` also has those who never responded, of whom the model can say nothing."""
+
+    everybody: list[Hashable]
+    trials: dict[Hashable, pd.DataFrame]
+    posteriors: dict[Hashable, Posterior]
+    common_notes: tuple[str, ...]
+
+    @classmethod
+    def of(cls, estimator: RaceEstimator, data: pd.DataFrame) -> "Sample":
+        require_columns(data, ["participant"], "A hierarchical fit")
+        observed = observe(estimator.model, data)
+        codes, labels = pd.factorize(data["participant"])
+        if codes.min() < 0:
+            raise InputError(f"Column 'participant' is empty in row {np.argmin(codes) + 1}.")
+        if len(labels) > MOST_PEOPLE:
+            raise InputError(
+                f"A hierarchical fit takes {MOST_PEOPLE:,} people; the data have {len(labels):,}."
+            )
+        layout, cut_offs = (
+            lay_out(estimator.model, observed.cells, observed.responses),
+            (estimator.min_rt, estimator.max_rt),
+        )
+        is_used = (observed.rt >= cut_offs[0]) & (observed.rt <= cut_offs[1])
+        trials, posteriors = {}, {}
+        rows_by_person = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+        for participant, rows in zip(labels.tolist(), rows_by_person, strict=True):
+            if is_used[rows].any():
+                own = attrs.evolve(observed.rows(rows), notes=())
+                likelihood = Likelihood(layout, own, estimator.likelihood, cut_offs)
+                trials[participant], posteriors[participant] = (
+                    data.iloc[rows],
+                    Posterior(likelihood, estimator.priors),
+                )
+        if len(posteriors) < 2:
+            raise InputError(
+                f"A hierarchical fit needs two people with responses; the data have {len(posteriors)}. "
+                "Fit one person with Bayes."
+            )
+        return cls(
+            everybody=labels.tolist(), trials=trials, posteriors=posteriors, common_notes=observed.notes
+        )
+
+    @property
+    def first(self) -> Posterior:
+        """Stands for all, as far as names and layout go."""
+        return next(iter(self.posteriors.values()))
+
+    def uninformed(self, participant: Hashable) -> list[str]:
+        """The parameters that none of a person's trials depends on."""
+        posterior = self.posteriors[participant]
+        layout, trials = posterior.likelihood.layout, posterior.likelihood.trials
+        cells, stop_cells = np.unique(trials.cell), np.unique(trials.cell[np.isfinite(trials.ssd)])
+        used = [where[cells] for placed in layout.go for where in placed.fields.values()]
+        used += [where[stop_cells] for where in layout.stop.fields.values()] if layout.stop else []
+        used += [
+            where[stop_cells if name == "trigger_failure" else cells] for name, where in layout.rates.items()
+        ]
+        is_used = np.isin(posterior.free, np.concatenate(used))
+        return [name for name, own in zip(posterior.names, is_used, strict=True) if not own]
+
+    def notes(self, participant: Hashable, unknown: list[str]) -> list[str]:
+        names = [name for name in self.uninformed(participant) if name not in unknown]
+        return [f"No trial informs {listed(names)}: the estimates are the population's."] if names else []

@@ -1,0 +1,104 @@
+"""Running a sample's chains until the draws of every target can be trusted."""
+
+from typing import Any
+
+import attrs
+import numpy as np
+
+from racesim.estimators.hierarchical.chains import Draws
+from racesim.estimators.hierarchical.targets import Targets, averages
+from racesim.inference.density import Floats
+from racesim.inference.diagnostics import Diagnostics, diagnose
+from racesim.inference.sampling import StoppingRule
+
+# An attempt is given up when it has this many times the expected number of draws and is still far off.
+_PATIENCE = 6
+# Beyond this many draws for each effective one that is asked for, every second draw is dropped.
+_MOST_KEPT = 16
+_LONGEST_RUN = 100
+
+
+@attrs.frozen(kw_only=True, eq=False)
+class SampleDraws:
+    """`values` is targets by chains by draws: the population's, and then those of each person in turn."""
+
+    population_names: list[str]
+    person_names: list[str]
+    values: Floats
+    log_likelihoods: Floats
+    diverged: Any
+    diagnostics: Diagnostics
+    converged: bool
+    evaluations: int
+
+    @property
+    def spans(self) -> list[slice]:
+        """Where in `values` each person's targets are, and last the population's."""
+        first, size = len(self.population_names), len(self.person_names)
+        return [*(slice(at, at + size) for at in range(first, len(self.values), size)), slice(first)]
+
+
+def sample(chains: Any, targets: Targets, rule: StoppingRule) -> SampleDraws:
+    """Where the chains diverge or crawl, they are tuned again and their draws so far are discarded.
+
+    The rule's budget is for each person.
+    """
+    people = len(targets.population.weights)
+    budget, expected = (
+        rule.budget * people,
+        max(20, round(chains.draws_per_effective * rule.ess / chains.count)),
+    )
+    for attempt in range(chains.attempts):
+        chains.tune(attempt)
+        kept, wanted = _Kept(targets, max(expected, round(_MOST_KEPT * rule.ess / chains.count))), expected
+        while True:
+            goal = kept.sweeps + wanted
+            while kept.sweeps < goal and (chains.evaluations < budget or kept.sweeps < 20):
+                kept.add(chains.run(_LONGEST_RUN))
+            values, log_likelihoods, diverged = kept.arrays()
+            diagnostics = diagnose(values)
+            shortfall, is_smooth = rule.shortfall(diagnostics), diverged[[-1]].mean() <= rule.divergent
+            is_smooth &= diverged.mean() <= rule.divergent
+            is_last = attempt == chains.attempts - 1 or chains.evaluations > budget / 3
+            if (shortfall < 1 and (is_smooth or is_last)) or chains.evaluations >= budget:
+                return SampleDraws(
+                    population_names=kept.population_names,
+                    person_names=kept.person_names,
+                    values=values,
+                    log_likelihoods=log_likelihoods,
+                    diverged=diverged,
+                    diagnostics=diagnostics,
+                    converged=bool(shortfall < 1 and is_smooth),
+                    evaluations=chains.evaluations // people,
+                )
+            is_crawling = kept.sweeps > _PATIENCE * expected * 2**attempt and shortfall > 3
+            if not is_last and (is_crawling or not is_smooth):
+                break
+            wanted = round(kept.sweeps * np.clip(1.1 * shortfall - 1, 0.25, 1.0))
+            del values
+    raise AssertionError("the last attempt always returns")
+
+
+class _Kept:
+    """The targets' draws, thinned as far as it takes to keep no more than `most` a chain."""
+
+    def __init__(self, targets: Targets, most: int) -> None:
+        self.targets, self.most, self.sweeps, self.every = targets, most, 0, 1
+        self.parts: list[tuple[Any, ...]] = []
+
+    def add(self, draws: Draws) -> None:
+        chosen = np.s_[:, -self.sweeps % self.every :: self.every]
+        self.sweeps += draws.hypers.shape[1]
+        people = self.targets.of_people(draws.linked[chosen])
+        population = self.targets.of_population(draws.hypers[chosen])
+        population |= averages(people, self.targets.between, self.targets.groups)
+        self.population_names, self.person_names = list(population), list(people)
+        values = np.concatenate([[*population.values()], *np.moveaxis(np.array([*people.values()]), -1, 0)])
+        self.parts.append((values, *(np.moveaxis(part[chosen], -1, 0) for part in draws[2:])))
+        if self.sweeps > self.most * self.every + _LONGEST_RUN:
+            self.parts, self.every = [tuple(part[..., ::2].copy() for part in self.arrays())], 2 * self.every
+
+    def arrays(self) -> tuple[Any, ...]:
+        """The targets, the people's log-likelihoods and the divergences, with chains and draws last."""
+        self.parts = [tuple(np.concatenate(parts, axis=-1) for parts in zip(*self.parts, strict=True))]
+        return self.parts[0]

@@ -1,0 +1,73 @@
+"""The map from a standard normal variable to a truncated one with the same quantile, for kernels."""
+
+import math
+
+from racesim.numerics import helper
+
+# Stands for an absent bound, so that a bound times a derivative of 0 is 0.
+FAR = 1e30
+# A bound this many SDs away cuts off less than rounding does.
+_REACH = 8.5
+_PEAK = 1 / math.sqrt(2 * math.pi)
+
+
+@helper
+def normal_cdf(x: float) -> float:
+    if abs(x) > 38:
+        return 1.0 if x > 0 else 0.0
+    return 0.5 * math.erfc(-x / math.sqrt(2))
+
+
+@helper
+def normal_density(x: float) -> float:
+    return 0.0 if abs(x) > 38 else _PEAK * math.exp(-0.5 * x * x)
+
+
+@helper
+def log_mass(lower: float, upper: float) -> tuple[float, float, float]:
+    """The log probability of a standard normal between two bounds, and its derivative by each."""
+    if lower < -_REACH and upper > _REACH:
+        return 0.0, 0.0, 0.0
+    mass = _mass(lower, upper)
+    return math.log(mass), -normal_density(lower) / mass, normal_density(upper) / mass
+
+
+@helper
+def truncate(z: float, lower: float, upper: float) -> tuple[float, float, float, float]:
+    """The image of z between the bounds, and its derivatives by z and by each bound."""
+    if lower < -_REACH and upper > _REACH:
+        return z, 1.0, 0.0, 0.0
+    mass, tail = _mass(lower, upper), normal_cdf(-abs(z))
+    below, above = (tail, 1 - tail) if z < 0 else (1 - tail, tail)
+    image = _quantile(normal_cdf(lower) + below * mass, normal_cdf(-upper) + above * mass)
+    stretch = 1 / normal_density(image)
+    by_lower, by_upper = above * normal_density(lower), below * normal_density(upper)
+    return image, mass * normal_density(z) * stretch, by_lower * stretch, by_upper * stretch
+
+
+@helper
+def untruncate(image: float, lower: float, upper: float) -> float:
+    """The inverse of `truncate`."""
+    if lower < -_REACH and upper > _REACH:
+        return image
+    mass = _mass(lower, upper)
+    return _quantile(_mass(lower, image) / mass, _mass(image, upper) / mass)
+
+
+@helper
+def _mass(lower: float, upper: float) -> float:
+    if lower > 0:
+        lower, upper = -upper, -lower
+    return normal_cdf(upper) - normal_cdf(lower)
+
+
+@helper
+def _quantile(below: float, above: float) -> float:
+    """From the smaller tail, which has the digits: Abramowitz and Stegun 26.2.23, then Halley's method."""
+    tail = min(below, above)
+    t = math.sqrt(-2 * math.log(tail))
+    x = (2.515517 + t * (0.802853 + t * 0.010328)) / (1 + t * (1.432788 + t * (0.189269 + t * 0.001308))) - t
+    for _ in range(2):
+        error = (normal_cdf(x) - tail) / normal_density(x)
+        x -= error / (1 + 0.5 * x * error)
+    return x if below < above else -x
