@@ -27,7 +27,7 @@ from hmmlearn import hmm
 from threadpoolctl import threadpool_limits
 
 import racesim as rs
-from racesim.estimators.hmm.recursions import forward_backward
+from racesim.numerics.markov_kernels import forward_backward
 
 HERE = Path(__file__).parent
 TRIALS = HERE.parents[1] / "tests" / "reference" / "hmm_trials.csv"

@@ -23,7 +23,7 @@ def test_other_seeds_give_the_same_labels_and_the_first_is_fastest(estimator, pe
 
 
 def test_a_fit_that_did_not_converge_says_so(person):
-    assert rs.GaussianHMM(iterations=1).fit(person, 1).status == "did not converge in 1 iterations"
+    assert rs.GaussianHMM(iterations=1).fit(person, 1).status == "did not converge in 1 iteration"
 
 
 def test_the_criteria_choose_among_numbers_of_states(reference, people):

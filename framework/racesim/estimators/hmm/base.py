@@ -1,7 +1,8 @@
 """What all hidden Markov estimators of one person share: fitting, choosing and decoding states."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,10 +11,8 @@ from racesim.contracts import OK, Estimate, Fit
 from racesim.data.trials import require_columns
 from racesim.estimators.hmm import options
 from racesim.estimators.hmm.chain import CONTINUE
-from racesim.estimators.hmm.em import Model, Solution, maximise
-from racesim.estimators.hmm.layout import Layout
+from racesim.estimators.hmm.em import Solution
 from racesim.estimators.hmm.observations import Observations, read_observations
-from racesim.estimators.hmm.smoother import Floats
 from racesim.estimators.hmm.summary import describe_states, fastest_first, state_estimates, unvisited
 from racesim.parameters import model
 
@@ -40,105 +39,87 @@ class ReadsResponses:
         return read_observations(data, self.response, categorical, sequences)
 
 
+class Chosen(NamedTuple):
+    """The fit to decode, the targets that compare it with others, and cautions."""
+
+    solution: Solution
+    scores: dict[str, float]
+    notes: list[str]
+
+
 @model
 class HiddenMarkovEstimator(ReadsResponses):
-    """A subclass says how the responses are scored, in `_lay_out`."""
+    """A subclass fits the numbers of states in `states` and picks one, in `_choose`."""
 
     states: int | Sequence[int] = options.state_counts(2)
-    criterion: str = options.one_of("bic", "aic")
     decoding: str = options.one_of("viterbi", "posterior")
     restarts: int = options.whole_number(20, 1, 1000)
     tolerance: float = options.small_number(1e-8)
     iterations: int = options.whole_number(500, 1, 1_000_000)
 
-    def _lay_out(self, observations: Observations) -> Layout:
-        raise NotImplementedError
-
-    def _pseudo_counts(self, states: int) -> Floats:
-        return np.zeros((states + 1, states))
-
-    def _choose(self, solutions: Mapping[int, Solution], scores: Mapping[str, Mapping[int, float]]) -> int:
-        return _lowest(scores[self.criterion])
-
     def fit(self, data: pd.DataFrame, rng: np.random.Generator | int | None = None) -> Fit:
         """Fit one person's trials, in the order of their rows. `rng` draws the starts."""
-        observations, rng = self._observe(data), np.random.default_rng(rng)
-        trials = len(observations.observed)
-        if not trials:
-            return Fit(status=f"no trial has a value of {self.response}")
-        if np.ptp(observations.observed) == 0:
-            return Fit(status=f"{self.response} is constant, so it cannot tell states apart")
-        layout = self._lay_out(observations)
-        wanted = sorted([self.states] if isinstance(self.states, int) else self.states)
-        solutions, notes = {}, []
-        for states in wanted:
-            hmm = Model(layout, self._pseudo_counts(states), self.restarts if states > 1 else 1, rng)
-            if (needed := hmm.free_parameters) >= trials:
-                notes.append(f"{trials} trials are too few for {_states(states)} with {needed} parameters")
-                break
-            solutions[states] = maximise(hmm, self.tolerance, self.iterations)
-        if not solutions:
-            return Fit(status=notes[0])
+        observations = self._observe(data)
+        outcome = unfit(observations) or self._choose(observations, np.random.default_rng(rng))
+        return outcome if isinstance(outcome, Fit) else self._decode(observations, *outcome)
 
-        scores = _scores(solutions, trials)
-        chosen = self._choose(solutions, scores)
-        estimates = {"states": chosen} | {name: values[chosen] for name, values in scores.items()}
-        if len(wanted) > 1:
-            estimates |= {f"states_{name}": _lowest(scores[name]) for name in ("aic", "bic")}
-            estimates |= {f"{name}[states={k}]": v for name in scores for k, v in scores[name].items()}
-        unsettled = f"did not converge in {self.iterations} iterations"
-        notes += [
-            f"{_states(k)} {unsettled}" for k, s in solutions.items() if k != chosen and not s.converged
-        ]
-        status = OK if solutions[chosen].converged else unsettled
-        return self._decode(observations, solutions[chosen], estimates, status, notes)
+    def _choose(self, observations: Observations, rng: np.random.Generator) -> Chosen | Fit:
+        raise NotImplementedError
+
+    @property
+    def _counts(self) -> list[int]:
+        return sorted([self.states] if isinstance(self.states, int) else self.states)
 
     def _decode(
-        self,
-        observations: Observations,
-        solution: Solution,
-        scores: Mapping[str, float],
-        status: str,
-        notes: list[str],
+        self, observations: Observations, solution: Solution, scores: dict[str, float], notes: list[str]
     ) -> Fit:
-        posterior = solution.posterior()
-        order = fastest_first(observations, posterior)
-        posterior = posterior[:, order]
+        order = fastest_first(observations, solution.posterior)
+        posterior = solution.posterior[:, order]
         path = (
             np.argsort(order)[solution.viterbi()] if self.decoding == "viterbi" else posterior.argmax(axis=1)
         )
-        emission, span, _ = solution.model.parts[0]
+        emission, _, span = solution.model.parts[0]
         parameters = solution.parameters[span][:, order]
         described = {f"{self.response}.{name}": v for name, v in emission.describe(parameters).items()}
         described = describe_states(observations, posterior) | described
-        estimates = {name: Estimate(float(value)) for name, value in scores.items()}
+        estimates = {name: Estimate(float(value)) for name, value in {"states": len(order), **scores}.items()}
         return Fit(
             estimates=estimates | state_estimates(described, solution.transitions[CONTINUE][order][:, order]),
-            status=status,
+            status=OK if solution.converged else unconverged(self.iterations),
             notes=(*notes, *emission.cautions(parameters), *unvisited(path + 1, len(order))),
             states=path + 1,
             state_probabilities=posterior,
         )
 
 
-def _given_or_present(given: Sequence[str] | None, usual: Sequence[str], data: pd.DataFrame) -> Sequence[str]:
-    return [name for name in usual if name in data.columns] if given is None else given
+def unfit(observations: Observations) -> Fit | None:
+    """The outcome for responses that no model can be fitted to."""
+    if not len(observations.observed):
+        return Fit(status=f"no trial has a value of {observations.name}")
+    if np.ptp(observations.observed) == 0:
+        return Fit(status=f"{observations.name} is constant, so it cannot tell states apart")
+    return None
 
 
-def _scores(solutions: Mapping[int, Solution], trials: int) -> dict[str, dict[int, float]]:
-    loglik = {states: solution.loglik for states, solution in solutions.items()}
-    counts = {states: float(solution.model.free_parameters) for states, solution in solutions.items()}
+def too_few(trials: int, states: int, parameters: int) -> str | None:
+    if trials > parameters:
+        return None
+    return f"{trials} trials are too few for {states} state{'s' * (states > 1)} with {parameters} parameters"
+
+
+def unconverged(iterations: int) -> str:
+    return f"did not converge in {iterations} iteration{'s' * (iterations > 1)}"
+
+
+def criteria(solution: Solution, trials: int) -> dict[str, float]:
+    count, deviance = solution.model.free_parameters, -2 * solution.loglik
     return {
-        "loglik": loglik,
-        "parameters": counts,
-        "aic": {states: 2 * counts[states] - 2 * loglik[states] for states in solutions},
-        "bic": {states: math.log(trials) * counts[states] - 2 * loglik[states] for states in solutions},
+        "loglik": solution.loglik,
+        "parameters": count,
+        "aic": deviance + 2 * count,
+        "bic": deviance + math.log(trials) * count,
     }
 
 
-def _lowest(scores: Mapping[int, float]) -> int:
-    return min(scores, key=scores.__getitem__)
-
-
-def _states(count: int) -> str:
-    return f"{count} state{'s' * (count > 1)}"
+def _given_or_present(given: Sequence[str] | None, usual: Sequence[str], data: pd.DataFrame) -> Sequence[str]:
+    return [name for name in usual if name in data.columns] if given is None else given

@@ -6,6 +6,8 @@ from numpy.typing import NDArray
 from racesim.estimators.hmm.observations import without_outliers
 
 BINNINGS = ("robust", "paper", "quantile")
+_CELLS_BY_RANK = 40
+_CELLS_AN_SD = 4
 
 
 def default_bins(trials: int) -> int:
@@ -24,3 +26,10 @@ def cut(values: NDArray[np.float64], bins: int, binning: str) -> NDArray[np.int6
         spanned = values if binning == "paper" else without_outliers(values)
         edges = np.linspace(spanned.min(), spanned.max(), bins + 1)
     return np.searchsorted(edges[1:-1], values)
+
+
+def coarsened(values: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Each value replaced by the mean of a few close neighbours, which leaves about 60 distinct ones."""
+    wide = np.floor(_CELLS_AN_SD * (values - values.mean()) / without_outliers(values).std())
+    cells = np.unique(cut(values, _CELLS_BY_RANK, "quantile") + wide, return_inverse=True)[1]
+    return (np.bincount(cells, values) / np.bincount(cells))[cells]

@@ -2,24 +2,10 @@
 
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
-from racesim.estimators.hmm.recursions import LEAST_PROBABILITY
-from racesim.estimators.hmm.smoother import Floats
 from racesim.numerics import WIDTH, kernel, load, log, splat, sqrt, store
+from racesim.numerics.markov_kernels import LEAST_PROBABILITY
 
 BEGIN, CONTINUE = 0, 1
-
-
-def random_chains(states: int, sticky: NDArray[np.bool_], rng: np.random.Generator) -> Floats:
-    """A chain for each lane, as roots: the initial row, then one for each state. Sticky ones mostly stay."""
-    shares = np.ones((states + 1, states, len(sticky)))
-    shares[1:] = rng.exponential(size=shares[1:].shape)
-    leaving = np.where(sticky, rng.uniform(0.15, 0.8, size=len(sticky)) ** 2, 1.0)
-    shares[1:] *= leaving / shares[1:].sum(axis=1, keepdims=True)
-    shares[1:] += np.eye(states)[..., None] * (1 - leaving)
-    return np.sqrt(shares)
 
 
 @kernel(allocates=False)

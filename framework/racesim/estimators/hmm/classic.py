@@ -1,23 +1,62 @@
 """The three estimators of Archambeau, Couto and Van Maanen (2023), doi 10.3758/s13428-022-01837-0."""
 
-from typing import Any
-
 import numpy as np
 
+from racesim.contracts import Fit
 from racesim.estimators.hmm import options
-from racesim.estimators.hmm.base import HiddenMarkovEstimator
+from racesim.estimators.hmm.base import Chosen, HiddenMarkovEstimator, criteria, too_few, unconverged
 from racesim.estimators.hmm.binning import BINNINGS, cut, default_bins
+from racesim.estimators.hmm.em import maximise
 from racesim.estimators.hmm.emissions.categorical import Categorical
 from racesim.estimators.hmm.emissions.contract import Emission
 from racesim.estimators.hmm.emissions.gaussian import Gaussian
 from racesim.estimators.hmm.emissions.ordinal import OwnThresholds, SharedThresholds
 from racesim.estimators.hmm.layout import Layout, lay_out
+from racesim.estimators.hmm.model import Model
 from racesim.estimators.hmm.observations import Observations
+from racesim.estimators.hmm.starts import random_starts
 from racesim.parameters import model
 
 
 @model
-class GaussianHMM(HiddenMarkovEstimator):
+class MaximumLikelihoodHMM(HiddenMarkovEstimator):
+    """A subclass says how the responses are scored, in `_lay_out`."""
+
+    criterion: str = options.one_of("bic", "aic")
+
+    def _lay_out(self, observations: Observations) -> Layout:
+        raise NotImplementedError
+
+    def _choose(self, observations: Observations, rng: np.random.Generator) -> Chosen | Fit:
+        layout, trials = self._lay_out(observations), len(observations.observed)
+        solutions, notes = {}, []
+        for states in self._counts:
+            starts = random_starts(layout, states, self.restarts, rng, arbitrary=True)
+            hmm = Model(layout, starts, pseudo_counts=np.zeros((states + 1, states)))
+            if refusal := too_few(trials, states, hmm.free_parameters):
+                notes.append(refusal)
+                break
+            solutions[states] = maximise(hmm, self.tolerance, self.iterations)
+        if not solutions:
+            return Fit(status=notes[0])
+
+        table = {states: criteria(solution, trials) for states, solution in solutions.items()}
+        best = {name: min(table, key=lambda states: table[states][name]) for name in ("aic", "bic")}
+        chosen = solutions.pop(best[self.criterion])
+        scores = dict(table[best[self.criterion]])
+        if len(self._counts) > 1:
+            scores |= {f"states_{name}": states for name, states in best.items()}
+            scores |= {
+                f"{name}[states={k}]": row[name] for name in table[min(table)] for k, row in table.items()
+            }
+        notes += [
+            f"{k} states {unconverged(self.iterations)}" for k, s in solutions.items() if not s.converged
+        ]
+        return Chosen(chosen, scores, notes)
+
+
+@model
+class GaussianHMM(MaximumLikelihoodHMM):
     """The paper's parametric model: a normal distribution of RTs and an accuracy in each state.
 
     states: how many, from 1 to 16, or several numbers to choose among by `criterion`, "bic" or "aic".
@@ -29,12 +68,11 @@ class GaussianHMM(HiddenMarkovEstimator):
     """
 
     def _lay_out(self, observations: Observations) -> Layout:
-        observed = observations.observed
-        return lay_out(observations, observed, lambda values: Gaussian(values, observed))
+        return lay_out(observations, observations.observed, Gaussian(observations.observed))
 
 
 @model
-class BinnedHMM(HiddenMarkovEstimator):
+class BinnedHMM(MaximumLikelihoodHMM):
     """The paper's non-parametric model: a probability for each RT bin and an accuracy in each state.
 
     bins: how many; by default 5% of the trials, from 5 to 35.
@@ -49,10 +87,10 @@ class BinnedHMM(HiddenMarkovEstimator):
     def _lay_out(self, observations: Observations) -> Layout:
         bins = self.bins or default_bins(len(observations.observed))
         occupied, codes = np.unique(cut(observations.observed, bins, self.binning), return_inverse=True)
-        return lay_out(observations, codes, lambda values: self._emission(values, len(occupied), bins))
+        return lay_out(observations, codes, self._emission(len(occupied), bins))
 
-    def _emission(self, codes: Any, occupied: int, bins: int) -> Emission:
-        return Categorical(codes, occupied)
+    def _emission(self, occupied: int, bins: int) -> Emission:
+        return Categorical(occupied)
 
 
 @model
@@ -65,7 +103,7 @@ class OrdinalHMM(BinnedHMM):
 
     thresholds: str = options.one_of("own", "shared")
 
-    def _emission(self, codes: Any, occupied: int, bins: int) -> Emission:
+    def _emission(self, occupied: int, bins: int) -> Emission:
         if self.thresholds == "shared":
-            return SharedThresholds(codes, occupied)
-        return OwnThresholds(codes, occupied, bins)
+            return SharedThresholds(occupied)
+        return OwnThresholds(occupied, bins)

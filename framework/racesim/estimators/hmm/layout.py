@@ -1,7 +1,5 @@
 """Which trials share their responses, and the emissions that score them."""
 
-from collections.abc import Callable
-
 import attrs
 import numpy as np
 from numpy.typing import NDArray
@@ -10,29 +8,25 @@ from racesim.estimators.hmm.chain import BEGIN, CONTINUE
 from racesim.estimators.hmm.emissions.categorical import Categorical
 from racesim.estimators.hmm.emissions.contract import Emission
 from racesim.estimators.hmm.observations import Observations
-from racesim.estimators.hmm.smoother import Floats, Integers
+from racesim.numerics.markov import Floats, Integers
 
 
 @attrs.frozen
 class Layout:
     """Trials with equal responses are one symbol, scored once. Symbols rise with the continuous response.
 
-    The first emission, that of the continuous response, covers the first `scored` symbols; the others have
-    no such response. `ranks` places each symbol in the order of the trials' responses, from 0 to 1.
+    `responses` has each emission with its symbols' values. The first is the continuous response's, and
+    stops short of the symbols that lack it. `ranks` places the symbols among the trials, from 0 to 1.
     """
 
     symbols: Integers
     moves: Integers
-    emissions: list[Emission]
-    scored: int
+    responses: list[tuple[Emission, NDArray]]
     ranks: Floats
 
 
 def lay_out(
-    observations: Observations,
-    values: NDArray,
-    make_emission: Callable[[NDArray], Emission],
-    pseudo_count: float = 0.0,
+    observations: Observations, values: NDArray, emission: Emission, pseudo_count: float = 0.0
 ) -> Layout:
     """`values` are the observed responses as the emission takes them: as they are, or their bins."""
     distinct, positions = np.unique(values, return_inverse=True)
@@ -44,11 +38,10 @@ def lay_out(
     repeats = np.bincount(symbols)
     examples = np.empty(len(repeats), dtype=np.int64)
     examples[symbols] = np.arange(len(symbols))
-    scored = int(observations.present[examples].sum())
-    emissions = [make_emission(distinct[positions[examples[:scored]]])]
-    emissions += [
-        Categorical(c.codes[examples], len(c.levels), pseudo_count) for c in observations.categories
+    scored = observations.present[examples]
+    responses = [(emission, distinct[positions[examples[scored]]])]
+    responses += [
+        (Categorical(len(c.levels), pseudo_count), c.codes[examples]) for c in observations.categories
     ]
-    ranks = (repeats.cumsum() - repeats / 2) / len(values)
-    ranks[scored:] = 0.5
-    return Layout(symbols, np.where(observations.begins, BEGIN, CONTINUE), emissions, scored, ranks)
+    ranks = np.where(scored, (repeats.cumsum() - repeats / 2) / len(values), 0.5)
+    return Layout(symbols, np.where(observations.begins, BEGIN, CONTINUE), responses, ranks)

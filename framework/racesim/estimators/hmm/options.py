@@ -7,7 +7,7 @@ from typing import Any
 import attrs
 
 from racesim.errors import InputError, unknown_name
-from racesim.estimators.hmm.recursions import MOST_STATES
+from racesim.numerics.markov_kernels import MOST_STATES
 
 
 def whole_number(default: int | None, least: int, most: int) -> Any:

@@ -4,7 +4,7 @@ import numpy as np
 
 from racesim.contracts import Estimate
 from racesim.estimators.hmm.observations import Observations, without_outliers
-from racesim.estimators.hmm.smoother import Floats, Integers
+from racesim.numerics.markov import Floats, Integers
 
 
 def fastest_first(observations: Observations, posterior: Floats) -> Integers:

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from racesim.estimators.hmm.emissions.contract import Emission, Floats
-from racesim.estimators.hmm.recursions import LEAST_PROBABILITY
 from racesim.numerics import WIDTH, kernel, load, log, splat, sqrt, store
+from racesim.numerics.markov_kernels import LEAST_PROBABILITY
 
 
 class Categorical(Emission):
@@ -16,17 +16,16 @@ class Categorical(Emission):
     The parameters are the probabilities' square roots, which stay valid however they are extrapolated.
     """
 
-    def __init__(self, values: NDArray[np.int64], levels: int, pseudo_count: float = 0.0) -> None:
-        super().__init__(values)
+    def __init__(self, levels: int, pseudo_count: float = 0.0) -> None:
         self.levels, self.pseudo_count = levels, pseudo_count
 
-    def start(self, weights: Floats) -> Floats:
+    def start(self, values: NDArray, weights: Floats) -> Floats:
         roots = np.empty((self.levels, *weights.shape[1:]))
-        _estimate(self.values, weights, self.pseudo_count, roots)
+        _estimate(values, weights, self.pseudo_count, roots)
         return roots
 
-    def add_log_density(self, parameters: Floats, out: Floats) -> None:
-        _add_log_density(self.values, parameters, np.empty((self.levels, WIDTH)), out)
+    def add_log_density(self, values: NDArray, parameters: Floats, out: Floats) -> None:
+        _add_log_density(values, parameters, np.empty((self.levels, WIDTH)), out)
 
     def log_prior(self, parameters: Floats) -> Floats | float:
         if not self.pseudo_count:

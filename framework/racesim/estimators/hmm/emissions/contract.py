@@ -9,27 +9,33 @@ Floats = NDArray[np.float64]
 
 
 class Emission(ABC):
-    """The distribution of one response in each state, made for one person's values of it.
+    """The distribution of one response in each state.
+
+    An instance is made from all of one person's values, from which it may take a scale. Its methods get
+    the distinct values, or fewer that stand for them.
 
     Restarts run side by side: `parameters` is an array of parameters by states by restarts, and `weights`
     and `out` are values by states by restarts. EM extrapolates, so any real parameters must be usable:
     keep an SD as its logarithm, say.
     """
 
-    def __init__(self, values: NDArray) -> None:
-        self.values = values
+    # How many of a state's parameters a prior holds so firmly that a further state need not pay for them.
+    held_by_prior = 0
+
+    def __init__(self, observed: Floats) -> None:  # noqa: B027
+        pass
 
     @abstractmethod
-    def start(self, weights: Floats) -> Floats:
+    def start(self, values: NDArray, weights: Floats) -> Floats:
         """Parameters that roughly suit the values, each weighted by its probability of each state."""
 
     @abstractmethod
-    def add_log_density(self, parameters: Floats, out: Floats) -> None:
+    def add_log_density(self, values: NDArray, parameters: Floats, out: Floats) -> None:
         """Add each value's log density in each state to `out`."""
 
-    def update(self, parameters: Floats, weights: Floats) -> Floats:
+    def update(self, values: NDArray, parameters: Floats, weights: Floats) -> Floats:
         """EM's M-step: parameters that raise the weighted log density. By default, those of `start`."""
-        return self.start(weights)
+        return self.start(values, weights)
 
     def log_prior(self, parameters: Floats) -> Floats | float:
         """A penalty for each restart, which `update` maximises along with the log density."""

@@ -6,39 +6,34 @@ from typing import Any
 import numpy as np
 
 from racesim.estimators.hmm.emissions.contract import Emission, Floats
+from racesim.estimators.hmm.emissions.scale import SD_FLOOR, on_ties
 from racesim.estimators.hmm.observations import without_outliers
 from racesim.numerics import WIDTH, exp, kernel, load, log, maximum, splat, store
 
-# As a share of the data's own SD. Without a floor, a state on tied values has an infinite likelihood.
-SD_FLOOR = 0.05
 _LOG_FLOOR = math.log(SD_FLOOR)
 
 
 class Gaussian(Emission):
     """The parameters are the mean and the log SD of the standardised values."""
 
-    def __init__(self, values: Floats, every_trial: Floats) -> None:
-        usual = without_outliers(every_trial)
+    def __init__(self, observed: Floats) -> None:
+        usual = without_outliers(observed)
         self.centre, self.spread = usual.mean(), usual.std()
-        super().__init__((values - self.centre) / self.spread)
         self._constant = -math.log(self.spread * math.sqrt(2 * math.pi))
 
-    def start(self, weights: Floats) -> Floats:
+    def start(self, values: Floats, weights: Floats) -> Floats:
         parameters = np.empty((2, *weights.shape[1:]))
-        _estimate(self.values, weights, parameters)
+        _estimate((values - self.centre) / self.spread, weights, parameters)
         return parameters
 
-    def add_log_density(self, parameters: Floats, out: Floats) -> None:
-        _add_log_density(self.values, parameters, self._constant, out)
+    def add_log_density(self, values: Floats, parameters: Floats, out: Floats) -> None:
+        _add_log_density((values - self.centre) / self.spread, parameters, self._constant, out)
 
     def describe(self, parameters: Floats) -> dict[str, Floats]:
         return {"sd": self.spread * np.exp(parameters[1])}
 
     def cautions(self, parameters: Floats) -> list[str]:
-        return [
-            f"state {state + 1} has the least SD allowed: it rests on tied values or on very few"
-            for state in np.flatnonzero(parameters[1] < _LOG_FLOOR + 1e-9)
-        ]
+        return on_ties(parameters[1] < _LOG_FLOOR + 1e-9)
 
 
 @kernel(allocates=False)

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from racesim.estimators.hmm.emissions.categorical import Categorical
 from racesim.estimators.hmm.emissions.contract import Emission, Floats
-from racesim.estimators.hmm.recursions import LEAST_PROBABILITY
+from racesim.numerics.markov_kernels import LEAST_PROBABILITY
 
 _FURTHEST = 30.0
 _LONGEST_STEP = 1.5
@@ -17,8 +17,8 @@ class OwnThresholds(Categorical):
     Such thresholds can give the bins any probabilities, so the fit is that of `Categorical`.
     """
 
-    def __init__(self, values: NDArray[np.int64], levels: int, bins: int) -> None:
-        super().__init__(values, levels)
+    def __init__(self, levels: int, bins: int) -> None:
+        super().__init__(levels)
         self.bins = bins
 
     def free_parameters(self, parameters: Floats) -> int:
@@ -32,24 +32,23 @@ class SharedThresholds(Emission):
     which are the same in every state.
     """
 
-    def __init__(self, values: NDArray[np.int64], levels: int) -> None:
-        super().__init__(values)
-        self._members = (np.arange(levels)[:, None] == values).astype(float)
+    def __init__(self, levels: int) -> None:
+        self._members = np.eye(levels)
 
-    def start(self, weights: Floats) -> Floats:
-        counts = self._counts(weights)
+    def start(self, values: NDArray, weights: Floats) -> Floats:
+        counts = self._counts(values, weights)
         pooled = counts.sum(axis=1, keepdims=True).cumsum(axis=0)
         below = pooled[:-1] / pooled[-1]
         thresholds = np.log(below / (1 - below))
         middles = np.concatenate([thresholds[:1], (thresholds[1:] + thresholds[:-1]) / 2, thresholds[-1:]])
         return _from_logits(thresholds - (counts * middles).sum(axis=0) / counts.sum(axis=0))
 
-    def add_log_density(self, parameters: Floats, out: Floats) -> None:
-        out += np.log(_shares(_logits(parameters))[0])[self.values]
+    def add_log_density(self, values: NDArray, parameters: Floats, out: Floats) -> None:
+        out += np.log(_shares(_logits(parameters))[0])[values]
 
-    def update(self, parameters: Floats, weights: Floats) -> Floats:
+    def update(self, values: NDArray, parameters: Floats, weights: Floats) -> Floats:
         """A Newton step in the thresholds and shifts, in which the weighted log density is concave."""
-        logits, counts = _logits(parameters), self._counts(weights)
+        logits, counts = _logits(parameters), self._counts(values, weights)
         shares, cumulative = _shares(logits)
         slope = cumulative * (1 - cumulative)
         ratio = counts / shares
@@ -83,8 +82,8 @@ class SharedThresholds(Emission):
     def describe(self, parameters: Floats) -> dict[str, Floats]:
         return {"shift": parameters[0, 0] - parameters[0]}
 
-    def _counts(self, weights: Floats) -> Floats:
-        return (self._members @ weights.reshape(len(weights), -1)).reshape(-1, *weights.shape[1:])
+    def _counts(self, values: NDArray, weights: Floats) -> Floats:
+        return (self._members[values].T @ weights.reshape(len(weights), -1)).reshape(-1, *weights.shape[1:])
 
 
 def _logits(parameters: Floats) -> Floats:

@@ -1,10 +1,11 @@
-"""Forward-backward together with the arrays that it works in."""
+"""The hidden states of a Markov chain, given each trial's log density in each. See `markov_kernels`."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from racesim.estimators.hmm.recursions import forward_backward
-from racesim.numerics import WIDTH, aligned_zeros
+from racesim.numerics.markov_kernels import LEAST_LOG_DENSITY, LEAST_PROBABILITY, best_path, forward_backward
+from racesim.numerics.memory import aligned_zeros
+from racesim.numerics.vector import WIDTH
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
@@ -47,3 +48,22 @@ class Smoother:
             loglik,
         )
         return loglik
+
+
+def posterior(log_density: Floats, transitions: Floats, moves: Integers) -> Floats:
+    """Each trial's probability of each state, given trials by states and matrices without lanes."""
+    trials, states = log_density.shape
+    smoother = Smoother(np.arange(trials), moves, len(transitions), states, WIDTH)
+    smoother.log_density[:] = log_density[..., None]
+    smoother.transitions[:] = np.maximum(transitions, LEAST_PROBABILITY)[..., None]
+    smoother.run()
+    weights = smoother.weights[..., 0]
+    return weights / weights.sum(axis=1, keepdims=True)
+
+
+def viterbi(log_density: Floats, transitions: Floats, moves: Integers) -> Integers:
+    """The most probable path, from 0, given the same."""
+    path = np.empty(len(moves), dtype=np.int64)
+    scores = np.fmax(log_density, LEAST_LOG_DENSITY, order="C")
+    best_path(scores, np.log(transitions, order="C"), moves, np.empty(scores.shape, np.int8), path)
+    return path

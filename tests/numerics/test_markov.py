@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 from scipy.special import logsumexp
 
-from racesim.estimators.hmm.recursions import viterbi
-from racesim.estimators.hmm.smoother import Smoother
+from racesim.numerics.markov import Smoother, viterbi
 
 
 def random_problem(states, trials, seed, spread=3.0):

@@ -13,13 +13,15 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numba.np.arrayobj import populate_array
 
-from racesim.numerics import WIDTH, exp, helper, kernel, load, log, maximum, splat, store, where
+from racesim.numerics.compiling import helper, kernel
+from racesim.numerics.lanes import exp, load, log, maximum, splat, store, where
+from racesim.numerics.vector import WIDTH
 
 MOST_STATES = 16
 # With no transition less likely than this, eight trials' probabilities multiply without underflow.
 LEAST_PROBABILITY = 1e-30
 _TRIALS_A_LOG = 8
-_LEAST_LOG_DENSITY = -1e9
+LEAST_LOG_DENSITY = -1e9
 _LEAST_LOG_RATIO = -230.0
 
 
@@ -125,14 +127,14 @@ def forward_backward(
     for lane in range(0, lanes, WIDTH):
         taken_out = splat(0.0)
         for symbol in range(distinct):
-            top = splat(_LEAST_LOG_DENSITY)
+            top = splat(LEAST_LOG_DENSITY)
             for j in range(states):
                 top = maximum(top, load(log_density, (symbol, j, lane)))
             taken_out += repeats[symbol] * top
             for j in range(states):
                 at = (symbol, j, lane)
                 ratio = load(log_density, at) - top
-                impossible = where(top > _LEAST_LOG_DENSITY, _LEAST_LOG_RATIO, 0.0)
+                impossible = where(top > LEAST_LOG_DENSITY, _LEAST_LOG_RATIO, 0.0)
                 store(log_density, at, exp(where(ratio > _LEAST_LOG_RATIO, ratio, impossible)))
                 store(weights, at, 0.0)
         # A constant number of states unrolls the loops over them.
@@ -152,16 +154,9 @@ def forward_backward(
                 store(log_density, (symbol, j, lane), 0.0)
 
 
-def viterbi(log_density: Any, transitions: Any, moves: Any) -> Any:
-    """The most probable path, from 0, given trials by states of log densities and matrices without lanes."""
-    path = np.empty(len(moves), dtype=np.int64)
-    log_density = np.fmax(log_density, _LEAST_LOG_DENSITY, order="C")
-    _viterbi(log_density, np.log(transitions, order="C"), moves, np.empty(log_density.shape, np.int8), path)
-    return path
-
-
 @kernel(allocates=False)
-def _viterbi(scores: Any, log_transitions: Any, moves: Any, origins: Any, path: Any) -> None:
+def best_path(scores: Any, log_transitions: Any, moves: Any, origins: Any, path: Any) -> None:
+    """Viterbi's algorithm, without lanes. `scores` starts as each trial's log densities."""
     trials, states = scores.shape
     for t in range(trials):
         for j in range(states):

@@ -1,0 +1,133 @@
+"""The recommended estimator of hidden states."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+
+from racesim.contracts import Fit
+from racesim.errors import InputError
+from racesim.estimators.hmm import options
+from racesim.estimators.hmm.base import Chosen, HiddenMarkovEstimator, criteria, too_few
+from racesim.estimators.hmm.binning import coarsened
+from racesim.estimators.hmm.chain import CONTINUE
+from racesim.estimators.hmm.dependence import dependence, telling_run
+from racesim.estimators.hmm.em import Solution, maximise
+from racesim.estimators.hmm.emissions.contract import Emission
+from racesim.estimators.hmm.emissions.runner import RunnerEmission, check_runner
+from racesim.estimators.hmm.emissions.skewed import Skewed
+from racesim.estimators.hmm.layout import lay_out
+from racesim.estimators.hmm.model import Model
+from racesim.estimators.hmm.observations import Observations
+from racesim.estimators.hmm.starts import random_starts
+from racesim.numerics.markov import Floats
+from racesim.parameters import model
+from racesim.runners import Runner
+
+# Imagined trials: of each level of a categorical response, of staying in a state, and of leaving it.
+_EACH_LEVEL, _STAYS, _LEAVES = 1.0, 2.0, 0.5
+# The search among starts and numbers of states needs fewer digits than the final fit.
+_SEARCH_SLACK = 100
+
+
+def _check_emission(owner: object, field: attrs.Attribute, emission: Any) -> None:
+    if isinstance(emission, Runner):
+        check_runner(emission)
+    elif emission is not None and not (isinstance(emission, type) and issubclass(emission, Emission)):
+        raise InputError(
+            "emission must be a runner, such as ExGaussian(mu=0.5, sigma=0.1, tau=0.1), or a subclass of "
+            f"Emission; got {emission!r}."
+        )
+
+
+@model
+class HMM(HiddenMarkovEstimator):
+    """Finds how many states a person has, and each trial's, without tuning.
+
+    Each state has a skewed distribution with outliers. A further state must pay a BIC-like penalty. Where
+    responses drift within states, trials count for less, so that drift is not taken for a state or a switch.
+
+    states: how many, or the numbers to try in rising order, until one is no better than the last.
+    emission: in place of the built-in distribution, a runner or a subclass of `Emission`.
+    decoding: "posterior" for each trial's most probable state, or "viterbi".
+    tolerance: the change of the log-likelihood, per trial, below which EM stops.
+    The other options are those of `GaussianHMM`.
+    """
+
+    states: int | Sequence[int] = options.state_counts((1, 2, 3, 4))
+    decoding: str = options.one_of("posterior", "viterbi")
+    restarts: int = options.whole_number(8, 1, 1000)
+    tolerance: float = options.small_number(1e-7)
+    emission: Runner | type[Emission] | None = attrs.field(default=None, validator=_check_emission)
+
+    def _choose(self, observations: Observations, rng: np.random.Generator) -> Chosen | Fit:
+        observed = observations.observed
+        if isinstance(self.emission, Runner):
+            emission: Emission = RunnerEmission(observed, self.emission)
+        else:
+            emission = (self.emission or Skewed)(observed)
+        found, notes = self.search(observations, emission, rng)
+        if found is None:
+            return Fit(status=notes[0])
+
+        layout, pseudo_counts = (
+            lay_out(observations, observed, emission, _EACH_LEVEL),
+            found.model.pseudo_counts,
+        )
+        stopping = self.tolerance, self.iterations, len(observed)
+        solution = maximise(Model(layout, found.as_starts(), pseudo_counts), *stopping)
+        scores = criteria(solution, len(observed))
+        drift = (
+            dependence(observations, solution.posterior, _run(solution)) if solution.model.states > 1 else 1.0
+        )
+        if drift > 1:
+            solution = maximise(Model(layout, solution.as_starts(), pseudo_counts, 1 / drift), *stopping)
+        return Chosen(solution, scores | {"dependence": drift}, notes)
+
+    def search(
+        self, observations: Observations, emission: Emission, rng: np.random.Generator
+    ) -> tuple[Solution | None, list[str]]:
+        """The best number of states and start, found on coarsened values, and what cut the search short."""
+        trials = len(observations.observed)
+        layout = lay_out(observations, coarsened(observations.observed), emission, _EACH_LEVEL)
+        best = None
+        for states in self._counts:
+            starts = random_starts(layout, states, self.restarts, rng, arbitrary=False)
+            hmm = Model(layout, starts, _pseudo_counts(states))
+            if refusal := too_few(trials, states, _paid_parameters(hmm)):
+                return best, [refusal]
+            solution = maximise(hmm, _SEARCH_SLACK * self.tolerance, self.iterations, min(trials, 1000))
+            if best is not None and not _is_better(observations, solution, best):
+                break
+            best = solution
+        return best, []
+
+
+def _pseudo_counts(states: int) -> Floats:
+    return np.vstack([np.ones(states), np.where(np.eye(states), _STAYS, _LEAVES / max(states - 1, 1))])
+
+
+def _paid_parameters(hmm: Model) -> int:
+    """Those that the data settle: not the initial probabilities, nor what a prior holds."""
+    held = sum(emission.held_by_prior for emission, _, _ in hmm.parts)
+    return hmm.free_parameters - (hmm.states - 1) - held * hmm.states
+
+
+def _run(solution: Solution) -> float:
+    return telling_run(solution.posterior, solution.log_density, solution.transitions[CONTINUE])
+
+
+def _is_better(observations: Observations, larger: Solution, smaller: Solution) -> bool:
+    """Whether the gain in log-likelihood, discounted for drift, pays for the further states."""
+    gain, log_trials = larger.loglik - smaller.loglik, math.log(len(observations.observed))
+    run = _run(larger)
+    if smaller.model.states == 1:
+        # Chance exceeds this in about 1% of people with one state. BIC would miss states that overlap.
+        added = _paid_parameters(larger.model) - _paid_parameters(smaller.model)
+        return gain / dependence(observations, larger.posterior, run) > added + 1 + log_trials
+    # What looks like drift without the further state may be that state, unless drift remains with it too.
+    before = dependence(observations, smaller.posterior, run)
+    drift = min(before, dependence(observations, larger.posterior, math.inf) * math.sqrt(before))
+    return gain / drift > (larger.model.free_parameters - smaller.model.free_parameters) * log_trials / 2
