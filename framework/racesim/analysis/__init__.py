@@ -1,6 +1,7 @@
 """Real data: describing them, fitting them person by person, and making a study of them."""
 
 from racesim.analysis.describing import describe_trials, inhibition_function
+from racesim.analysis.designs import infer_design
 from racesim.analysis.fits import Fits
 from racesim.analysis.fitting import fit_trials
 from racesim.report.fit_description import plot_inhibition, plot_staircases
@@ -10,6 +11,7 @@ __all__ = [
     "Fits",
     "describe_trials",
     "fit_trials",
+    "infer_design",
     "inhibition_function",
     "plot_fit_accuracy",
     "plot_fit_estimates",

@@ -20,6 +20,8 @@ BUILT_IN = {
     "binned-hmm": "racesim.estimators.hmm:BinnedHMM",
     "ordinal-hmm": "racesim.estimators.hmm:OrdinalHMM",
     "gaussian-hmm": "racesim.estimators.hmm:GaussianHMM",
+    "rdex": "racesim.estimators.bayes.presets:rdex",
+    "beests": "racesim.estimators.bayes.presets:beests",
 }
 # Where the hierarchical version is a class of its own. The others take `hierarchical=True`.
 HIERARCHICAL: dict[str, str] = {}

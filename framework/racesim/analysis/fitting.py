@@ -21,6 +21,7 @@ from racesim.errors import InputError
 from racesim.estimators.function import as_estimator
 from racesim.study.workers import worker_count
 
+MOST_PEOPLE_CHECKED = 50
 NO_ESTIMATE = {None: Estimate(nan)}
 
 
@@ -62,8 +63,7 @@ def fit_trials(
         groups.table = groups.table.drop(columns=truth)
     chosen = _by_name(estimators)
     for estimator in chosen.values():
-        if hasattr(estimator, "check"):
-            estimator.check(groups.table)
+        _check(estimator, groups)
 
     people, populations, estimates = {}, {}, []
     for name, estimator in (chosen | _with_true_number(chosen, len(states))).items():
@@ -90,6 +90,24 @@ def fit_trials(
         seed=int(seed),
         reading=trials.attrs.get("reading", ""),
     )
+
+
+def _check(estimator: Any, groups: Groups) -> None:
+    """Refuse data that can never be fitted. What is wrong with some people only is their fits' status."""
+    if not hasattr(estimator, "check"):
+        return
+    if getattr(estimator, "whole_sample", False):
+        estimator.check(groups.table)
+        return
+    errors = []
+    for group in range(min(len(groups), MOST_PEOPLE_CHECKED)):
+        try:
+            estimator.check(groups.trials_of(group))
+        except InputError as error:
+            errors.append(error)
+        else:
+            return
+    raise errors[0]
 
 
 def _by_name(estimators: Any) -> dict[str, Estimator]:
@@ -127,7 +145,7 @@ def _estimates(
         levels = pd.DataFrame(list(populations), columns=groups.split)
         keys = pd.concat([keys.astype({"participant": object}), levels], ignore_index=True)
     rows = [
-        (number, target, *estimate, fit.status, "; ".join(fit.notes))
+        (number, target, *estimate, fit.status, "; ".join(note.removesuffix(".") for note in fit.notes))
         for number, fit in enumerate(fits)
         for target, estimate in (
             fit.estimates or (NO_ESTIMATE if fit.status != OK or not populations else {})

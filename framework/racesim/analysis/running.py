@@ -1,6 +1,7 @@
 """One estimator over all the groups of a trial table. A fit that fails is a result like any other."""
 
 import time
+import uuid
 from functools import partial
 from typing import Any
 
@@ -11,9 +12,11 @@ import pandas as pd
 from racesim.contracts import Estimator, Fit, SampleFit
 from racesim.data.groups import Groups
 from racesim.study.attempts import attempt, recorded_warnings
+from racesim.study.compiling import compiling_in_turn
 from racesim.study.parallel import parallel_map
 from racesim.study.sources import is_builtin
 from racesim.study.streams import global_state_kept
+from racesim.study.workers import one_thread
 
 # Starting processes takes about this long, so a shorter job is done sooner without them.
 WORTH_PROCESSES_SECONDS = 3.0
@@ -28,19 +31,17 @@ def fit_people(estimator: Estimator, groups: Groups, seed: int, **parallel: Any)
     if hasattr(estimator, "fit_each"):
         return estimator.fit_each(groups.table, groups.edges)
     labels = groups.keys.astype(str).itertuples(index=False, name=None)
-    jobs = [(own, groups.trials_of(number)) for number, own in enumerate(labels)]
+    jobs: list[Job | Fit] = [(own, groups.trials_of(number)) for number, own in enumerate(labels)]
     work = partial(_attempt, estimator, seed)
-    fits = []
+    # A user's code goes straight to other processes, where a crash costs one fit.
     if parallel["workers"] is None and is_builtin(type(getattr(estimator, "function", estimator)).__module__):
-        # The first fit loads the compiled code, and the second shows what a fit costs. A user's code
-        # goes straight to other processes, where a crash costs one fit.
-        fits = parallel_map(work, jobs[:1], workers=1, progress=False)
-        began = time.perf_counter()
-        fits += parallel_map(work, jobs[1:2], workers=1, progress=False)
-        if (time.perf_counter() - began) * len(jobs) < WORTH_PROCESSES_SECONDS:
+        with one_thread(), compiling_in_turn(uuid.uuid4().hex if parallel["progress"] else None):
+            for number, job in enumerate(jobs[:2]):  # The first loads the kernels, the second shows the cost.
+                began = time.perf_counter()
+                jobs[number] = work(job)
+        if (time.perf_counter() - began) * (len(jobs) - 2) < WORTH_PROCESSES_SECONDS:
             parallel["workers"] = 1
-    rest = parallel_map(work, jobs[len(fits) :], unit="fit", crashed=lambda _: ENDED_ITS_PROCESS, **parallel)
-    return [*fits, *rest]
+    return parallel_map(work, jobs, unit="fit", crashed=lambda _: ENDED_ITS_PROCESS, **parallel)
 
 
 def fit_samples(
@@ -68,8 +69,10 @@ def fit_samples(
     return fits, populations
 
 
-def _attempt(estimator: Estimator, seed: int, job: Job) -> Any:
+def _attempt(estimator: Estimator, seed: int, job: Job | Fit) -> Any:
     """The stream follows from the seed and the group's labels, whoever else is fitted, and when."""
+    if isinstance(job, Fit):
+        return job
     labels, trials = job
     rows = len(trials)
     with global_state_kept(), recorded_warnings() as caught:

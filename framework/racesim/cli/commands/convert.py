@@ -6,7 +6,7 @@ import click
 from racesim.cli.commands._reading import read, reading_options
 
 
-@click.command()
+@click.command("convert")
 @click.option("--out", type=Path, required=True, metavar="FILE.csv", help="A new file.")
 @click.option(
     "--to",

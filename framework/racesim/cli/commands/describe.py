@@ -8,7 +8,7 @@ from racesim.cli.commands._reading import names, read, reading_options
 MOST_ROWS_PRINTED = 200
 
 
-@click.command()
+@click.command("describe")
 @click.option("--split", multiple=True, metavar="COLUMN", help="A row for each level of this column.")
 @click.option(
     "--out",

@@ -1,0 +1,119 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from racesim.cli.commands._fitting import chosen_estimators, fitting_options, print_fits
+from racesim.cli.commands._reading import names, pairs, read
+from racesim.errors import InputError, unknown_name
+
+SIMULATIONS = 500
+
+
+@click.command("tailor")
+@click.option(
+    "--out",
+    type=Path,
+    metavar="DIR",
+    help="Gets the folders fit, and recovery or plan.  [default: runs/NAME]",
+)
+@click.option(
+    "--analysis", multiple=True, metavar="NAME", help="The estimator for new data.  [default: the fitted one]"
+)
+@click.option("--trials", multiple=True, metavar="N,...", help="Session lengths to try.")
+@click.option(
+    "--goal",
+    multiple=True,
+    metavar="GOAL=VALUE",
+    help="Plan for rmse, interval_width, reliability, correlation or difference.",
+)
+@click.option(
+    "--replications",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help=f"Of each participant [default: 20]; for a plan, people in all [default: {SIMULATIONS}].",
+)
+@fitting_options
+def command(
+    out: Path | None,
+    analysis: tuple[str, ...],
+    trials: tuple[str, ...],
+    goal: tuple[str, ...],
+    replications: int | None,
+    workers: int | None,
+    seed: int,
+    **given: Any,
+) -> None:
+    """Fit data files, then simulate that experiment with those participants.
+
+    The design comes from DATA and the true values from the fits of NAME, such as rdex or hmm. The result is a
+    recovery study or, with --goal, a plan for the SSRT: how many trials and people are enough.
+    """
+    import racesim as rs
+    from racesim.analysis.builtin import named_estimators
+    from racesim.analysis.fits import can_simulate, no_model
+    from racesim.analysis.folder import claim_folder, free_path, write_fits
+    from racesim.report.page import PAGE
+    from racesim.report.text import file_name
+    from racesim.study.store import Store
+
+    estimators, definition = chosen_estimators(given)
+    if not any(map(can_simulate, estimators.values())):
+        raise no_model(" and ".join(estimators))
+    if not all(count.isdecimal() and int(count) for count in names(trials)):
+        raise InputError(f"--trials takes whole numbers, such as 200,400; got {','.join(trials)}.")
+    lengths, goals, analyses = list(map(int, names(trials))), _goals(goal), named_estimators(analysis, {})
+    data = read(given)
+    if goals and ("ssd" not in data or len(analyses) > 1):
+        raise InputError("A plan is for one estimator of the SSRT, and needs data with stop trials.")
+    out = out or free_path(Path("runs", file_name("-".join([*estimators, "tailored"]))))
+    request = claim_folder(out / "fit", [data, *definition, (), None, seed])
+    if not goals:
+        Store(out / "recovery").check_usable()
+    fits = rs.fit_trials(data, estimators, seed=seed, workers=workers)
+    click.echo(f"Fit: {write_fits(fits, out / 'fit', request)}")
+    print_fits(fits)
+    study = fits.study(estimators=analyses) if analyses else fits.study()
+    click.echo(f"{study.notes}\n{study.design}")
+    if goals:
+        estimator = next(iter(study.estimators.values()))
+        sizes: dict[str, Any] = {"trials": lengths, "simulations": replications or SIMULATIONS}
+        planner = rs.Planner(
+            generator=study.generator,
+            design=study.design,
+            estimator=estimator,
+            goals=tuple(goals),
+            seed=seed,
+            **sizes,
+        )
+        click.echo(f"{planner.run(out / 'plan', workers=workers)}\nReport: {out / 'plan' / PAGE}")
+    else:
+        sweep = rs.grid({"design.trials": lengths}) if lengths else None
+        study = study.replace(sweep=sweep, replications=replications or study.replications)
+        click.echo(f"Report: {study.run(out / 'recovery', workers=workers).report()}")
+
+
+def _goals(entries: tuple[str, ...]) -> list[Any]:
+    from racesim import planning
+
+    makers: dict[str, Any] = {
+        "rmse": planning.MaxRMSE,
+        "interval_width": planning.MaxIntervalWidth,
+        "reliability": planning.MinReliability,
+        "correlation": planning.Correlation,
+        "difference": lambda seconds: planning.GroupDifference({"stop.mu": seconds}),
+    }
+    goals: list[Any] = []
+    for name, values in pairs(entries, "--goal").items():
+        if name not in makers:
+            raise unknown_name("goal", name, makers)
+        try:
+            numbers = list(map(float, values))
+        except ValueError:
+            numbers = [1]
+        if not all(abs(number) < 1 for number in numbers):
+            raise InputError(
+                f"--goal {name} takes a number under 1, in seconds if it is a time; got {values[0]!r}."
+            )
+        goals += map(makers[name], numbers)
+    return goals
