@@ -1,5 +1,7 @@
 """Chains that update the people and the population in turn, and their tuning."""
 
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -7,12 +9,10 @@ from numpy.typing import NDArray
 from scipy import special
 
 from racesim.estimators.hierarchical import moves
-from racesim.estimators.hierarchical.density import VALUE
 from racesim.estimators.hierarchical.posterior import SamplePosterior, State
 from racesim.estimators.hierarchical.starts import individual_starts
 from racesim.inference.density import Floats
 from racesim.inference.metric import Metric
-from racesim.inference.nuts import run_chains
 from racesim.inference.optimising import laplace_root
 
 _WARM_UP = (10, 20, 40, 60)
@@ -30,81 +30,76 @@ class Draws(NamedTuple):
     diverged: NDArray[np.bool_]
 
 
-class _Gradients(NamedTuple):
-    people: Floats
-    population: Floats
-
-
 class GradientChains:
-    """`evaluations` counts the likelihoods of single people."""
+    """`evaluations` counts the likelihoods of single people. There is a thread for each posterior.
+
+    Each chain has its own random numbers, so the draws do not depend on the number of threads.
+    """
 
     attempts = len(ACCEPTANCE)
     draws_per_effective = 3
 
-    def __init__(self, posterior: SamplePosterior, chains: int, rng: np.random.Generator) -> None:
-        self.posterior, self.rng, self.count = posterior, rng, chains
-        states, self.approximation, self.evaluations = individual_starts(posterior, chains, rng)
-        self.step_sizes = np.append(np.full(len(posterior.people), 0.4), 0.5 * posterior.density.size**-0.25)
-        self._follow(states, posterior.scales(states.hypers))
-        posterior.joint.people[:] = self.people[0]
-        self.metric = Metric([laplace_root(posterior.density, self.populations[0], least_curvature=1.0)])
+    def __init__(self, posteriors: Sequence[SamplePosterior], chains: int, rng: np.random.Generator) -> None:
+        self.posteriors, self.posterior, self.count = posteriors, posteriors[0], chains
+        self.rngs = [np.random.default_rng(seed) for seed in rng.integers(2**63, size=chains)]
+        states, self.approximation, self.evaluations = individual_starts(self.posterior, chains, rng)
+        self.step_sizes = np.full(len(self.posterior.people) + 1, 0.3)
+        self._follow(states, self.posterior.scales(states.hypers))
+        density, self.centre = self.posterior.density(self.people[0]), self.populations.mean(axis=0)
+        self.metric = Metric([laplace_root(density, self.populations[0], least_curvature=1.0)])
 
     def tune(self, attempt: int) -> None:
         """Learn the coordinates, the population's metric and the step sizes."""
         for count in _WARM_UP if attempt == 0 else [_WARM_UP[-1] * 3**attempt]:
-            self._refit(*self._sweep(count, ACCEPTANCE[attempt]))
+            self._refit(self._sweep(count, ACCEPTANCE[attempt]))
         self._sweep(_STEP_TUNING * 2**attempt, ACCEPTANCE[attempt])
 
     def run(self, count: int) -> Draws:
-        return self._sweep(count)[0]
+        trace = self._sweep(count)
+        log_likelihoods = trace.records[:, :, :-1, moves.LOG_LIKELIHOOD].copy()
+        return Draws(trace.hypers, trace.linked, log_likelihoods, trace.records[..., moves.DIVERGED] > 0)
 
-    def _sweep(self, count: int, target: float = 0.0) -> tuple[Draws, _Gradients]:
-        joint, density, rng = self.posterior.joint, self.posterior.density, self.rng
-        first, people = (self.count, count), len(joint.people)
-        hypers, gradients = np.empty((2, *first, density.size))
-        linked, slopes = np.empty((*first, *joint.people.shape)), np.empty((*first, *joint.people.shape))
-        records, log_steps = np.empty((*first, people + 1, moves.RECORD)), []
-        for draw in range(count):
-            for chain in range(self.count):
-                joint.people[:], at = self.people[chain], (chain, draw)
-                run = run_chains(
-                    density, self.populations[chain, None], self.metric, self.step_sizes[-1], 1, rng
-                )
-                self.populations[chain], gradients[at] = run.points[0, 0], run.gradients[0, 0]
-                records[at][-1] = np.nan, run.acceptance[0, 0], people * run.evaluations, run.diverged[0, 0]
-                chance = rng.standard_normal(joint.people.shape), rng.random((people, 3))
-                out = linked[at], slopes[at], records[at]
-                moves.move_people(joint, self.populations[chain], self.step_sizes, *chance, *out)
-                self.people[chain], hypers[at] = joint.people, joint.hypers[VALUE]
-            if target:
-                misses = records[:, draw, :, moves.ACCEPTANCE].mean(axis=0) - target
-                self.step_sizes = np.clip(self.step_sizes * np.exp(misses * 3 / (2 + draw) ** 0.6), 1e-3, 1.2)
-                log_steps.append(np.log(self.step_sizes))
-        self.posterior.raise_errors()
+    def _sweep(self, count: int, target: float = 0.0) -> moves.Trace:
+        shared, own = self.populations.shape[1:], self.people.shape[1:]
+        shapes = shared, own, own, shared, shared, (len(self.step_sizes), moves.RECORD)
+        trace = moves.Trace(*(np.zeros((self.count, count, *shape)) for shape in shapes))
+        root = np.array(self.metric.blocks[0], order="C")
+        tuning = self.centre, root, np.array(np.linalg.inv(root), order="C")
+
+        def work(thread: int) -> None:
+            for at in range(thread, self.count, len(self.posteriors)):
+                chain = moves.Chain(self.populations[at], self.people[at], self.step_sizes.copy(), *tuning)
+                joint = self.posteriors[thread].joint
+                joint.log_likelihoods[:] = np.nan
+                moves.sweep(joint, chain, moves.Trace(*(part[at] for part in trace)), target, self.rngs[at])
+            self.posteriors[thread].raise_errors()
+
+        with ThreadPoolExecutor(len(self.posteriors)) as pool:
+            list((pool.map if len(self.posteriors) > 1 else map)(work, range(len(self.posteriors))))
         if target:
-            self.step_sizes = np.exp(np.mean(log_steps[count // 3 :], axis=0))
-        self.evaluations += int(records[..., moves.EVALUATIONS].sum())
-        log_likelihoods = records[:, :, :-1, moves.LOG_LIKELIHOOD].copy()
-        return Draws(hypers, linked, log_likelihoods, records[..., moves.DIVERGED] > 0), _Gradients(
-            slopes, gradients
-        )
+            steps = trace.records[:, count // 3 :, :, moves.STEP_SIZE]
+            self.step_sizes = np.exp(np.log(steps).mean(axis=(0, 1)))
+        self.evaluations += int(trace.records[..., moves.EVALUATIONS].sum())
+        return trace
 
-    def _refit(self, draws: Draws, gradients: _Gradients) -> None:
-        kept = np.s_[:, draws.hypers.shape[1] // 5 :]
-        joint, scales = self.posterior.joint, self.posterior.scales(draws.hypers[kept])
-        linked, slopes = (
-            np.concatenate(part[kept]).swapaxes(0, 1) for part in (draws.linked, gradients.people)
+    def _refit(self, trace: moves.Trace) -> None:
+        kept = moves.Trace(*(np.concatenate(part[:, part.shape[1] // 5 :]) for part in trace))
+        joint, scales = self.posterior.joint, self.posterior.scales(kept.hypers)
+        self.approximation = self.approximation.refitted(
+            kept.linked.swapaxes(0, 1), kept.slopes.swapaxes(0, 1), scales**-2
         )
-        self.approximation = self.approximation.refitted(linked, slopes, scales**-2)
-        hypers, slopes = np.concatenate(draws.hypers[kept]), np.concatenate(gradients.population[kept])
         own, old_knees = np.s_[:, len(joint.owners) :], joint.knees.copy()
-        self._follow(State(draws.hypers[:, -1], draws.linked[:, -1]), scales)
+        self._follow(State(trace.hypers[:, -1], trace.linked[:, -1]), scales)
         # The knees have moved, and the scales' coordinates with them.
-        old, new = (-special.expm1(-hypers[own] / knees) for knees in (old_knees, joint.knees))
-        slopes[own] = (slopes[own] - 1 + old) * (joint.knees * new) / (old_knees * old) + 1 - new
-        points = self.posterior.coordinates(State(hypers, np.empty((len(hypers), 0, len(scales)))))[0]
-        self.metric = self.metric.refitted(points, slopes)
+        softened = np.logaddexp(0, kept.points[own]) * old_knees / joint.knees
+        old, new = special.expit(kept.points[own]), -np.expm1(-softened)
+        kept.gradients[own] = (
+            (kept.gradients[own] - 1 + old) * (joint.knees * new) / (old_knees * old) + 1 - new
+        )
+        kept.points[own] = softened + np.log(new)
+        self.metric, self.centre = self.metric.refitted(kept.points, kept.gradients), kept.points.mean(axis=0)
 
     def _follow(self, states: State, scales: Floats) -> None:
-        self.posterior.follow(self.approximation, scales)
+        for posterior in self.posteriors:
+            posterior.follow(self.approximation, scales)
         self.populations, self.people = self.posterior.coordinates(states)

@@ -11,10 +11,8 @@ one for each scale, which is logarithmic below the scale's knee and linear above
 """
 
 import math
-from functools import cache
-from typing import Annotated, Any, NamedTuple
+from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
@@ -22,11 +20,11 @@ from racesim.inference.density import Floats
 from racesim.inference.priors import SCALES
 from racesim.inference.truncated import log_mass, normal_cdf, normal_density, truncate, untruncate
 from racesim.numerics import helper, kernel
-from racesim.numerics.compiling import entry_point
-from racesim.numerics.memory import c_signature, call, floats_at, unpacker
+from racesim.numerics.memory import call
 
 Integers = NDArray[np.intp]
 _LOG, _PROBIT = SCALES.index("log"), SCALES.index("probit")
+_ROUNDING = 1e-13
 # The rows of `Joint.hypers`: a value, its derivative by its coordinate, and the density's by the value.
 VALUE, _STRETCH, _SLOPE = range(3)
 # The rows of `Joint.work`, whose columns are a person's parameters in that person's order.
@@ -38,37 +36,33 @@ _BY_Z, _BY_LOWER, _BY_UPPER, _MASS_BY_LOWER, _MASS_BY_UPPER, _UNLINKING, _BAR, _
 
 
 class Joint(NamedTuple):
-    likelihoods: Annotated[Integers, numba.intp[:, ::1], 2]  # person: a C function and its context
-    parameters: Annotated[Integers, numba.intp[:, ::1], 2]  # parameter: its place in `values`, its link
-    bounds: Annotated[Floats, numba.float64[:, ::1], 2]
-    owners: Annotated[Integers, numba.intp[::1]]
-    weights: Annotated[Floats, numba.float64[:, ::1]]
-    coefficient_priors: Annotated[Floats, numba.float64[:, ::1], 4]
-    scale_means: Annotated[Floats, numba.float64[::1]]
-    knees: Annotated[Floats, numba.float64[::1]]
-    orders: Annotated[Integers, numba.intp[:, ::1]]  # person: the parameters, in the order of the map
-    curvatures: Annotated[Floats, numba.float64[:, :, ::1]]  # the approximation, in that order, is
-    pulls: Annotated[Floats, numba.float64[:, ::1]]  # pulls x - x curvatures x / 2
-    people: Annotated[Floats, numba.float64[:, ::1]]  # the coordinates that `population_density` holds fixed
-    hypers: Annotated[Floats, numba.float64[:, ::1]]
-    values: Annotated[Floats, numba.float64[:, ::1]]  # person: the likelihood's last argument
-    slopes: Annotated[Floats, numba.float64[:, ::1]]  # and its gradient
-    log_likelihoods: Annotated[Floats, numba.float64[::1]]
-    factor: Annotated[Floats, numba.float64[:, ::1]]
-    factor_bar: Annotated[Floats, numba.float64[:, ::1]]
-    work: Annotated[Floats, numba.float64[:, ::1]]
-    spare: Annotated[Floats, numba.float64[:, ::1]]
-
-
-_joint_at = unpacker(Joint)
+    likelihoods: Integers  # person: a C function and its context
+    parameters: Integers  # parameter: its place in `values`, and its link
+    bounds: Floats
+    owners: Integers
+    weights: Floats
+    coefficient_priors: Floats
+    scale_means: Floats
+    knees: Floats
+    orders: Integers  # person: the parameters, in the order of the map
+    curvatures: Floats  # the approximation, in that order, is
+    pulls: Floats  # pulls x - x curvatures x / 2
+    hypers: Floats
+    values: Floats  # person: the likelihood's last argument,
+    slopes: Floats  # its gradient there
+    log_likelihoods: Floats  # and its value
+    factor: Floats
+    factor_bar: Floats
+    work: Floats
+    spare: Floats
 
 
 def workspace(people: int, size: int, coefficients: int) -> dict[str, Any]:
     """The fields of `Joint` that start empty."""
     shapes = {
+        "knees": (size,),
         "curvatures": (people, size, size),
         "pulls": (people, size),
-        "people": (people, size),
         "hypers": (3, coefficients + size),
         "log_likelihoods": (people,),
         "factor": (size, size),
@@ -76,32 +70,23 @@ def workspace(people: int, size: int, coefficients: int) -> dict[str, Any]:
         "work": (_ROWS, size),
         "spare": (4, size),
     }
-    orders = np.zeros((people, size), dtype=np.intp)
     return {name: np.zeros(shape) for name, shape in shapes.items()} | {
-        "knees": np.ones(size),
-        "orders": orders,
+        "orders": np.zeros((people, size), dtype=np.intp)
     }
 
 
-@cache
-def population_density() -> Any:
-    """The joint density as a function of the population's point, for a `LogDensity`."""
-    return entry_point(_population_density, c_signature(3))
-
-
-def _population_density(address: int, point_address: int, gradient_address: int) -> float:
-    joint = _joint_at(address)
-    hypers, count, size = joint.hypers, len(joint.owners), joint.hypers.shape[1]
-    point, gradient = floats_at(point_address, (size,)), floats_at(gradient_address, (size,))
-    total = set_population(joint, point)
-    for person in range(len(joint.people)):
+@kernel(allocates=False)
+def joint_density(joint: Any, population: Any, people: Any, gradient: Any) -> float:
+    """The log density, and its gradient by the population's point."""
+    hypers, count, total = joint.hypers, len(joint.owners), set_population(joint, population)
+    for person in range(len(people)):
         eliminate(joint, person)
-        total += person_density(joint, person, joint.people[person], joint.spare[0])
+        total += person_density(joint, person, people[person], joint.spare[0])
         if not total > -np.inf:
             return -np.inf
         _add_population_slopes(joint, person)
-    for at in range(size):
-        by_prior = -point[at] if at < count else 1 - hypers[_STRETCH, at] / joint.knees[at - count]
+    for at in range(len(population)):
+        by_prior = -population[at] if at < count else 1 - hypers[_STRETCH, at] / joint.knees[at - count]
         gradient[at] = hypers[_SLOPE, at] * hypers[_STRETCH, at] + by_prior
     return total
 
@@ -181,7 +166,7 @@ def person_density(joint: Any, person: int, point: Any, gradient: Any) -> float:
         work[_IMAGE, k], work[_LINKED, k], work[_BAR, k] = image, linked, -deviation / scale
         total += math.log(sd / scale) + mass + 0.5 * (image * image - z * z - deviation * deviation)
         value, work[_UNLINKING, k] = _unlink(joint.parameters[at, 1], linked)
-        is_known &= values[joint.parameters[at, 0]] == value
+        is_known &= abs(values[joint.parameters[at, 0]] - value) <= _ROUNDING * abs(value)
         values[joint.parameters[at, 0]] = value
     # Each kind of update starts where the other ended, which the likelihood has often just seen.
     if not is_known or np.isnan(joint.log_likelihoods[person]):
@@ -205,7 +190,7 @@ def person_density(joint: Any, person: int, point: Any, gradient: Any) -> float:
         work[_SD_BAR, k] = bar * image + (1 - lower_bar * work[_LOWER, k] - upper_bar * work[_UPPER, k]) / sd
         for m in range(k):
             work[_BAR, m] -= mean_bar * sd * sd * joint.factor[k, m]
-        total += 0.0 * gradient[k]
+        total += 0.0 * gradient[k]  # a gradient that is not finite rules the point out
     return total if np.isfinite(total) else -np.inf
 
 
@@ -267,9 +252,12 @@ def read_person(joint: Any, person: int, linked: Any, slopes: Any) -> None:
 
 
 @kernel(allocates=False)
-def find_coordinates(joint: Any, hypers: Any, linked: Any, population: Any, people: Any) -> None:
-    """Fill the population's point and the people's, from the values that they stand for."""
-    count = len(joint.owners)
+def find_coordinates(joint: Any, hypers: Any, linked: Any, population: Any, people: Any) -> bool:
+    """Fill the population's point and the people's, from the values that they stand for.
+
+    Returns whether that worked: a value tens of SDs out in a truncated tail has no coordinate.
+    """
+    count, total = len(joint.owners), 0.0
     for at in range(count):
         prior = joint.coefficient_priors[at]
         mean, sd = prior[0], prior[1]
@@ -277,10 +265,12 @@ def find_coordinates(joint: Any, hypers: Any, linked: Any, population: Any, peop
     for at in range(count, len(hypers)):
         softened = hypers[at] / joint.knees[at - count]
         population[at] = softened + math.log(-math.expm1(-softened))
-    set_population(joint, population)
+    total += set_population(joint, population)
     for person in range(len(people)):
         eliminate(joint, person)
         for k, at in enumerate(joint.orders[person]):
             mean, sd, lower, upper = _conditional(joint, k, at)
             joint.work[_LINKED, k] = linked[person, at]
             people[person, k] = untruncate((linked[person, at] - mean) / sd, lower, upper)
+            total += people[person, k]
+    return np.isfinite(total)

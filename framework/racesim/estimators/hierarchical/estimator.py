@@ -79,7 +79,7 @@ class HierarchicalBayes(Bayes):
         people = Sample.of(self, data)
         targets = self._targets(people)
         posterior = SamplePosterior(list(people.posteriors.values()), targets.population)
-        chains = GradientChains(posterior, self.chains, np.random.default_rng(rng))
+        chains = GradientChains([posterior], self.chains, np.random.default_rng(rng))
         return sample_fit(people, targets, sample(chains, targets, self.rule), self.rule)
 
     def derived_truths(self, values: Mapping[str, Any]) -> dict[str, Any]:

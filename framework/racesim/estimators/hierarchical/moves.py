@@ -1,70 +1,156 @@
-"""Updates of every person, given the population."""
+"""One chain's sweeps: the population with the people in tow, each person, and the population alone."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from racesim.estimators.hierarchical.density import eliminate, person_density, read_person, set_population
+from racesim.estimators.hierarchical.centred import move_centred
+from racesim.estimators.hierarchical.density import (
+    VALUE,
+    eliminate,
+    find_coordinates,
+    joint_density,
+    person_density,
+    read_person,
+    set_population,
+)
+from racesim.inference.density import Floats
 from racesim.numerics import helper, kernel
 
 _MOST_STEPS = 100
+_LONGEST_STEP = 0.9
 _DIVERGENT_ENERGY = 1000.0
-# The columns of a person's record.
+# The columns of a record. There is one for each person's update, and last one for the population's.
 RECORD = 4
-LOG_LIKELIHOOD, ACCEPTANCE, EVALUATIONS, DIVERGED = range(RECORD)
+LOG_LIKELIHOOD, STEP_SIZE, EVALUATIONS, DIVERGED = range(RECORD)
 
 
-@kernel(allocates=False)
-def move_people(
-    joint: Any,
-    population: Any,
-    step_sizes: Any,
-    momenta: Any,
-    uniforms: Any,
-    linked: Any,
-    slopes: Any,
-    records: Any,
+class Chain(NamedTuple):
+    """The population's point is `centre + root w`, where w is nearly standard normal."""
+
+    population: Floats
+    people: Floats
+    step_sizes: Floats
+    centre: Floats
+    root: Floats
+    inverse_root: Floats
+
+
+class Trace(NamedTuple):
+    """All have the sweeps first. `points` and `gradients` are the population's, for tuning."""
+
+    hypers: Floats
+    linked: Floats
+    slopes: Floats
+    points: Floats
+    gradients: Floats
+    records: Floats
+
+
+@kernel
+def sweep(joint: Any, chain: Any, trace: Any, target: float, rng: Any) -> None:
+    """Fill the trace. With a target acceptance rate, the step sizes are tuned on the way."""
+    people, size = chain.people.shape
+    own, shared = np.empty((3, size)), np.empty((5, len(chain.population)))
+    population, points = np.empty_like(chain.population), np.empty_like(chain.people)
+    for draw in range(len(trace.hypers)):
+        records, gain = trace.records[draw], 1.5 / (2 + draw) ** 0.6 if target else 0.0
+        for at in range(len(population)):
+            shared[0, at] = 0.0
+            for other in range(len(population)):
+                shared[0, at] += chain.inverse_root[at, other] * (
+                    chain.population[other] - chain.centre[other]
+                )
+        _orbit(joint, chain, people, shared, trace, draw, target, gain, rng)
+        set_population(joint, chain.population)
+        for person in range(people):
+            eliminate(joint, person)
+            _copy(own[0], chain.people[person])
+            _orbit(joint, chain, person, own, trace, draw, target, gain, rng)
+        records[people, EVALUATIONS] *= people
+
+        hypers = trace.hypers[draw]
+        _copy(hypers, joint.hypers[VALUE])
+        move_centred(joint, hypers, trace.linked[draw], rng)
+        if find_coordinates(joint, hypers, trace.linked[draw], population, points):
+            _copy(chain.population, population)
+            for person in range(people):
+                _copy(chain.people[person], points[person])
+        else:
+            set_population(joint, chain.population)
+            _copy(hypers, joint.hypers[VALUE])
+
+
+@kernel
+def _orbit(
+    joint: Any, chain: Any, block: int, rows: Any, trace: Any, draw: int, target: float, gain: float, rng: Any
 ) -> None:
-    """Hamiltonian Monte Carlo on each person's point in `joint.people`, for about a quarter of an orbit.
+    """Hamiltonian Monte Carlo on a person, or on the population, for about a quarter of an orbit.
 
-    The points are nearly standard normal. That part of the motion is a rotation, which is exact, so that
+    The point is nearly standard normal. That part of the motion is a rotation, which is exact, so that
     only the remainder limits the step size (Shahbaba et al., 2014).
     """
-    set_population(joint, population)
-    point, gradient = joint.spare[0], joint.spare[1]
-    for person in range(len(joint.people)):
-        eliminate(joint, person)
-        start, momentum, record = joint.people[person], momenta[person], records[person]
+    point, gradient, momentum, record = rows[0], rows[1], rows[2], trace.records[draw, block]
+    for k in range(len(point)):
+        momentum[k] = rng.standard_normal()
+    energy = _kinetic(momentum) - _evaluate(joint, chain, block, rows)
+    _keep(joint, chain, block, rows, trace, draw)
+    # The odd short step frees a chain from a corner that is too tight for the usual one.
+    step = chain.step_sizes[block] * (0.35 if rng.random() < 0.1 else 0.85 + 0.3 * rng.random())
+    steps = max(1, min(int(0.6 * math.pi / step + rng.random()), _MOST_STEPS))
+    cosine, sine, error = math.cos(step), math.sin(step), 0.0
+    record[STEP_SIZE], record[EVALUATIONS] = chain.step_sizes[block], 1
+    for _ in range(steps):
         for k in range(len(point)):
-            point[k] = start[k]
-        energy = _kinetic(momentum) - person_density(joint, person, point, gradient)
-        read_person(joint, person, linked[person], slopes[person])
-        record[LOG_LIKELIHOOD] = joint.log_likelihoods[person]
-        # The odd short step frees a chain from a corner that is too tight for the usual one.
-        longest = step_sizes[person] * (0.3 if uniforms[person, 0] < 0.1 else 1.0)
-        angle = math.pi * (0.45 + 0.25 * uniforms[person, 1])
-        steps = min(int(angle / longest + 10 * uniforms[person, 0] % 1), _MOST_STEPS)
-        step, error = min(angle / max(steps, 1), 2 * longest), 0.0
-        cosine, sine, record[EVALUATIONS] = math.cos(step), math.sin(step), 1
-        for _ in range(max(steps, 1)):
-            for k in range(len(point)):
-                kicked = momentum[k] + 0.5 * step * (gradient[k] + point[k])
-                point[k], momentum[k] = cosine * point[k] + sine * kicked, cosine * kicked - sine * point[k]
-            density = person_density(joint, person, point, gradient)
-            for k in range(len(point)):
-                momentum[k] += 0.5 * step * (gradient[k] + point[k])
-            record[EVALUATIONS] += 1
-            error = _kinetic(momentum) - density - energy
-            if not np.isfinite(error):
-                break
-        record[DIVERGED] = not error < _DIVERGENT_ENERGY
-        record[ACCEPTANCE] = 0.0 if record[DIVERGED] else math.exp(min(-error, 0.0))
-        if uniforms[person, 2] < record[ACCEPTANCE]:
-            for k in range(len(point)):
-                start[k] = point[k]
-            read_person(joint, person, linked[person], slopes[person])
-            record[LOG_LIKELIHOOD] = joint.log_likelihoods[person]
+            kicked = momentum[k] + 0.5 * step * (gradient[k] + point[k])
+            point[k], momentum[k] = cosine * point[k] + sine * kicked, cosine * kicked - sine * point[k]
+        density = _evaluate(joint, chain, block, rows)
+        for k in range(len(point)):
+            momentum[k] += 0.5 * step * (gradient[k] + point[k])
+        record[EVALUATIONS] += 1
+        error = _kinetic(momentum) - density - energy
+        if not np.isfinite(error):
+            break
+    record[DIVERGED] = not error < _DIVERGENT_ENERGY
+    acceptance = 0.0 if record[DIVERGED] else math.exp(min(-error, 0.0))
+    if rng.random() < acceptance:
+        _keep(joint, chain, block, rows, trace, draw)
+    chain.step_sizes[block] = min(record[STEP_SIZE] * math.exp(gain * (acceptance - target)), _LONGEST_STEP)
+
+
+@helper
+def _evaluate(joint: Any, chain: Any, block: int, rows: Any) -> float:
+    if block < len(chain.people):
+        return person_density(joint, block, rows[0], rows[1])
+    for at in range(len(chain.centre)):
+        rows[3, at], rows[1, at] = chain.centre[at], 0.0
+        for other in range(len(chain.centre)):
+            rows[3, at] += chain.root[at, other] * rows[0, other]
+    density = joint_density(joint, rows[3], chain.people, rows[4])
+    for at in range(len(chain.centre)):
+        for other in range(len(chain.centre)):
+            rows[1, other] += chain.root[at, other] * rows[4, at]
+    return density
+
+
+@helper
+def _keep(joint: Any, chain: Any, block: int, rows: Any, trace: Any, draw: int) -> None:
+    """Make the last point that was evaluated the chain's."""
+    if block < len(chain.people):
+        _copy(chain.people[block], rows[0])
+        read_person(joint, block, trace.linked[draw, block], trace.slopes[draw, block])
+        trace.records[draw, block, LOG_LIKELIHOOD] = joint.log_likelihoods[block]
+    else:
+        _copy(chain.population, rows[3])
+        _copy(trace.points[draw], rows[3])
+        _copy(trace.gradients[draw], rows[4])
+
+
+@helper
+def _copy(target: Any, source: Any) -> None:
+    for at in range(len(target)):
+        target[at] = source[at]
 
 
 @helper

@@ -7,11 +7,10 @@ import numpy as np
 
 from racesim.estimators.bayes.posterior import Posterior
 from racesim.estimators.hierarchical.approximation import Approximation
-from racesim.estimators.hierarchical.density import Joint, find_coordinates, population_density, workspace
+from racesim.estimators.hierarchical.density import Joint, find_coordinates, joint_density, workspace
 from racesim.estimators.hierarchical.population import PopulationModel
 from racesim.inference.density import Floats, LogDensity
 from racesim.inference.priors import SCALES
-from racesim.numerics.memory import Packed
 
 
 class State(NamedTuple):
@@ -25,10 +24,7 @@ class State(NamedTuple):
 
 
 class SamplePosterior:
-    """`density` is over the population's point, with the people's held at `joint.people`.
-
-    The people's posteriors share one layout. Only their likelihoods count. One object serves one thread.
-    """
+    """Of the posteriors, which share a layout, only the likelihoods count. One object serves one thread."""
 
     def __init__(self, people: Sequence[Posterior], population: PopulationModel) -> None:
         self.people, self.population, size = people, population, len(population.names)
@@ -48,14 +44,16 @@ class SamplePosterior:
             slopes=np.zeros_like(values),
             **workspace(len(people), size, len(population.owners)),
         )
-        packed = Packed(self.joint)
-        self.density = LogDensity(
-            size=len(population.owners) + size,
-            function=population_density().address,
-            context=packed.address,
-            owner=packed,
-            raise_errors=self.raise_errors,
-        )
+        self.size = len(population.owners) + size
+
+    def density(self, people: Floats) -> LogDensity:
+        """Over the population's point, with the people's points held fixed."""
+
+        def evaluate(point: Floats) -> tuple[float, Floats]:
+            gradient = np.zeros(self.size)
+            return joint_density(self.joint, point, people, gradient), gradient
+
+        return LogDensity.from_python(evaluate, self.size)
 
     def raise_errors(self) -> None:
         for person in self.people:
@@ -63,7 +61,7 @@ class SamplePosterior:
 
     def scales(self, hypers: Floats) -> Floats:
         """The typical scales among some draws."""
-        return np.median(hypers.reshape(-1, self.density.size), axis=0)[len(self.population.owners) :]
+        return np.median(hypers.reshape(-1, self.size), axis=0)[len(self.population.owners) :]
 
     def follow(self, approximation: Approximation, scales: Floats) -> None:
         """Change the coordinates to suit an approximation, and scales of about this size."""
