@@ -12,7 +12,7 @@ def troubled(make_tables):
     tables.estimates.loc[0, ["target", "estimate", "status"]] = [np.nan, np.nan, "error: boom"]
     tables.estimates.loc[1, "status"] = "not converged"
     tables.estimates.loc[2, "estimate"] = np.nan
-    tables.estimates.loc[3, "notes"] = "few stop trials"
+    tables.estimates.loc[[3, 4], "notes"] = ["few stop trials", "few stop trials; slow"]
     return tables
 
 
@@ -35,7 +35,8 @@ def test_messages_are_counted(troubled):
         ["failure", "error: boom", 1, 6],
         ["failure", "not converged", 1, 6],
         ["no estimate", "x", 1, 6],
-        ["note", "few stop trials", 1, 6],
+        ["note", "few stop trials", 2, 6],
+        ["note", "slow", 1, 6],
     ]
 
 

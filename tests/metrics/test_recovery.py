@@ -24,3 +24,11 @@ def test_trade_offs_are_within_a_person(make_tables):
     row = rs.trade_offs(tables).iloc[0]
     assert row.mcse == pytest.approx((1 - 0.6**2) / np.sqrt(2000), rel=0.15)
     assert row.value == pytest.approx(-0.6, abs=3 * row.mcse)
+
+
+def test_a_rate_from_few_events_is_not_called_bimodal(make_tables):
+    rng = np.random.default_rng(2)
+    rates = rng.poisson(1, (200, 20)) + rng.normal(0.5, 0.02, (200, 20))
+    apart = rng.normal(size=200) + 7 * (rng.random(200) < 0.3)
+    tables = make_tables(1, {"a": np.column_stack([apart, rates])[None]}, half_width=2)
+    assert rs.bimodal_estimates(tables).participant.tolist() == [1]

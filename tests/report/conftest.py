@@ -54,6 +54,7 @@ def recovery(rng, people=5, replications=100, cells=2):
         if name == "go.t0":
             estimate[0, ::3, 1] -= 0.7
         parts.append(rows("bayes", name, truth, estimate, lower=estimate - 0.14, upper=estimate + 0.14))
+    parts.append(rows("bayes", "log_likelihood", shared, shared + 1, rank=0.5, draws=99))
     return tables(parts)
 
 

@@ -17,6 +17,7 @@ TREATMENTS = {
     "drop_replication": "A data set on which any estimator failed is left out for all estimators.",
 }
 NO_ESTIMATE = "no estimate"
+NOTE_SEPARATOR = "; "
 
 
 class Selection(NamedTuple):
@@ -100,7 +101,15 @@ def count_messages(tables: StudyTables) -> pd.DataFrame:
     for kind, rows in found:
         rows = rows.set_axis([*fit, "message"], axis=1).drop_duplicates()
         counts = rows.groupby(["condition", "estimator", "message"], observed=True, dropna=False).size()
-        parts.append(counts.reset_index(name="count").assign(kind=kind).astype({"message": object}))
+        counts = counts.reset_index(name="count").astype({"message": object})
+        if kind == "note" and len(counts):
+            each = counts.assign(message=counts["message"].str.split(NOTE_SEPARATOR)).explode("message")
+            counts = (
+                each.groupby(["condition", "estimator", "message"], observed=True)["count"]
+                .sum()
+                .reset_index()
+            )
+        parts.append(counts.assign(kind=kind))
     table = pd.concat(parts, ignore_index=True).astype({"estimator": object})
     fits = count_fits(tables) if len(table) else pd.Series()
     table["fits"] = fits.reindex(list(zip(table["condition"], table["estimator"], strict=True))).to_numpy()

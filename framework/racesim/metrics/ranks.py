@@ -11,7 +11,7 @@ from racesim.metrics.failures import Selector
 from racesim.metrics.jackknife import Floats
 from racesim.metrics.recovery import CASE, truth_varies
 from racesim.metrics.summary import stacked
-from racesim.metrics.tables import StudyTables, as_tables
+from racesim.metrics.tables import LOG_LIKELIHOOD, StudyTables, as_tables
 
 PASSES = "passes"
 COLUMNS = ["condition", "estimator", "target", "verdict", "p", "p_family", "n", "failed"]
@@ -33,7 +33,9 @@ def ranked_targets(tables: StudyTables, estimator: str) -> list[str]:
     estimates = tables.estimates
     rows = estimates.loc[estimates["rank"].notna() & (estimates["estimator"] == estimator), [*CASE, "truth"]]
     by_target = rows.groupby("target", observed=True, sort=False)
-    return [target for target, own in by_target if truth_varies(own, CASE)]
+    redrawn = [target for target, own in by_target if truth_varies(own, CASE)]
+    # The true log-likelihood moves with the data, even where the parameters are kept.
+    return [] if redrawn == [LOG_LIKELIHOOD] else redrawn
 
 
 def verdicts_by_condition(tables: StudyTables, level: float, failures: str) -> pd.DataFrame:

@@ -11,22 +11,23 @@ from racesim.metrics.correlation import cases, pearson
 from racesim.metrics.definitions import error
 from racesim.metrics.failures import Selector
 from racesim.metrics.jackknife import Floats, Jackknife, independent_units, positions_by_group
-from racesim.metrics.tables import DATA_SET, STATE, STATE_COUNTS, StudyTables, as_tables, chosen_names
+from racesim.metrics.tables import DATA_SET, NO_PARAMETERS, StudyTables, as_tables, chosen_names
 
 CASE = ["condition", "participant", "target"]
 FEWEST_DISTINCT_ESTIMATES = 20
 BINS = 48
 WINDOWS = (1, 2, 4, 8, 16)
+BLUR = 0.15  # of an interval's width
 VALLEY_P = 1e-5
 
 
 def parameters(tables: StudyTables, estimator: str | None = None) -> list[str]:
-    """The targets that have a truth, other than hidden states and their number."""
+    """The targets that have a truth, other than hidden states, their number and the log-likelihood."""
     estimates = tables.estimates
     known = estimates["truth"].notna()
     if estimator is not None:
         known &= estimates["estimator"] == estimator
-    return [name for name in estimates["target"][known].unique() if name not in (STATE, *STATE_COUNTS)]
+    return [name for name in estimates["target"][known].unique() if name not in NO_PARAMETERS]
 
 
 def parameter_rows(
@@ -70,22 +71,26 @@ def bimodal_estimates(results: Any, failures: str = "exclude") -> pd.DataFrame:
 
 def bimodal_cases(rows: pd.DataFrame) -> pd.DataFrame:
     case, (truth, estimate) = cases(rows), rows[["truth", "estimate"]].to_numpy(float).T
-    firsts, histograms = [], []
+    width, firsts, histograms = (rows["upper"] - rows["lower"]).to_numpy(float), [], []
     for own in positions_by_group(case, case.max(initial=0) + 1):
         enough = len(np.unique(estimate[own])) >= FEWEST_DISTINCT_ESTIMATES
         if enough and np.allclose(truth[own], truth[own[0]], rtol=1e-9, atol=0):
             firsts.append(own[0])
-            histograms.append(_histogram(estimate[own]))
+            histograms.append(_histogram(estimate[own], width[own]))
     found = rows.iloc[firsts][[*CASE, "truth"]].assign(valley_p=valley_p(np.reshape(histograms, (-1, BINS))))
     return found[found["valley_p"] < VALLEY_P].sort_values("valley_p")
 
 
-def _histogram(values: Floats) -> Floats:
-    """Counts in bins no finer than the values' own grid, so that rounding makes no valleys."""
-    low, high = np.quantile(values, [0.005, 0.995])
-    grid = np.median(np.diff(np.unique(values)))
-    values = values + np.random.default_rng(0).uniform(-grid / 2, grid / 2, len(values))
-    return np.histogram(values, BINS, (low, high))[0].astype(float)
+def _histogram(values: Floats, widths: Floats) -> Floats:
+    """Counts of the values, blurred so that rounding makes no valleys.
+
+    Nor do the steps between a rate's estimates from 0, 1 and 2 events, which are small beside its intervals.
+    """
+    rng, grid = np.random.default_rng(0), np.median(np.diff(np.unique(values)))
+    widths = widths[np.isfinite(widths)]
+    blur = BLUR * abs(np.median(widths)) if len(widths) else 0
+    values = values + rng.uniform(-grid / 2, grid / 2, len(values)) + rng.normal(0, blur, len(values))
+    return np.histogram(values, BINS, tuple(np.quantile(values, [0.005, 0.995])))[0].astype(float)
 
 
 def valley_p(histograms: Floats) -> Floats:

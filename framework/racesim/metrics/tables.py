@@ -10,6 +10,8 @@ from racesim.errors import InputError, unknown_name
 
 STATE = "state"
 STATE_COUNTS = ("states", "states_bic", "states_aic")
+LOG_LIKELIHOOD = "log_likelihood"
+NO_PARAMETERS = (STATE, *STATE_COUNTS, LOG_LIKELIHOOD)
 LABEL_COLUMNS = ("manipulation", "level")
 DATA_SET = ["condition", "replication", "participant"]
 
@@ -50,8 +52,11 @@ class StudyTables:
 
     @property
     def targets(self) -> list[str]:
-        """All that was estimated, in order of appearance."""
-        return [target for target in self.estimates["target"].unique() if pd.notna(target)]
+        """All that was estimated, in order of appearance, with each parameter's cells together."""
+        families: dict[str, list[str]] = {}
+        for target in filter(pd.notna, self.estimates["target"].unique()):
+            families.setdefault(family(target), []).append(target)
+        return [target for cells in families.values() for target in cells]
 
     def checked_condition(self, condition: int) -> int:
         if condition not in self.conditions.index:

@@ -71,7 +71,7 @@ def plot_nested_loop(
     levels = {path: _levels(tables, path) for path in _two_or_more_paths(tables)}
     summary, label = _one_target(tables, metric, target, failures)
     order = pd.DataFrame({path: codes for path, (codes, _) in levels.items()}).sort_values(list(levels))
-    edges, legend_height = np.arange(len(order) + 1), 0.36 * len(levels)
+    edges, legend_height = np.arange(len(order) + 1), 0.42 * len(levels)
     figure, (top, bottom) = panels(
         2,
         columns=1,
@@ -93,7 +93,7 @@ def plot_nested_loop(
     for row, (path, (_, names)) in enumerate(levels.items()):
         bottom.stairs(0.4 * order[path] / (len(names) - 1) - row, edges, baseline=None, color=GREY, lw=0.7)
         text = f"{path_label(path, tables)}: {', '.join(names)}"
-        bottom.text(0, 0.48 - row, wrapped(text if len(text) < 110 else text[:108] + "…", 110), size=7)
+        bottom.text(0, 0.52 - row, wrapped(text if len(text) < 110 else text[:108] + "…", 110), size=7)
     top.set_ylabel(wrapped(label, 44))
     top.tick_params(bottom=False)
     bottom.set(xlim=(0, len(order)), ylim=(0.9 - len(levels), 0.9), yticks=[], xlabel="Conditions, in order")

@@ -14,7 +14,6 @@ from racesim.metrics.failures import Selection
 from racesim.metrics.recovery import CASE, bimodal_cases, parameter_rows, trade_offs, truth_varies
 from racesim.metrics.summary import Names, by_condition, measure, target_groups
 from racesim.metrics.tables import StudyTables, as_tables, family
-from racesim.report.export import with_error
 from racesim.report.labels import unit
 from racesim.report.style import (
     COLOURS,
@@ -37,7 +36,7 @@ MOST_PEOPLE, MOST_TARGETS = 4, 4
 NOMINAL = 0.95
 ANNOTATIONS = {
     "correlation_of_means": "r of means",
-    "correlation": "r of single fits",
+    "correlation": "r of one fit",
     "coverage": "coverage",
 }
 
@@ -61,16 +60,22 @@ def plot_recovery(
         raise InputError("There are no usable estimates to show.")
     families = dict(iter(rows.groupby(rows["target"].map(family).astype(object), sort=False)))
     moving = {name: own for name, own in families.items() if truth_varies(own, ["estimator"])} or families
-    figure, axes = panels(len(moving), columns=2 if len(moving) == 4 else 3, height=2.35)
+    many = len(moving) > 9
+    figure, axes = panels(
+        len(moving), columns=4 if many else 2 if len(moving) == 4 else 3, height=2 if many else 2.35
+    )
     metrics = {name: (CORRELATIONS | FOR_PARAMETERS)[name] for name in ANNOTATIONS}
     for panel, (name, own) in zip(axes, moving.items(), strict=True):
         _draw_recovery(panel, own)
         measured = measure(Selection(own, own[:0]), ["estimator"], metrics).dropna(subset="value")
         lines = [
-            f"{ANNOTATIONS[row.metric]} {with_error(row.value, row.mcse)}" for row in measured.itertuples()
+            f"{ANNOTATIONS[row.metric]} {row.value:.3f}" + f" ± {max(row.mcse, 0.001):.3f}" * (row.mcse > 0)
+            for row in measured.itertuples()
         ]
-        panel.set_title("\n".join(lines), size=6.5, loc="right", pad=2)
-        panel.set(xlabel=wrapped(f"True {name}{unit(name, tables)}"), ylabel=f"Estimate{unit(name, tables)}")
+        panel.set_title("\n".join(lines), size=6 if many else 6.5, loc="right", pad=2)
+        panel.set(
+            xlabel=wrapped(f"True {name}{unit(name, tables)}", 24), ylabel=f"Estimate{unit(name, tables)}"
+        )
     return figure
 
 
@@ -90,7 +95,15 @@ def recovery_conditions(tables: StudyTables, rows: pd.DataFrame) -> list[int]:
 def _draw_recovery(panel: "Axes", rows: pd.DataFrame) -> None:
     if truth_varies(rows, CASE):
         shown = rows.iloc[:: -(-len(rows) // MOST_POINTS)]
-        panel.plot(shown["truth"], shown["estimate"], "o", ms=1.5, mew=0, alpha=0.6, rasterized=True)
+        panel.plot(
+            shown["truth"],
+            shown["estimate"],
+            "o",
+            ms=1.5 if len(shown) > 300 else 2.5,
+            mew=0,
+            alpha=0.6,
+            rasterized=True,
+        )
     else:
         by_case, every = rows.groupby(cases(rows)), slice(MOST_POINTS)
         truth, estimates = by_case["truth"].first()[every], by_case["estimate"]

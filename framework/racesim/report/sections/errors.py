@@ -5,7 +5,7 @@ from racesim.metrics.factors import factor_importance
 from racesim.metrics.paired import all_pairs, differences_by_condition
 from racesim.metrics.recovery import parameters
 from racesim.metrics.summary import by_condition
-from racesim.metrics.tables import STATE, STATE_COUNTS, family
+from racesim.metrics.tables import NO_PARAMETERS, STATE, STATE_COUNTS, family
 from racesim.report.figures.conditions import MOST_PANELS, plot_metric, views
 from racesim.report.figures.factorial import plot_factors, plot_heat_map, plot_nested_loop, plot_zip
 from racesim.report.figures.grids import plot_confusion
@@ -28,6 +28,7 @@ def is_factorial(draft: Draft) -> bool:
 def leading_families(draft: Draft) -> list[str]:
     """The families that have a truth, those that most estimators give first."""
     rows = draft.by_family[(draft.by_family["metric"] == "bias") & (draft.by_family["n"] > 0)]
+    rows = rows[~rows["target"].isin(NO_PARAMETERS)]
     rivals = rows.groupby("target", sort=False)["estimator"].nunique()
     return list(rivals.sort_values(ascending=False, kind="stable").index)
 
@@ -126,7 +127,7 @@ def own_metrics(draft: Draft) -> None:
 
 
 def without_truth(draft: Draft) -> None:
-    known = {STATE, *STATE_COUNTS, *map(family, parameters(draft.tables))}
+    known = {*NO_PARAMETERS, *map(family, parameters(draft.tables))}
     rows = draft.summary.dropna(subset="target")
     rows = rows[~rows["target"].map(family).isin(known) & rows["metric"].isin(["mean", "sd"])]
     if len(rows):

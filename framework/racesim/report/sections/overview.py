@@ -1,12 +1,14 @@
 """What was simulated, what failed, and how the design behaved."""
 
+import pandas as pd
+
 from racesim.metrics.failures import TREATMENTS, count_fits, count_messages
 from racesim.metrics.summary import diagnostics_by_condition
 from racesim.report.export import cell_text
 from racesim.report.sections.draft import Draft
 
 MOST_LEVELS_LISTED = 12
-MOST_MESSAGES = 5
+MOST_MESSAGES = 8
 LONGEST_MESSAGE = 300
 DIAGNOSTICS = {
     "design.ssd_at_lower": "SSD at lower bound",
@@ -64,16 +66,29 @@ def failures(draft: Draft) -> None:
     if messages.empty:
         return
     page.csv(draft.tables.with_conditions(messages), "failures.csv")
-    messages = messages.sort_values("count", ascending=False, kind="stable")
-    keys = ["condition", "estimator", "kind"]
-    rare = messages.groupby(keys).cumcount() >= MOST_MESSAGES
-    messages["message"] = messages["message"].astype(str).str[:LONGEST_MESSAGE].mask(rare, "(other messages)")
-    messages = messages.groupby([*keys, "message"], sort=False).agg({"count": "sum", "fits": "first"})
-    messages = messages.reset_index().sort_values("condition", kind="stable")
+    messages = _gathered(messages)
     noted = messages["kind"] == "note"
     draft.table(messages[~noted], "Failures by condition", rest="failures.csv")
     notes = messages[noted].drop(columns="kind")
     draft.table(notes, "Cautions and warnings, which leave a fit in the results", rest="failures.csv")
+
+
+def _gathered(messages: pd.DataFrame) -> pd.DataFrame:
+    """Messages that differ only in their numbers as one, and the rarest of each kind as one."""
+    keys = ["condition", "estimator", "kind"]
+
+    def merged(rows: pd.DataFrame, message: pd.Series) -> pd.DataFrame:
+        groups = rows.assign(message=message).groupby([*keys, "message"], sort=False)
+        rows = groups.agg({"count": "sum", "fits": "first"}).reset_index()
+        return rows.sort_values(["condition", "count"], ascending=[True, False], kind="stable")
+
+    text = messages["message"].astype(str).str[:LONGEST_MESSAGE]
+    pattern = text.str.replace(r"(?<![\w=])\d+([.,]\d+)*", "#", regex=True)
+    messages = merged(
+        messages, text.mask(text.groupby(pattern).transform("nunique") > MOST_MESSAGES, pattern)
+    )
+    rare = messages.groupby(keys).cumcount() >= MOST_MESSAGES
+    return merged(messages, messages["message"].mask(rare, "(other messages)"))
 
 
 def design(draft: Draft) -> None:

@@ -14,6 +14,7 @@ from racesim.metrics.recovery import (
     trade_offs,
     truth_varies,
 )
+from racesim.metrics.tables import NO_PARAMETERS
 from racesim.report.export import readable
 from racesim.report.figures.calibration import plot_calibration
 from racesim.report.figures.recovery import (
@@ -23,6 +24,7 @@ from racesim.report.figures.recovery import (
     plot_trade_offs,
     recovery_conditions,
 )
+from racesim.report.labels import condition_labels
 from racesim.report.sections.draft import BARS, Draft
 
 MOST_SHOWN = 4
@@ -60,10 +62,11 @@ def recovery(draft: Draft) -> None:
         caption = f"{draft.place(name, condition)} {pooled * (condition is None)}{caption}"
         page.figure(plot_recovery(tables, name, condition, draft.failures), f"recovery-{name}", caption)
     tabled = [*CORRELATIONS, "coverage"]
-    if draft.by_family["metric"].isin(list(CORRELATIONS)).any():
-        draft.table(draft.by_family[draft.by_family["metric"].isin(tabled)], "By parameter family", "metric")
+    pools, cells = (rows[~rows["target"].isin(NO_PARAMETERS)] for rows in (draft.by_family, draft.summary))
+    if pools["metric"].isin(list(CORRELATIONS)).any():
+        draft.table(pools[pools["metric"].isin(tabled)], "By parameter family", "metric")
     if draft.by_family is not draft.summary:
-        cells = draft.summary[draft.summary["metric"].isin(["bias", "rmse", *tabled])]
+        cells = cells[cells["metric"].isin(["bias", "rmse", *tabled])]
         draft.table(cells, "By parameter", "metric", "summary.csv")
     for name in detailed[:MOST_DETAILED]:
         _details(draft, name)
@@ -115,6 +118,7 @@ def calibration(draft: Draft) -> None:
         verdict = f"Fails on {', '.join(faults)}." if faults else f"All {len(own)} targets pass."
         page.paragraph(f"{draft.place(name, condition)} {verdict}", alert=bool(faults))
         caption = "A curve that leaves the grey band fails."
-        page.figure(plot_calibration(tables, name, condition, draft.failures), f"calibration-{name}", caption)
+        figure = plot_calibration(tables, name, condition, draft.failures)
+        page.figure(figure, f"calibration-{name} {condition_labels(tables)[condition]}", caption)
     page.csv(tables.with_conditions(verdicts[COLUMNS]), "calibration.csv")
     draft.table(verdicts[COLUMNS], "Verdicts", rest="calibration.csv")
