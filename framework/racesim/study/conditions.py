@@ -21,6 +21,8 @@ RESERVED_COLUMNS = (
     *("upper", "status", "notes", "metric", "value", "mcse", "n", "failed"),
 )
 
+_checked: set[str] = set()  # checking a population of thousands takes a while
+
 
 @attrs.frozen
 class Condition:
@@ -115,8 +117,9 @@ def _check(parts: Mapping[str, Any]) -> None:
             "generator must be an object with a simulate(design, rng) method, such as rs.Race(...); "
             f"got {short_label(generator)}."
         )
-    if hasattr(generator, "check"):
+    if hasattr(generator, "check") and (pair := fingerprint((generator, parts["design"]))) not in _checked:
         generator.check(parts["design"])
+        _checked.add(pair)
     for name, part in parts.items():
         if name.startswith("estimators."):
             as_estimator(part, name)

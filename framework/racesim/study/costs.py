@@ -43,6 +43,9 @@ class Costs:
         for rate in (self._rates.setdefault(job.source, _Rate()), self._any_source):
             rate.add(outcome.not_fitting, outcome.share)
 
+    def knows(self, job: Job) -> bool:
+        return all(key in self._rates for key in job.cells)
+
     def replication_seconds(self, job: Job) -> float | None:
         """The cost of a whole replication of a job's cells, or None before any is known."""
         if not self._rates:

@@ -9,7 +9,7 @@ import attrs
 import numpy as np
 import pandas as pd
 
-from racesim.parameters.values import By, Fixed
+from racesim.parameters.values import By, Fixed, cell_name
 from racesim.study.fingerprints import scipy_name
 
 WIDTH = 88
@@ -58,7 +58,7 @@ def _layout(obj: Any, defaults: bool) -> tuple[str, list[tuple[str, Any]], str]:
             ")]"[not isinstance(obj, tuple)],
         )
     if isinstance(obj, By | Fixed):
-        return repr(obj), [], ""
+        return _varying(obj)
     if isinstance(obj, functools.partial):
         return _call(short_label(obj.func), obj.args, obj.keywords)
     if distribution := scipy_name(obj):
@@ -78,6 +78,13 @@ def _layout(obj: Any, defaults: bool) -> tuple[str, list[tuple[str, Any]], str]:
             name, (), {key: part for key, part in getattr(obj, "__dict__", {}).items() if key[0] != "_"}
         )
     return repr(obj), [], ""
+
+
+def _varying(obj: By | Fixed) -> tuple[str, list[tuple[str, Any]], str]:
+    if isinstance(obj, Fixed):
+        return _call("fixed", [obj.value], {})
+    changes = {cell_name("", cell): value for cell, value in obj.changes}
+    return _call("by", obj.factors, {**({} if obj.values is None else {"values": obj.values}), **changes})
 
 
 def _call(name: str, arguments: Any, keywords: Mapping[str, Any]) -> tuple[str, list[tuple[str, Any]], str]:

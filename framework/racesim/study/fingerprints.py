@@ -4,6 +4,7 @@ import dis
 import functools
 import hashlib
 import importlib.metadata
+import random
 import sys
 import types
 from collections.abc import Iterator, Mapping
@@ -15,6 +16,7 @@ import attrs
 import numpy as np
 import pandas as pd
 
+from racesim.errors import InputError
 from racesim.study.sources import is_builtin, is_users, source_digest, source_file
 
 # Upgrading these leaves results current. A run records their versions.
@@ -61,7 +63,12 @@ class _Values:
         return self._closed[id(obj)][1]
 
     def _plain(self, value: Any) -> str:
-        return ascii(_whole(value))
+        # Rounded, because the last bits of a computed value differ between processors.
+        return ascii(_whole(float(f"{value:.10g}")) if isinstance(value, float) else value)
+
+    def _bytes(self, array: np.ndarray) -> bytes:
+        with np.errstate(over="ignore"):
+            return (array.astype(np.float32) if array.dtype.kind == "f" else array).tobytes()
 
     def _parts(self, obj: Any) -> list[Any]:
         kind = type(obj)
@@ -72,7 +79,7 @@ class _Values:
         if kind in (dict, types.MappingProxyType):
             return ["mapping", *(part for item in obj.items() for part in item)]
         if isinstance(obj, np.ndarray) and not isinstance(obj, np.ma.MaskedArray):
-            flat = obj.ravel().tolist() if obj.dtype.hasobject else hashlib.sha256(obj.tobytes()).digest()
+            flat = obj.ravel().tolist() if obj.dtype.hasobject else hashlib.sha256(self._bytes(obj)).digest()
             return ["array", obj.dtype.str, obj.shape, flat]
         if isinstance(obj, pd.DataFrame):
             return ["frame", obj.index, *(part for item in obj.items() for part in (item[0], item[1].array))]
@@ -136,6 +143,9 @@ class _ValuesAndCode(_Values):
     def _plain(self, value: Any) -> str:
         return ascii(value)
 
+    def _bytes(self, array: np.ndarray) -> bytes:
+        return array.tobytes()
+
     def _fields(self, obj: Any) -> Iterator[Any]:
         own = is_builtin(type(obj).__module__)
         for field in attrs.fields(type(obj)):
@@ -170,46 +180,51 @@ class _ValuesAndCode(_Values):
             marks = {name: value for name, value in vars(function).items() if name[0] != "_"}
             return [function.__code__.co_qualname, _release(home), *held, marks if held else None]
         codes = list(_nested(function.__code__))
-        names = sorted({name for code in codes for name in code.co_names})
         steps = [(step.opname, step.argval) for code in codes for step in dis.get_instructions(code)]
-        read = sorted({name for action, name in steps if action in ("LOAD_GLOBAL", "LOAD_NAME")})
-        used = [function.__globals__[name] for name in read if name in function.__globals__]
+        steps = [step for step in steps if step[0] not in ("EXTENDED_ARG", "NOP")]
         return [
             [(action, None if isinstance(what, types.CodeType) else what) for action, what in steps],
             [_signature(code) for code in codes],
-            [self._as_used(part, names) for part in (*used, *_enclosed(function))],
-            list(self._imports(steps, names, function.__globals__.get("__package__"))),
+            list(_used(function, steps)),
+            list(self._imports(steps, function.__globals__.get("__package__"))),
             function.__defaults__,
             function.__kwdefaults__,
             dict(sorted(vars(function).items())),
         ]
 
-    def _as_used(self, part: Any, names: list[str], above: tuple[Any, ...] = ()) -> Any:
-        """Of a module, just the names that a function mentions."""
-        if not isinstance(part, types.ModuleType) or not (
-            is_users(part.__name__) or is_builtin(part.__name__)
-        ):
-            return part
-        found = {name: getattr(part, name) for name in names if name[:2] != "__" and hasattr(part, name)}
-        if is_users(part.__name__) and not above and (not found or {"getattr", "vars"} & set(names)):
-            return part
-        above = (*above, part)
-        inner = {name: value for name, value in found.items() if not any(value is seen for seen in above)}
-        return {name: self._as_used(value, names, above) for name, value in inner.items()}
-
-    def _imports(self, steps: list[tuple[str, Any]], names: list[str], package: str | None) -> Iterator[Any]:
+    def _imports(self, steps: list[tuple[str, Any]], package: str | None) -> Iterator[Any]:
         for position, (action, name) in enumerate(steps):
             if action == "IMPORT_NAME":
-                before = (what for action, what in reversed(steps[:position]) if action != "EXTENDED_ARG")
-                taken, level = next(before), next(before)
+                (_, level), (_, taken) = steps[position - 2 : position]
                 module = resolve_name("." * level + name, package) if level and package else name
-                if module == "racesim":
-                    yield self._as_used(sys.modules[module], names)
-                elif source_file(module):
+                if source_file(module):
                     self._imported_late.add(found := source_digest(module, taken or ()))
                     yield found
                 else:
                     yield _release(module)
+
+
+def _used(function: types.FunctionType, steps: list[tuple[str, Any]]) -> Iterator[Any]:
+    """The globals and enclosed variables that a function reads. Of `module.name`, just that name."""
+    enclosed = dict(zip(function.__code__.co_freevars, _enclosed(function), strict=True))
+    scopes = {"LOAD_GLOBAL": function.__globals__, "LOAD_NAME": function.__globals__}
+    scopes |= dict.fromkeys(("LOAD_DEREF", "LOAD_CLASSDEREF", "LOAD_FROM_DICT_OR_DEREF"), enclosed)
+    for position, (action, name) in enumerate(steps):
+        if action in scopes and name in scopes[action]:
+            part = scopes[action][name]
+            if isinstance(part, np.random.Generator | np.random.RandomState | random.Random):
+                raise InputError(
+                    f"{function.__name__} draws from `{name}`, a random generator outside it, so its results "
+                    "would depend on the workers and their order. Give the function a parameter `rng`."
+                )
+            for action, attribute in steps[position + 1 : position + 9]:
+                followed = isinstance(part, types.ModuleType) and (
+                    is_users(part.__name__) or is_builtin(part.__name__)
+                )
+                if not followed or action not in ("LOAD_ATTR", "LOAD_METHOD"):
+                    break
+                part = getattr(part, attribute, None)
+            yield part
 
 
 def scipy_name(obj: Any) -> str | None:
@@ -249,7 +264,7 @@ def _signature(code: types.CodeType) -> tuple[Any, ...]:
 
 def _state(obj: Any) -> list[Any]:
     """What pickling would keep of any other object, less the global random state and cached properties."""
-    if obj is getattr(np.random.normal, "__self__", None):
+    if any(obj is getattr(draw, "__self__", None) for draw in (np.random.normal, random.gauss)):
         return []
     try:
         reduced = obj.__reduce_ex__(4)

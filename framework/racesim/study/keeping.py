@@ -24,10 +24,8 @@ class Keeper:
         if "trials" in self._kinds:
             self._add("trials", key, replication, participant, _with_true_states(person))
 
-    def add_fit(
-        self, key: str, replication: int, participant: Hashable, person: Simulation | None, fit: Fit
-    ) -> None:
-        if "states" in self._kinds and fit.states is not None and person is not None:
+    def add_fit(self, key: str, replication: int, participant: Hashable, person: object, fit: Fit) -> None:
+        if "states" in self._kinds and fit.states is not None and isinstance(person, Simulation):
             states = _with_true_states(person).filter(["block", "trial", "true_state"])
             states["fitted_state"] = fit.states
             if fit.state_probabilities is not None:
@@ -35,19 +33,15 @@ class Keeper:
                     states[f"p_state_{state}"] = column
             self._add("states", key, replication, participant, states)
         if "draws" in self._kinds and fit.draws:
-            chains, length = np.atleast_2d(next(iter(fit.draws.values()))).shape
-            chain, draw = np.indices((chains, length)).reshape(2, -1) + 1
-            columns = {name: np.ravel(values) for name, values in fit.draws.items()}
-            self._add(
-                "draws",
-                key,
-                replication,
-                participant,
-                pd.DataFrame({"chain": chain, "draw": draw, **columns}),
-            )
+            columns = {
+                name: pd.DataFrame(np.atleast_2d(values)).stack() for name, values in fit.draws.items()
+            }
+            draws = pd.DataFrame(columns).rename_axis(["chain", "draw"]).reset_index()
+            draws[["chain", "draw"]] += 1
+            self._add("draws", key, replication, participant, draws)
 
     def add_example(self, key: str, participant: Hashable, person: Simulation, fit: Fit) -> None:
-        if fit.states is not None:
+        if fit.states is not None and len(fit.states) == len(person.trials):
             self._add(EXAMPLE, key, 1, participant, _with_true_states(person).assign(fitted_state=fit.states))
 
     def tables(self) -> dict[tuple[str, str], pa.Table]:

@@ -55,7 +55,7 @@ def build_manifest(
         ],
         "estimator_of_cell": {
             **earlier.get("estimator_of_cell", {}),
-            **{key: cell.name for source in plan.sources.values() for key, cell in source.cells.items()},
+            **{key: cell.name for key, cell in plan.cells.items()},
         },
         "versions_used": used if now in used else [*used, now],
         "shard": shard and list(shard),

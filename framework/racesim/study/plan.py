@@ -5,7 +5,7 @@ on one source. Conditions share the sources and cells that they have in common.
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import attrs
 
@@ -16,8 +16,12 @@ from racesim.study.fingerprints import digest, fingerprint, value_digest
 SCORING_VERSION = 1
 
 # A run in this process may fill a cache in a user's code. That is no edit: see `Plan.forgive_own_traces`.
-_before_run: dict[str, str] = {}
-_streams: dict[str, str] = {}
+_before_run: dict["_Prints", "_Prints"] = {}
+
+
+class _Prints(NamedTuple):
+    code: str
+    values: str
 
 
 @attrs.frozen(eq=False)
@@ -54,36 +58,34 @@ class Plan:
         self.conditions, self.seed, self.keep = conditions, seed, keep
         self.imported_late: set[str] = set()
         self.sources: dict[str, Source] = {}
+        self.cells: dict[str, Cell] = {}
         self.source_of: list[Source] = []
         self.cells_of: list[dict[str, Cell]] = []
-        self._prints: dict[int, tuple[Any, str]] = {}
+        self._prints: dict[int, tuple[Any, _Prints]] = {}
         for number, condition in enumerate(conditions):
             source = self._source(condition, number)
             self.source_of.append(source)
             self.cells_of.append({})
             for name, estimator in condition.estimators.items():
-                key = digest(source.key, name, self._print(estimator), keep)
+                key = digest(source.key, name, self._print(estimator).code, keep)
                 cell = source.cells.setdefault(key, Cell(key, name, estimator, limits.get(name)))
-                self.cells_of[-1][name] = cell
+                self.cells_of[-1][name] = self.cells[key] = cell
 
     def forgive_own_traces(self) -> None:
         """Let the state in which a run left the user's objects stand for the state in which it found them."""
         for part, before in self._prints.values():
-            if (after := fingerprint(part)) != before:
+            if (after := _Prints(fingerprint(part), value_digest(part))) != before:
                 _before_run[after] = before
 
     def _source(self, condition: Condition, number: int) -> Source:
-        generator, design = condition.generator, condition.design
-        key = digest(SCORING_VERSION, self.seed, self._print(generator), self._print(design))
-        if key not in self.sources:
-            stream = _streams.setdefault(
-                key, digest(self.seed, value_digest(generator), value_digest(design))
-            )
-            self.sources[key] = Source(key, stream, digest(key, self.keep), generator, design, number)
-        return self.sources[key]
+        generator, design = self._print(condition.generator), self._print(condition.design)
+        stream = digest(self.seed, generator.values, design.values)
+        key = digest(SCORING_VERSION, stream, generator.code, design.code)
+        source = Source(key, stream, digest(key, self.keep), condition.generator, condition.design, number)
+        return self.sources.setdefault(key, source)
 
-    def _print(self, part: Any) -> str:
+    def _print(self, part: Any) -> _Prints:
         if id(part) not in self._prints:
-            now = fingerprint(part, self.imported_late)
+            now = _Prints(fingerprint(part, self.imported_late), value_digest(part))
             self._prints[id(part)] = part, _before_run.get(now, now)
         return self._prints[id(part)][1]

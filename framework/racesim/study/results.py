@@ -12,6 +12,7 @@ import pandas as pd
 
 from racesim.contracts import OK
 from racesim.errors import InputError, unknown_name
+from racesim.study.jobs import Ledger
 from racesim.study.keeping import EXAMPLE, KINDS
 from racesim.study.manifest import Manifest, cells_of, conditions_of, index_of
 from racesim.study.reading import current_rows, example_of, kept_rows, records_of, stored_rows
@@ -92,7 +93,7 @@ class Results:
     def report(self, out: str | Path | None = None, failures: str = "exclude", **options: Any) -> Path:
         """Writes report.html, summary.csv and figures/ beside the results, and returns the page's path.
 
-        With `out` the results are first saved there. Results that have no folder get a new one in `runs/`.
+        `out` is another folder for the report. Results that have no folder are saved to a new one in `runs/`.
         `failures` is "exclude", "include" or "drop_replication".
         """
         from racesim.report import write_report
@@ -103,10 +104,9 @@ class Results:
         if out is None and self._temporary:
             name = file_name(self._manifest["description"]["title"] or "study")
             names = itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))
-            out = next(path for name in names if not (path := Path("runs", name)).exists())
-        if out is not None:
-            self.save(out)
-        return write_report(self.tables, self._store.folder, failures=failures, **options)
+            self.save(next(path for name in names if not (path := Path("runs", name)).exists()))
+        folder = self._store.folder if out is None else Path(out).expanduser()
+        return write_report(self.tables, folder, failures=failures, **options)
 
     def save(self, folder: str | Path) -> None:
         """Copies the results to a new folder, which from then on is theirs. A run can resume there."""
@@ -190,8 +190,6 @@ class Results:
         return rows[[*FIT, *names]]
 
     def _caveats(self, rows: pd.DataFrame) -> list[str]:
-        from racesim.study.jobs import Ledger
-
         caveats = [
             f"The part {part.name} is damaged, and was left out." for part in sorted(self._store.damaged)
         ]

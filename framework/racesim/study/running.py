@@ -3,21 +3,18 @@
 import sys
 import time
 from collections.abc import Mapping
-from typing import Any
 
-import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 from tqdm import tqdm
 
-from racesim.contracts import OK
-from racesim.study.isolation import TIMED_OUT, end_isolation, timed_out
+from racesim.study.isolation import end_isolation
 from racesim.study.jobs import Job, Ledger, missing_jobs, wanted_replications
-from racesim.study.keeping import KINDS
 from racesim.study.plan import Plan
 from racesim.study.preflight import check_estimators
 from racesim.study.progress import progress_bar
 from racesim.study.reading import KEYS, stored_rows
+from racesim.study.redoing import among, failed_fits, fits_with_damaged_extras
 from racesim.study.scheduler import Scheduler
 from racesim.study.store import Store, Writer
 from racesim.study.tasks import Outcome, forget
@@ -26,6 +23,7 @@ from racesim.study.workers import Workers
 FAILURES_TO_STOP = 50
 SLOW_FAILURES_TO_STOP = 5
 SLOW_SECONDS = 20
+_BAR = "{percentage:3.0f}%|{bar}| {elapsed}, {desc}"
 
 
 class EverythingFailed(RuntimeError):
@@ -45,7 +43,7 @@ class Run:
     ) -> None:
         self.plan, self.store, self.progress, self.shard = plan, store, progress, shard
         self.scheduler = Scheduler(plan, workers, announce=progress)
-        self.cells = {key: cell for source in plan.sources.values() for key, cell in source.cells.items()}
+        self.cells = plan.cells
         self.fits = 0
         self._doubtful = stop_early
         self._again = pd.DataFrame()
@@ -55,12 +53,15 @@ class Run:
     def missing(self, replications: Mapping[str, int], retry_failed: bool = False) -> list[Job]:
         """The jobs to do, checked. Nothing in the folder changes."""
         rows = stored_rows(self.store, ["status", "traceback"])
-        self._again = self._to_redo(rows, replications, retry_failed)
+        wanted = wanted_replications(self.plan, replications, self.shard)
+        self._again = failed_fits(self.plan, rows, wanted, retry_failed)
+        if not self.shard:
+            self._again = pd.concat([self._again, fits_with_damaged_extras(self.plan, self.store, rows)])
         if len(self._again):
-            rows = rows[~_among(rows, self._again)]
+            rows = rows[~among(rows, self._again)]
         if (rows["traceback"].isna() & rows["cell"].isin(self.cells)).any():
             self._doubtful = False
-        jobs = missing_jobs(self.plan, Ledger(rows), wanted_replications(self.plan, replications, self.shard))
+        jobs = missing_jobs(self.plan, Ledger(rows), wanted)
         self.scheduler.prepare(jobs)
         check_estimators(self.plan, jobs, self.scheduler.run if self.progress else None)
         return jobs
@@ -69,15 +70,15 @@ class Run:
         for part in sorted(self.store.damaged):
             print(f"{part} is damaged. It moves to damaged/, and is computed again.", file=sys.stderr)
         if len(self._again):
-            self.store.drop_rows(lambda rows: _among(rows, self._again), KEYS)
+            self.store.drop_rows(lambda rows: among(rows, self._again), KEYS)
+        self.store.set_damaged_aside()
         writer = Writer(self.store)
         try:
-            with progress_bar(self.progress and bool(jobs), total=1, bar_format=_BAR) as bar:
+            with progress_bar(self.progress and bool(jobs), total=1, desc="starting", bar_format=_BAR) as bar:
                 self._store_outcomes(jobs, writer, bar)
         finally:
             self.tidy()
             writer.finish()
-        self.store.set_damaged_aside()
 
     def tidy(self) -> None:
         end_isolation()
@@ -135,43 +136,9 @@ class Run:
                 self._tracebacks[name] = traceback if status.startswith("error") else f"{status}\n{traceback}"
 
     def _show(self, bar: tqdm, spent: float, elapsed: float) -> None:
-        left = self.scheduler.seconds_left()
+        left = self.scheduler.seconds_left
         # Workers that share cores are slower than their number says, which the pace so far reveals.
         pace = min(elapsed / spent, 1) if spent > 5 else 1 / self.scheduler.workers.count
         remaining = tqdm.format_interval(left * pace) if spent and left else "?"
         bar.set_description_str(f"{self.fits:,} fits, {remaining} left", refresh=False)
         bar.update(max(0, min(spent / (spent + left), 0.99) - bar.n) if spent and left else 0)
-
-    def _to_redo(
-        self, rows: pd.DataFrame, replications: Mapping[str, int], retry_failed: bool
-    ) -> pd.DataFrame:
-        """Stored fits that ran out of another time limit, lost what they kept, or are to be retried."""
-        failed = rows[(rows["status"] != OK) & rows["cell"].isin(self.cells)]
-        if not retry_failed:
-            late = failed[
-                failed["status"].astype(str).str.startswith(TIMED_OUT) & failed["traceback"].notna()
-            ]
-            limits = (self.cells[cell].time_limit for cell in late["cell"])
-            expected = [timed_out(limit) if limit else "" for limit in limits]
-            failed = late[late["status"].astype(str) != np.array(expected, str)]
-        lost = set()
-        for source in self.plan.sources.values() if self.plan.keep else ():
-            keys = {source.record, *source.cells}
-            parts = [part for kind in KINDS for key in keys for part in self.store.parts(kind, key)]
-            if [part for part in parts if self.store.read(part, ["replication"]) is None]:
-                lost |= keys
-        again = pd.concat([failed, rows[rows["cell"].isin(lost)]])[list(KEYS)]
-        if again.empty:
-            return again
-        wanted = wanted_replications(self.plan, replications, self.shard)
-        own = {key: wanted[one.key] for one in self.plan.sources.values() for key in (one.record, *one.cells)}
-        groups = again.groupby("cell", observed=True)
-        return pd.concat([fits[fits["replication"].isin(own[cell])] for cell, fits in groups])
-
-
-_BAR = "{percentage:3.0f}%|{bar}| {elapsed}, {desc}"
-
-
-def _among(rows: pd.DataFrame, fits: pd.DataFrame) -> Any:
-    keys = list(KEYS[:3])
-    return pd.MultiIndex.from_frame(rows[keys]).isin(pd.MultiIndex.from_frame(fits[keys]))

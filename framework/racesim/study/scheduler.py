@@ -12,8 +12,9 @@ from racesim.study.costs import Costs
 from racesim.study.jobs import Job
 from racesim.study.packing import Packer
 from racesim.study.plan import Plan
+from racesim.study.sources import package_digest
 from racesim.study.tasks import CellOrder, Outcome, Parcel, Task, perform
-from racesim.study.workers import Workers
+from racesim.study.workers import ExecutorWorkers, Workers
 
 TASK_SECONDS = 0.5
 SHORTEST_TASK_SECONDS = 0.05
@@ -34,7 +35,8 @@ class Scheduler:
         self._running: dict[Future, Job] = {}
         self._parcels: dict[object, Parcel] = {}
         self._packer = Packer()
-        self._left = self._since_counted = 0.0
+        self.seconds_left = 0.0  # on one core
+        self._since_counted = 0
 
     def prepare(self, jobs: list[Job]) -> None:
         """Packs all that the jobs need, so that what cannot travel is refused before any work."""
@@ -59,17 +61,15 @@ class Scheduler:
         task = attrs.evolve(self._task(job, probe=False), seconds=seconds)
         return self.workers.submit(perform, task).result()
 
-    def seconds_left(self) -> float:
-        """The work still to do, on one core."""
-        self._left = sum(map(self.costs.seconds, (*self._waiting, *self._running.values())))
-        self._since_counted = 0
-        return self._left
+    def _count_what_is_left(self) -> None:
+        """Every task or so with few jobs, and seldom with many, so that its cost for each task is bounded."""
+        self._since_counted += 1
+        if self._since_counted > len(self._waiting) / 50 or not self.seconds_left:
+            self.seconds_left = sum(map(self.costs.seconds, (*self._waiting, *self._running.values())))
+            self._since_counted = 0
 
     def _fill(self) -> None:
         while self._waiting and len(self._running) < self.workers.slots:
-            self._since_counted += 1
-            if self._since_counted > len(self._waiting) / 8:
-                self.seconds_left()
             job, probe = self._next()
             self._running[self.workers.submit(perform, self._task(job, probe))] = job
 
@@ -81,6 +81,7 @@ class Scheduler:
             outcome = future.result()
             self.costs.learn(job, outcome)
             self._waiting.extendleft(attrs.evolve(left, deaths=0) for left in reversed(outcome.left))
+            self._count_what_is_left()
             return outcome
         if not self.workers.died(error):
             error.add_note(f"{place}.")
@@ -97,9 +98,11 @@ class Scheduler:
     def _next(self) -> tuple[Job, bool]:
         """Cuts the next task from the first job, and says whether it is a probe."""
         job, costs, count = self._waiting.popleft(), self.costs, self.workers.count
-        target = min(TASK_SECONDS, max(SHORTEST_TASK_SECONDS, self._left / (2 * count)))
+        target = min(TASK_SECONDS, max(SHORTEST_TASK_SECONDS, self.seconds_left / (2 * count)))
         each = costs.replication_seconds(job)
         size = 1 if each is None else min(max(1, int(target / each)), MOST_REPLICATIONS_A_TASK)
+        if not costs.knows(job):  # a guess that is far too low must not leave one worker with all of it
+            size = min(size, max(1, len(job.replications) // count))
         if size < len(job.replications):
             self._waiting.append(attrs.evolve(job, replications=job.replications[size:]))
             job = attrs.evolve(job, replications=job.replications[:size])
@@ -120,7 +123,7 @@ class Scheduler:
         people = self.costs.people[job.source]
         # Each part of a sample may have to simulate all of it.
         simulating = self.costs.simulating.get(job.source, 0)
-        target = max(target, simulating, min(10 * simulating, self._left / self.workers.count))
+        target = max(target, simulating, min(10 * simulating, self.seconds_left / self.workers.count))
         size = 1 if each is None else max(1, int(target * people / each))
         if size >= (people if job.people is None else len(job.people)):
             return job
@@ -157,6 +160,7 @@ class Scheduler:
             probe=probe,
             remote=remote,
             announce=self._announce,
+            package=package_digest() if isinstance(self.workers, ExecutorWorkers) else None,
         )
 
     def _parcel(self, key: object, content: object, what: str, time_limit: float | None) -> Parcel:

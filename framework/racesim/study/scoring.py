@@ -36,6 +36,7 @@ SCHEMA = pa.schema(
     ]
 )
 Row = tuple[Any, ...]
+NO_SCORES: list[Row] = [(None, nan, False, nan, 0, *_NONE)]
 
 
 class MalformedFit(TypeError):
@@ -48,18 +49,23 @@ def as_table(rows: list[Row]) -> pa.Table:
     return pa.Table.from_arrays(arrays, schema=SCHEMA)
 
 
-def scores(fit: Fit, truth: Truth, values: Mapping[str, float], ties: str) -> list[Row]:
-    """The columns from `target` on, for each target. `ties` names the stream that breaks ties in ranks."""
-    rows = []
-    for target, estimate in fit.estimates.items():
-        if type(estimate) is not Estimate or type(target) is not str:
-            raise MalformedFit(f"Fit.estimates maps names to rs.Estimate; got {target!r}: {estimate!r}.")
-        rows.append((target, values.get(target, nan), target in truth.on_bound, nan, 0, *estimate))
-    if fit.draws:
-        rows = _ranked(rows, fit.draws, truth, values, stream(ties))
-    if fit.states is not None and truth.states is not None:
-        rows.append(_state_score(np.asarray(fit.states), truth))
-    return rows or [(None, nan, False, nan, 0, *_NONE)]
+def scores(fit: Fit, truth: Truth, values: Mapping[str, float], fit_stream: str) -> list[Row]:
+    """The columns from `target` on, for each target. `values` are the true ones."""
+    try:
+        rows = [
+            (str(name), float(values.get(name, nan)), name in truth.on_bound, nan, 0, *map(float, estimate))
+            for name, estimate in fit.estimates.items()
+            if type(estimate) is Estimate
+        ]
+        if len(rows) < len(fit.estimates):
+            raise TypeError("Fit.estimates must map each name to an rs.Estimate")
+        if fit.draws:
+            rows = _ranked(rows, fit.draws, truth, values, stream(f"{fit_stream}\0ties"))
+        if fit.states is not None and truth.states is not None:
+            rows.append(_state_score(np.asarray(fit.states), truth))
+    except (TypeError, ValueError, AttributeError) as error:
+        raise MalformedFit(f"The fit cannot be scored: {error}") from None
+    return rows or NO_SCORES
 
 
 def diagnostic_scores(truth: Truth) -> list[Row]:
@@ -78,13 +84,11 @@ class TruthHooks:
         self._of_data = getattr(estimator, "data_truths", None)
         self._of_sample = getattr(estimator, "sample_truths", None)
 
-    def of_person(self, person: Simulation) -> Mapping[str, float]:
-        values = self._with_derived(person.truth.values)
-        return {**values, **self._of_data(person)} if self._of_data else values
-
-    def of_population(self, sample: SampleSimulation) -> Mapping[str, float]:
-        values = self._with_derived(sample.truth.values)
-        return {**values, **self._of_sample(sample)} if self._of_sample else values
+    def of(self, data: Simulation | SampleSimulation) -> Mapping[str, float]:
+        """The true values of a person, or of a sample's population."""
+        values = self._with_derived(data.truth.values)
+        more = self._of_data if isinstance(data, Simulation) else self._of_sample
+        return {**values, **more(data)} if more else values
 
     def _with_derived(self, values: Mapping[str, float]) -> Mapping[str, float]:
         if "states" in values:
@@ -120,7 +124,7 @@ def _ranked(
 def _state_score(fitted: NDArray[np.int64], truth: Truth) -> Row:
     true = np.asarray(truth.states)
     if fitted.shape != true.shape:
-        raise MalformedFit(f"Fit.states needs one state for each of {len(true)} trials; got {fitted.shape}.")
+        raise ValueError(f"Fit.states needs one state for each of {len(true)} trials; got {fitted.shape}.")
     ceiling = nan if truth.best_states is None else np.mean(truth.best_states == true)
     chance = np.bincount(true).max() / len(true)
     return (STATE, ceiling, False, nan, 0, *Estimate(float(np.mean(fitted == true)), lower=chance))

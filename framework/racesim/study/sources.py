@@ -43,6 +43,14 @@ def _is_users_file(file: str) -> bool:
     return not installed and path.suffix in ("", ".py")
 
 
+@cache
+def package_digest() -> str:
+    """Tells installations of racesim apart, whatever their version numbers say."""
+    files = (file for file in PACKAGE_FOLDER.rglob("*.py") if file.parent != PACKAGE_FOLDER / "scenarios")
+    each = (hashlib.sha256(file.read_text(encoding="utf-8").encode()).digest() for file in files)
+    return hashlib.sha256(b"".join(sorted(each))).hexdigest()
+
+
 def source_file(module: str) -> Path | None:
     """The file of one of racesim's or the user's modules, found without importing it."""
     top, *parts = module.split(".")
@@ -69,11 +77,13 @@ def source_digest(module: str, names: tuple[str, ...] = ()) -> str:
     pending: list[tuple[str, str | None]] = [(module, name) for name in names] or [(module, None)]
     while pending:
         module, name = wanted = pending.pop()
-        if wanted in seen or wanted == (PACKAGE, None):
+        if wanted in seen:
             continue
         seen.add(wanted)
         if name and source_file(f"{module}.{name}"):
             pending.append((f"{module}.{name}", None))
+        elif module == PACKAGE:
+            pending.append((f"{PACKAGE}.api", None))
         elif file := source_file(module):
             # racesim's code is read once, like its import. A user's may have changed since.
             stamp = None if is_builtin(module) else (file.stat().st_mtime_ns, file.stat().st_size)

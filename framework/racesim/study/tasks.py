@@ -4,7 +4,6 @@ import pickle
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Hashable, Mapping
 from typing import Any
 
 import attrs
@@ -13,16 +12,18 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from racesim.contracts import OK, Fit, SampleFit, SampleSimulation, Simulation, Truth
+from racesim.contracts import SampleSimulation, Simulation
+from racesim.errors import InputError
 from racesim.estimators.function import as_estimator
-from racesim.study.attempts import Attempt, attempt, failure, recorded_warnings
-from racesim.study.compiling import compiling_in_turn
+from racesim.study.attempts import Attempt, attempt, recorded_warnings
+from racesim.study.compiling import Compiling, compiling_in_turn
 from racesim.study.external import External
 from racesim.study.isolation import isolated_attempt
 from racesim.study.jobs import Job
-from racesim.study.keeping import Keeper
+from racesim.study.recording import Recorder, Slot
 from racesim.study.sampling import People, Sampler, as_sample, dataset_id, people_of
-from racesim.study.scoring import MalformedFit, Row, TruthHooks, as_table, diagnostic_scores, scores
+from racesim.study.scoring import TruthHooks, as_table
+from racesim.study.sources import package_digest
 from racesim.study.streams import global_state_kept
 from racesim.study.workers import one_thread
 
@@ -70,6 +71,7 @@ class Task:
     probe: bool
     remote: bool
     announce: bool
+    package: str | None
 
 
 @attrs.define
@@ -94,6 +96,8 @@ class Outcome:
 
 
 def perform(task: Task) -> Outcome:
+    if task.package and task.package != package_digest():
+        raise InputError("A worker has another version of racesim. Install the same one everywhere.")
     if task.remote and numba.config.NUMBA_NUM_THREADS > 1:
         numba.set_num_threads(1)
     with _turn, global_state_kept(), compiling_in_turn(task.run if task.announce else None) as compiling:
@@ -111,12 +115,13 @@ def forget() -> None:
 class _Fitter:
     def __init__(self, order: CellOrder) -> None:
         given = order.estimator.open()
-        self.estimator, self.truths = as_estimator(given), TruthHooks(given)
+        self.order, self.estimator, self.truths = order, as_estimator(given), TruthHooks(given)
+        self.external = given if isinstance(given, External) else None
         self.whole_sample = bool(getattr(given, "whole_sample", False))
 
 
 class _Work:
-    def __init__(self, task: Task, compiling: Any) -> None:
+    def __init__(self, task: Task, compiling: Compiling) -> None:
         self.task, self.compiling = task, compiling
         if len(_opened) > MOST_OPEN_PARCELS or any(run != task.run for run, _ in _opened):
             forget()
@@ -127,16 +132,15 @@ class _Work:
             if (task.run, order.key) not in _opened:
                 _opened[task.run, order.key] = _Fitter(order)
         self.sampler: Sampler = _opened[task.run, task.job.source]
-        self.cells: list[tuple[CellOrder, _Fitter]] = [(o, _opened[task.run, o.key]) for o in task.cells]
+        self.fitters: list[_Fitter] = [_opened[task.run, order.key] for order in task.cells]
         self.caught: list[Any] = []
-        self.rows: list[Row] = []
-        self.keeper, self.outcome = Keeper(task.keep), Outcome()
+        self.recorder, self.outcome = Recorder(task.keep), Outcome()
 
     def clock(self) -> float:
         return time.perf_counter() - self.compiling.seconds
 
     def perform(self) -> Outcome:
-        job, outcome, began = self.task.job, self.outcome, self.clock()
+        job, outcome, rows, began = self.task.job, self.outcome, self.recorder.rows, self.clock()
         end = began + self.task.seconds
         for done, replication in enumerate(job.replications.tolist(), start=1):
             simulation = self.simulate(replication)
@@ -145,18 +149,16 @@ class _Work:
             if self.task.probe:
                 outcome.left.append(job)
                 break
-            if self.cells[0][1].whole_sample:
+            if self.fitters[0].whole_sample:
                 self.fit_sample(replication, simulation, people)
             else:
                 # Time enough that simulating a sample again for its other people costs little.
                 self.fit_people(replication, simulation, people, max(end, began + 10 * outcome.simulating))
-            if done < len(job.replications) and (
-                outcome.left or self.clock() > end or len(self.rows) > MOST_ROWS
-            ):
+            if done < len(job.replications) and (outcome.left or self.clock() > end or len(rows) > MOST_ROWS):
                 outcome.left.append(attrs.evolve(job, replications=job.replications[done:]))
                 break
-        outcome.rows, outcome.kept = as_table(self.rows), self.keeper.tables()
-        outcome.seconds = self.clock() - began
+        outcome.rows, outcome.kept = as_table(rows), self.recorder.keeper.tables()
+        outcome.returned, outcome.seconds = self.recorder.returned, self.clock() - began
         return outcome
 
     def simulate(self, replication: int) -> Simulation | SampleSimulation:
@@ -182,11 +184,12 @@ class _Work:
         for done, place in enumerate(places, start=1):
             participant, person = people[place]
             if job.record:
-                self.record(replication, place, count, participant, person)
-            for order, fitter in self.cells:
-                tried = self.attempt(order, fitter, simulation, person.trials, replication, place)
-                head = (order.key, replication, place, count)
-                self.add(head, order, tried, tried.fit, participant, person, fitter, place)
+                self.recorder.add_data(Slot(self.task.record, replication, place, count), participant, person)
+            for fitter in self.fitters:
+                slot = Slot(fitter.order.key, replication, place, count)
+                stream = self.sampler.fit_stream(replication, place, fitter.order.name)
+                tried = self.attempt(fitter, slot, simulation, person.trials, stream)
+                self.recorder.add_person(slot, tried, participant, person, fitter.truths, stream)
             if done < len(places) and self.clock() > end:
                 this, rest = np.array([replication]), np.array(places[done:])
                 self.outcome.left.append(attrs.evolve(job, replications=this, people=rest, onward=False))
@@ -196,101 +199,36 @@ class _Work:
     def fit_sample(self, replication: int, simulation: Simulation | SampleSimulation, people: People) -> None:
         sample = as_sample(simulation)
         trials = sample.trials
-        if self.task.job.record:
-            for place, (participant, person) in enumerate(people):
-                self.record(replication, place, len(people), participant, person)
-        for order, fitter in self.cells:
-            tried = self.attempt(order, fitter, simulation, trials, replication, 0)
-            fit = (
-                tried.fit if isinstance(tried.fit, SampleFit) else SampleFit(people={}, population=tried.fit)
+        for place, (participant, person) in enumerate(people if self.task.job.record else ()):
+            self.recorder.add_data(
+                Slot(self.task.record, replication, place, len(people)), participant, person
             )
-            by_name = {str(participant): own for participant, own in fit.people.items()}
-            if strangers := by_name.keys() - {str(participant) for participant, _ in people}:
-                tried = failure(
-                    MalformedFit(f"The sample has no participant {min(strangers)}."), tried.seconds
-                )
-                by_name, fit = {}, SampleFit(people={}, population=tried.fit)  # type: ignore[arg-type]
-            head = (order.key, replication, 0, 1)
-            for place, (participant, person) in enumerate(people if by_name else ()):
-                own = by_name.get(str(participant)) or Fit(status="missing from the sample's fit")
-                self.add(head, order, tried, own, participant, person, fitter, place)
-            whole = fit.population
-            if whole.estimates or whole.draws or whole.notes or whole.status != OK or not by_name:
-                self.add(head, order, tried, whole, None, sample, fitter, -1)
+        for fitter in self.fitters:
+            slot = Slot(fitter.order.key, replication, 0, 1)
+            stream = self.sampler.fit_stream(replication, 0, fitter.order.name)
+            tried = self.attempt(fitter, slot, simulation, trials, stream)
+            self.recorder.add_sample(slot, tried, sample, fitter.truths, stream)
         self.outcome.share += 1
 
     def attempt(
         self,
-        order: CellOrder,
         fitter: _Fitter,
+        slot: Slot,
         simulation: Simulation | SampleSimulation,
         trials: pd.DataFrame,
-        replication: int,
-        place: int,
+        stream: str,
     ) -> Attempt:
-        task, compiled = self.task, self.compiling.seconds
-        stream = self.sampler.fit_stream(replication, place, order.name)
-        if type(fitter.estimator) is External:
-            tried = Attempt(
-                fitter.estimator.look_up(dataset_id(task.job.source, replication), simulation, place), 0
-            )
+        task, order, compiled = self.task, fitter.order, self.compiling.seconds
+        if fitter.external:
+            dataset = dataset_id(task.job.source, slot.replication)
+            tried = Attempt(fitter.external.look_up(dataset, simulation, slot.fit), 0)
         elif order.estimator.packed and (order.time_limit is not None or task.job.deaths):
-            limit = order.time_limit
-            tried = isolated_attempt(task.run, order.estimator.packed, trials, stream, limit, task.announce)
+            packed, limit = order.estimator.packed, order.time_limit
+            tried = isolated_attempt(task.run, packed, trials, stream, limit, task.announce)
         else:
             tried = attempt(fitter.estimator, trials.copy(), stream, self.caught)
         if self.compiling.seconds > compiled:
             tried = tried._replace(seconds=max(0, tried.seconds - self.compiling.seconds + compiled))
         self.outcome.fits += 1
-        self.outcome.returned += tried.traceback is None
         self.outcome.fitting[order.key] += tried.seconds
         return tried
-
-    def add(
-        self,
-        head: Row,
-        order: CellOrder,
-        tried: Attempt,
-        fit: Any,
-        participant: Hashable,
-        data: Simulation | SampleSimulation,
-        fitter: _Fitter,
-        place: int,
-    ) -> None:
-        """Scores the fit of one person, or of the population."""
-        replication, person = head[1], data if isinstance(data, Simulation) else None
-        values: Mapping[str, float] = {}
-        try:
-            if not isinstance(fit, Fit):
-                raise MalformedFit("Only an estimator with whole_sample = True returns an rs.SampleFit.")
-            if tried.traceback is None:
-                truths = fitter.truths
-                values = (
-                    truths.of_person(data) if isinstance(data, Simulation) else truths.of_population(data)
-                )
-            ties = self.sampler.fit_stream(replication, place, order.name) + "\0ties" if fit.draws else ""
-            scored = scores(fit, data.truth, values, ties)
-        except MalformedFit as error:
-            self.outcome.returned -= not fitter.whole_sample
-            tried = failure(error, tried.seconds)
-            fit = tried.fit
-            scored = scores(fit, Truth(), {}, "")
-        notes = "; ".join((*fit.notes, *tried.warnings)) if fit.notes or tried.warnings else ""
-        who = None if participant is None else str(participant)
-        head = (*head, who, fit.status, notes, tried.traceback, tried.seconds)
-        self.rows += [head + row for row in scored]
-        if self.task.keep:
-            self.keeper.add_fit(order.key, replication, participant, person, fit)
-        if replication == 1 and place == 0 and person:
-            self.keeper.add_example(order.key, participant, person, fit)
-
-    def record(
-        self, replication: int, place: int, count: int, participant: Hashable, person: Simulation
-    ) -> None:
-        scored = diagnostic_scores(person.truth)
-        if "trials" in self.task.keep:
-            self.keeper.add_trials(self.task.record, replication, participant, person)
-            scored = scored or scores(Fit(), Truth(), {}, "")  # a row, so that they are kept only once
-        if scored:
-            head = (self.task.record, replication, place, count, str(participant), OK, "", None, 0)
-            self.rows += [head + row for row in scored]

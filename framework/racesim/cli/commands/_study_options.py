@@ -29,6 +29,6 @@ def study_from(source: str, **options: int | None) -> "Study":
     return load_study(source).replace(**{name: value for name, value in options.items() if value is not None})
 
 
-def write_report(results: "Results", treatment: str) -> None:
-    page = results.report(failures=treatment)
+def write_report(results: "Results", treatment: str, out: Path | None = None) -> None:
+    page = results.report(out, failures=treatment)
     click.echo(f"Report: {page.relative_to(Path.cwd()) if page.is_relative_to(Path.cwd()) else page}")

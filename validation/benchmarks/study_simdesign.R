@@ -1,0 +1,15 @@
+# Prints SimDesign's own CPU time a replication, in microseconds: a study's time less its functions'.
+suppressMessages(library(SimDesign))
+replications <- as.integer(commandArgs(TRUE)[1])
+design <- createDesign(n = 10)
+generate <- function(condition, fixed_objects) rnorm(10)
+analyse <- function(condition, dat, fixed_objects) c(mean = mean(dat))
+summarise <- function(condition, results, fixed_objects) c(bias = mean(results$mean))
+cpu <- function(code) sum(system.time(code)[1:2])
+study <- function(count) cpu(runSimulation(design, count, generate, analyse, summarise, save = FALSE,
+                                           verbose = FALSE, progress = FALSE))
+invisible(study(100))
+start <- study(100)
+whole <- study(replications + 100)
+bare <- cpu(for (i in seq_len(replications)) analyse(design, generate(design)))
+cat(1e6 * (whole - start - bare) / replications)
