@@ -1,5 +1,6 @@
 """Priors, optimisers and samplers. They see a log density and nothing else."""
 
+from racesim.inference.demcmc import DEMCMC
 from racesim.inference.priors import Prior
 
-__all__ = ["Prior"]
+__all__ = ["DEMCMC", "Prior"]

@@ -6,11 +6,13 @@ from typing import Any
 from racesim.errors import InputError, unknown_name
 from racesim.estimators.bayes.sampled import Bayes
 from racesim.generators import Race
+from racesim.inference import DEMCMC
 from racesim.parameters import by as tied
 from racesim.parameters import with_changes
 from racesim.runners import ExGaussian, Wald
 
 ByFactors = Mapping[str, str | Sequence[str]]
+_SAMPLERS = {"hmc": None, "demcmc": DEMCMC()}
 _BY_PARAMETER = ("priors", "scales", "groups", "covariates")
 # The values in these models are placeholders: an estimator reads only their structure.
 _STOP = ExGaussian(mu=0.2, sigma=0.04, tau=0.05, lower=0.05)
@@ -21,6 +23,7 @@ def rdex(by: ByFactors | None = None, **options: Any) -> Any:
 
     by: the factors of each parameter, as in `{"drift": ["difficulty", "match"]}`. Drift varies by `match`
         unless it is named. Naming `start_range` adds it to the model.
+    sampler: also by name, "hmc" or "demcmc".
     hierarchical: if true, the estimator is a `HierarchicalBayes`.
     Other options are those of the estimator, or paths into it, such as `model.stop.lower` or `priors.go.t0`.
     """
@@ -44,6 +47,10 @@ def _estimator(go: Any, by: ByFactors | None, options: Mapping[str, Any]) -> Any
         factors = [factors] if isinstance(factors, str) else list(factors)
         changes[path] = tied(*factors, values=0.1) if factors else 0.1
     given = dict(options)
+    if isinstance(sampler := given.get("sampler"), str):
+        if sampler.lower() not in _SAMPLERS:
+            raise unknown_name("sampler", sampler, _SAMPLERS)
+        given["sampler"] = _SAMPLERS[sampler.lower()]
     kind: Any = Bayes
     if given.pop("hierarchical", False):
         from racesim.estimators.hierarchical import HierarchicalBayes

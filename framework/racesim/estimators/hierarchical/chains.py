@@ -37,7 +37,8 @@ class GradientChains:
     """
 
     attempts = len(ACCEPTANCE)
-    draws_per_effective = 3
+    budget_factor = 1
+    draws_per_effective = 4
 
     def __init__(self, posteriors: Sequence[SamplePosterior], chains: int, rng: np.random.Generator) -> None:
         self.posteriors, self.posterior, self.count = posteriors, posteriors[0], chains

@@ -1,6 +1,9 @@
 """Bayesian estimation of a whole sample's races."""
 
+import multiprocessing
 from collections.abc import Hashable, Mapping
+from contextlib import suppress
+from functools import partial
 from typing import Any, ClassVar
 
 import attrs
@@ -8,17 +11,23 @@ import numpy as np
 import pandas as pd
 
 from racesim.contracts import SampleFit, SampleSimulation
+from racesim.design import Design
 from racesim.errors import InputError, unknown_name
 from racesim.estimators.bayes.priors import check_names, fits
 from racesim.estimators.bayes.sampled import Bayes
 from racesim.estimators.hierarchical.between import Between, Effects, columns_of
 from racesim.estimators.hierarchical.chains import GradientChains
-from racesim.estimators.hierarchical.population import PopulationModel
+from racesim.estimators.hierarchical.evolution import EvolvingChains
+from racesim.estimators.hierarchical.population import PopulationModel, location_priors
 from racesim.estimators.hierarchical.posterior import SamplePosterior
+from racesim.estimators.hierarchical.prior_sample import PriorSample
 from racesim.estimators.hierarchical.result import sample_fit
 from racesim.estimators.hierarchical.sample import Sample
 from racesim.estimators.hierarchical.sampling import sample
 from racesim.estimators.hierarchical.targets import Targets, averages
+from racesim.generators.layout import Layout, lay_out
+from racesim.generators.likelihood.observations import observe
+from racesim.inference import DEMCMC, Prior
 from racesim.inference.density import Floats
 from racesim.parameters import POSITIVE, model
 
@@ -36,6 +45,9 @@ class HierarchicalBayes(Bayes):
     groups: a column, or several, whose levels each get their own locations; or such columns by parameter.
     covariates: as `groups`, for numeric columns that shift the locations linearly.
     budget: gradients for each person.
+    sampler: `DEMCMC()`, in place of Hamiltonian Monte Carlo.
+    threads: how many chains run at once, which has no effect on the draws. By default one for each core,
+        or just one in a worker process.
 
     The population's targets are `mean(NAME)` and `sd(NAME)` in the parameter's own units, `location(NAME)`
     and `scale(NAME)`, `population(NAME)` for a derived quantity at the population's means, and
@@ -51,9 +63,14 @@ class HierarchicalBayes(Bayes):
     groups: Effects = ()
     covariates: Effects = ()
     budget: int = 500_000
+    threads: int | None = None
 
     def __attrs_post_init__(self) -> None:
         super().__attrs_post_init__()
+        if not isinstance(self.sampler, DEMCMC | None):
+            raise InputError(f"The sampler of a hierarchical fit is DEMCMC() or None; got {self.sampler!r}.")
+        if self.threads is not None and not (isinstance(self.threads, int) and self.threads >= 1):
+            raise InputError(f"threads must be a whole number, 1 or more; got {self.threads!r}.")
         if not isinstance(self.scales, Mapping):
             raise InputError(f"scales maps parameters to the means of their priors; got {self.scales!r}.")
         for name, mean in self.scales.items():
@@ -76,48 +93,94 @@ class HierarchicalBayes(Bayes):
 
     def fit(self, data: pd.DataFrame, rng: np.random.Generator | int | None = None) -> SampleFit:  # type: ignore[override]
         """Fit everybody's trials. The column `participant` tells them apart."""
-        people = Sample.of(self, data)
+        people, rng = Sample.of(self, data), np.random.default_rng(rng)
         targets = self._targets(people)
-        posterior = SamplePosterior(list(people.posteriors.values()), targets.population)
-        chains = GradientChains([posterior], self.chains, np.random.default_rng(rng))
+        posteriors = [SamplePosterior(list(people.posteriors.values()), targets.population)]
+        if self.sampler is not None:
+            chains: Any = EvolvingChains(posteriors[0], self.sampler, rng)
+        else:
+            for _ in range(1, self._threads):
+                copies = Sample.of(self, data).posteriors
+                posteriors.append(SamplePosterior(list(copies.values()), targets.population))
+            chains = GradientChains(posteriors, self.chains, rng)
         return sample_fit(people, targets, sample(chains, targets, self.rule), self.rule)
 
+    def prior_population(  # type: ignore[override]
+        self, design: Design, people: int = 18, covariates: Mapping[str, Any] | None = None
+    ) -> PriorSample:
+        """A generator whose population comes from the priors, a new one each time.
+
+        covariates: the columns that `groups` and `covariates` name, given as to a `Population`.
+        """
+        self.model.laid_out(design)
+        return PriorSample(estimator=self, people=people, covariates=covariates or {})
+
+    def priors_in(self, design: Design) -> dict[str, Prior]:
+        """The prior of each location in a design."""
+        entries = [entry for entry in self.model.laid_out(design).table.entries if entry.free]
+        return dict(
+            zip((entry.name for entry in entries), location_priors(entries, self.priors), strict=True)
+        )
+
     def derived_truths(self, values: Mapping[str, Any]) -> dict[str, Any]:
-        """The user's own quantities at one person's parameters, or at a population's means."""
-        if any(name.partition("[")[0] in self.model.free_families for name in values):
-            return super().derived_truths(values)
-        return {}
+        """The user's own quantities at some true values, except those that need a value that is missing."""
+        found = {}
+        for name, function in self.derived.items():
+            with suppress(KeyError, InputError):
+                found[name] = function(dict(values))
+        return found
 
     def sample_truths(self, simulation: SampleSimulation) -> dict[str, float]:
         """The true averages over the people, and the derived quantities at the population's true means."""
-        people = simulation.people
-        truths = pd.DataFrame([self._with_derived(person.truth.values) for person in people.values()])
-        between = self._between({name: person.trials for name, person in people.items()})
+        people, known = simulation.people.values(), simulation.truth.values
+        truths = pd.DataFrame(
+            [{**own.truth.values, **self.derived_truths(own.truth.values)} for own in people]
+        )
+        between = self.between({name: own.trials for name, own in simulation.people.items()})
         found = averages({name: truths[name].to_numpy() for name in truths}, between, {})
-        means = {
-            name[len("mean(") : -1]: value
-            for name, value in simulation.truth.values.items()
-            if name.startswith("mean(") and " | " not in name
+        # A parameter that the generator does not vary has its one value as its mean.
+        found |= {f"mean({name})": truths[name].iloc[0] for name in truths if truths[name].nunique() == 1}
+        found |= known
+        observed = observe(self.model, simulation.trials)
+        layout = lay_out(self.model, observed.cells, observed.responses)
+        means = [found.get(f"mean({entry.name})", np.nan) for entry in layout.table.entries if entry.free]
+        with np.errstate(all="ignore"):
+            at_means = self._derive(layout, np.array([means]))
+        return {f"population({name})": float(value[0]) for name, value in at_means.items()} | found
+
+    def between(self, people: Mapping[Hashable, pd.DataFrame]) -> Between:
+        """The groups and covariates in each person's trials."""
+        return Between.of(people, self.groups, self.covariates)
+
+    def targets(self, layout: Layout, between: Between) -> Targets:
+        """The population model for a race's layout, and what is reported of it."""
+        entries = [entry for entry in layout.table.entries if entry.free]
+        population = PopulationModel.of(
+            entries, self.priors, self.scales, between, self.groups, self.covariates
+        )
+        targets = Targets(population=population, between=between, derive=partial(self._derive, layout))
+        columns = {entry.name: columns_of(self.groups, entry) for entry in entries}
+        groups = {
+            name: [column for column in between.levels if any(column in columns[own] for own in parameters)]
+            for name, parameters in targets.sources().items()
         }
-        alike = {name: truths[name].iloc[0] for name in truths if truths[name].nunique() == 1}
-        found |= {f"mean({name})": value for name, value in alike.items() if name not in means}
-        return found | self._at_means(alike | means, next(iter(people.values())).trials)
+        return attrs.evolve(targets, groups=groups)
 
-    def _with_derived(self, values: Mapping[str, float]) -> dict[str, float]:
-        """A quantity that needs a parameter that the generator lacks has no truth."""
-        found = dict(values)
-        for name, function in self.derived.items():
-            try:
-                found[name] = function(dict(values))
-            except (KeyError, InputError):
-                continue
-        return found
-
-    def _at_means(self, means: Mapping[str, float], trials: pd.DataFrame) -> dict[str, float]:
-        posterior = self.posterior(trials)
-        values = np.array([means.get(name, np.nan) for name in posterior.names])
-        found = self._with_derived(_with_fixed(posterior, posterior.named(values)))
-        return {f"population({name})": float(value) for name, value in found.items()}
+    def _derive(self, layout: Layout, values: Floats) -> dict[str, Floats]:
+        """The free parameters, which `values` has on its last axis, and all that is derived from them."""
+        entries, free = layout.table.entries, iter(np.moveaxis(values, -1, 0))
+        every = [
+            next(free) if entry.free else np.broadcast_to(entry.value, values.shape[:-1]) for entry in entries
+        ]
+        known = {
+            entry.name: own
+            for entry, own in zip(entries, every, strict=True)
+            if not entry.declaration.constant
+        }
+        derived = layout.derived(np.array(every))
+        derived |= super().derived_truths(known | derived)
+        found = {entry.name: known[entry.name] for entry in entries if entry.free} | derived
+        return {name: np.broadcast_to(own, values.shape[:-1]) for name, own in found.items()}
 
     @property
     def _by_name(self) -> dict[str, Any]:
@@ -125,29 +188,19 @@ class HierarchicalBayes(Bayes):
         options = {name: getattr(self, name) for name in ("priors", "scales", "groups", "covariates")}
         return {name: given for name, given in options.items() if isinstance(given, Mapping)}
 
-    def _between(self, people: Mapping[Hashable, pd.DataFrame]) -> Between:
-        return Between.of(people, self.groups, self.covariates)
+    @property
+    def _threads(self) -> int:
+        """A study's workers fill the cores already."""
+        from loky import cpu_count
+
+        return min(self.chains, self.threads or (1 if multiprocessing.parent_process() else cpu_count()))
 
     def _targets(self, people: Sample) -> Targets:
-        first, between = people.first, self._between(people.trials)
+        first = people.first
         for option, names in self._by_name.items():
             for name in names:
                 if not any(fits(name, entry) for entry in first.entries):
                     raise unknown_name("parameter", name, first.names, option)
-
-        def derive(values: Floats) -> dict[str, Floats]:
-            named = first.named(values)
-            own = self.derived_truths(_with_fixed(first, named))
-            return {name: np.broadcast_to(value, values.shape[:-1]) for name, value in (named | own).items()}
-
-        population = PopulationModel.of(
-            first.entries, self.priors, self.scales, between, self.groups, self.covariates
-        )
-        derive(np.array([[prior.quantile(0.5) for prior in population.priors]]))
-        groups = {entry.name: columns_of(self.groups, entry) for entry in first.entries}
-        return Targets(population=population, between=between, groups=groups, derive=derive)
-
-
-def _with_fixed(posterior: Any, named: Mapping[str, Any]) -> dict[str, Any]:
-    entries = posterior.likelihood.layout.table.entries
-    return {e.name: e.value for e in entries if not e.free and not e.declaration.constant} | dict(named)
+        if self.sampler is not None:
+            self.sampler.chains_for(len(first.names))
+        return self.targets(first.likelihood.layout, self.between(people.trials))

@@ -64,14 +64,8 @@ def _as_one_run(draws: SampleDraws) -> Any:
 
 def _unknown(people: Sample, targets: Targets) -> list[str]:
     """The parameters that nobody's trials inform, and all that is derived from them."""
-    model = targets.population
-    each = [set(people.uninformed(participant)) for participant in people.posteriors]
-    is_unknown = [all(name in own for own in each) for name in model.names]
-    values = np.where(is_unknown, np.nan, [prior.quantile(0.5) for prior in model.priors])
-    if not any(is_unknown):
-        return []
-    with np.errstate(all="ignore"):
-        return [name for name, value in targets.derive(values[None]).items() if np.isnan(value).any()]
+    unknown = set.intersection(*(set(people.uninformed(participant)) for participant in people.posteriors))
+    return [name for name, parameters in targets.sources().items() if unknown.intersection(parameters)]
 
 
 def _subject(target: str) -> str:

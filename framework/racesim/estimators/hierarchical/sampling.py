@@ -15,7 +15,7 @@ from racesim.inference.sampling import StoppingRule
 _PATIENCE = 6
 # Beyond this many draws for each effective one that is asked for, every second draw is dropped.
 _MOST_KEPT = 16
-_LONGEST_RUN = 100
+_LONGEST_RUN = 50
 
 
 @attrs.frozen(kw_only=True, eq=False)
@@ -45,12 +45,15 @@ def sample(chains: Any, targets: Targets, rule: StoppingRule) -> SampleDraws:
     """
     people = len(targets.population.weights)
     budget, expected = (
-        rule.budget * people,
+        rule.budget * chains.budget_factor * people,
         max(20, round(chains.draws_per_effective * rule.ess / chains.count)),
     )
     for attempt in range(chains.attempts):
         chains.tune(attempt)
-        kept, wanted = _Kept(targets, max(expected, round(_MOST_KEPT * rule.ess / chains.count))), expected
+        kept, wanted = (
+            _Kept(targets, max(200, expected, round(_MOST_KEPT * rule.ess / chains.count))),
+            expected,
+        )
         while True:
             goal = kept.sweeps + wanted
             while kept.sweeps < goal and (chains.evaluations < budget or kept.sweeps < 20):

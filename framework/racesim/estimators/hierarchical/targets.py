@@ -1,6 +1,7 @@
 """The targets of a hierarchical fit, from the parameters of the population and of the people."""
 
 from collections.abc import Callable, Mapping, Sequence
+from itertools import compress
 from typing import Any
 
 import attrs
@@ -10,18 +11,33 @@ from racesim.estimators.hierarchical.between import Between
 from racesim.estimators.hierarchical.population import PopulationModel
 from racesim.inference.density import Floats
 
+_PROBES = 16
+
 
 @attrs.frozen(kw_only=True, eq=False)
 class Targets:
     """`derive` adds the derived quantities to values that have the parameters on their last axis.
 
-    `groups` has the columns that act on each parameter.
+    `groups` has the columns that act on each quantity.
     """
 
     population: PopulationModel
     between: Between
-    groups: Mapping[str, Sequence[str]]
     derive: Callable[[Floats], dict[str, Floats]]
+    groups: Mapping[str, Sequence[str]] = attrs.field(factory=dict)
+
+    def sources(self) -> dict[str, list[str]]:
+        """The parameters on which each quantity depends, found by changing each at a few points."""
+        model = self.population
+        shares = np.random.default_rng(0).uniform(0.02, 0.98, (2, _PROBES, len(model.names)))
+        one, other = np.stack([p.quantile(shares[..., at]) for at, p in enumerate(model.priors)], axis=-1)
+        is_changed = np.eye(len(model.names) + 1, len(model.names), k=-1, dtype=bool)[:, None]
+        with np.errstate(all="ignore"):
+            found = self.derive(np.where(is_changed, other, one))
+        return {
+            name: list(compress(model.names, ~np.isclose(own[1:], own[0], 1e-12, 0, equal_nan=True).all(axis=1)))
+            for name, own in found.items()
+        }
 
     def of_people(self, linked: Floats) -> dict[str, Floats]:
         """Each has the people on its last axis."""
@@ -38,7 +54,7 @@ class Targets:
         for name, values in self.derive(np.stack(means, axis=-1)).items():
             by_group = dict(zip(shares, np.moveaxis(values, -1, 0), strict=True))
             kind = "mean" if name in model.names else "population"
-            found |= _by_group(kind, name, by_group, self.between, self.groups.get(name, columns))
+            found |= _by_group(kind, name, by_group, self.between, self.groups[name])
         found |= {f"sd({name})": sd[..., 0] for name, sd in zip(model.names, sds, strict=True)}
         names = [*model.coefficient_names, *(f"scale({name})" for name in model.names)]
         return found | dict(zip(names, np.moveaxis(hypers, -1, 0), strict=True))

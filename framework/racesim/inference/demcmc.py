@@ -1,0 +1,172 @@
+"""Differential-evolution MCMC (Ter Braak, 2006), with the migration step of Turner et al. (2013)."""
+
+from collections.abc import Callable
+from typing import Any
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+from racesim.errors import InputError
+from racesim.inference.density import Floats, LogDensity
+from racesim.inference.diagnostics import diagnose
+from racesim.inference.sampling import Samples, StoppingRule
+from racesim.numerics import kernel
+from racesim.numerics.memory import call
+from racesim.parameters import POSITIVE, PROBABILITY, model
+
+# A density without its gradient tells a sampler so much less that it may be asked this many times as often.
+BUDGET_FACTOR = 20
+_FEWEST_CHAINS = 6
+_MOST_WINDOWS = 40
+
+
+@model
+class DEMCMC:
+    """A sampler that needs no gradients, with the settings of Tanis et al.
+
+    chains: by default three for each of a person's parameters, and at least six.
+    migration: the share of the burn-in's iterations in which chains are offered one another's points.
+    thin: one iteration in this many is kept.
+    jitter: the half-width of the uniform noise on a proposal, in the sampler's coordinates.
+
+    The estimator's `ess` and `rhat` say when to stop. It may spend 20 times the estimator's `budget`.
+
+        Bayes(race, sampler=DEMCMC(), rhat=1.1)
+    """
+
+    chains: int | None = None
+    migration: float = 0.05
+    thin: int = 5
+    jitter: float = 0.001
+
+    def __attrs_post_init__(self) -> None:
+        if self.chains is not None and not (
+            isinstance(self.chains, int) and _FEWEST_CHAINS <= self.chains <= 10_000
+        ):
+            raise InputError(f"DEMCMC's chains must be a whole number from 6 to 10,000; got {self.chains!r}.")
+        if not isinstance(self.thin, int) or not 1 <= self.thin <= 1000:
+            raise InputError(f"DEMCMC's thin must be a whole number from 1 to 1,000; got {self.thin!r}.")
+        PROBABILITY.check("DEMCMC's migration", self.migration)
+        POSITIVE.check("DEMCMC's jitter", self.jitter)
+
+    def chains_for(self, size: int) -> int:
+        """The number of chains for so many parameters."""
+        if self.chains is not None and self.chains < size + 2:
+            raise InputError(
+                f"The differences of {self.chains} chains cannot span {size} parameters. "
+                f"Give DEMCMC {3 * size} chains, or at least {size + 2}."
+            )
+        return self.chains or max(3 * size, _FEWEST_CHAINS)
+
+    def burn_in(self, iterate: Callable[[float], Floats], size: int) -> None:
+        """Iterate until the log densities stop rising and no chain lags, and then on without migration.
+
+        `iterate(migration)` returns the log density of each chain, and `size` is that of a block.
+        """
+        window, last = 50 + 5 * size, -np.inf
+        for _ in range(_MOST_WINDOWS):
+            values = np.array([iterate(self.migration) for _ in range(window)])[window // 2 :]
+            level, spread = np.median(values), np.ptp(np.quantile(values, [0.16, 0.84])) / 2
+            if level - last < 0.3 * spread and values.max(axis=0).min() > level - 4 * spread:
+                break
+            last = level
+        # Migration draws the chains together, more than the density does.
+        for _ in range(3 * window):
+            iterate(0.0)
+
+    def sample(
+        self,
+        density: LogDensity,
+        starts: Callable[[int, np.random.Generator], Floats],
+        rng: np.random.Generator,
+        rule: StoppingRule,
+        quantities: Callable[[Floats], Floats] = lambda points: np.moveaxis(points, -1, 0),
+    ) -> Samples:
+        """Sample from `starts(count, rng)` on, until the `quantities` of the points meet the rule."""
+
+        def evaluate(_: Any, points: Floats) -> Floats:
+            values = np.empty((len(points), 1, 1))
+            _evaluate_rows(
+                density.function, density.context, points[:, 0].copy(), np.empty(density.size), values.ravel()
+            )
+            density.raise_errors()
+            return values
+
+        def iterate(migration: float) -> Floats:
+            ensemble.step(rng, migration)
+            return ensemble.scores[:, 0, 0].copy()
+
+        first = starts(self.chains_for(density.size), rng)[:, None]
+        ensemble = Ensemble(first, evaluate(None, first), evaluate, self.jitter)
+        self.burn_in(iterate, density.size)
+        kept, budget, wanted = [], BUDGET_FACTOR * rule.budget, 100 + 10 * density.size // self.thin
+        while True:
+            for _ in range(wanted):
+                for _ in range(self.thin):
+                    ensemble.step(rng)
+                kept.append(np.concatenate([ensemble.scores, ensemble.points], axis=2)[:, 0])
+            both = np.stack(kept, axis=1)
+            values = quantities(both[..., 1:])
+            diagnostics = diagnose(values)
+            shortfall = rule.shortfall(diagnostics)
+            if shortfall < 1 or ensemble.evaluations >= budget:
+                return Samples(
+                    points=both[..., 1:],
+                    log_density=both[..., 0],
+                    diverged=np.zeros(both.shape[:2], dtype=bool),
+                    quantities=values,
+                    diagnostics=diagnostics,
+                    converged=bool(shortfall < 1),
+                    evaluations=ensemble.evaluations,
+                )
+            affordable = (budget - ensemble.evaluations) // (self.thin * len(first)) + 1
+            wanted = int(min(len(kept) * np.clip(1.1 * shortfall - 1, 0.25, 1.0), affordable))
+
+
+@attrs.define(eq=False)
+class Ensemble:
+    """`points` is chains by blocks by coordinates. The blocks are independent, and move side by side.
+
+    `evaluate(chains, points)` gives those chains' `scores`: for each block its log density, and after that
+    whatever else is to be kept with a point.
+    """
+
+    points: Floats
+    scores: Floats
+    evaluate: Callable[[NDArray[np.intp], Floats], Floats]
+    jitter: float
+    evaluations: int = 0
+
+    def step(self, rng: np.random.Generator, migration: float = 0.0, columns: Any = slice(None)) -> None:
+        """One crossover of every chain in some columns or, with the probability `migration`, a migration."""
+        order = rng.permutation(len(self.points))
+        if rng.random() < migration:
+            chains = order[: rng.integers(2, len(order) + 1)]
+            self._offer(chains, self.points[np.roll(chains, 1)] - self.points[chains], columns, rng)
+            return
+        blocks = np.arange(self.points.shape[1])
+        factor = 2.38 / np.sqrt(2 * self.points[0, 0, columns].size)
+        # A third of the chains moves at once, which is valid since the differences come from the others.
+        for third in range(3):
+            chains, others = order[third::3], order[np.arange(len(order)) % 3 != third]
+            one = rng.integers(len(others), size=(len(chains), len(blocks)))
+            other = (one + rng.integers(1, len(others), size=one.shape)) % len(others)
+            differences = self.points[others[one], blocks] - self.points[others[other], blocks]
+            self._offer(chains, factor * differences, columns, rng)
+
+    def _offer(self, chains: NDArray[np.intp], moves: Floats, columns: Any, rng: np.random.Generator) -> None:
+        proposals, moves = self.points[chains], moves[..., columns]
+        proposals[..., columns] += moves + rng.uniform(-self.jitter, self.jitter, moves.shape)
+        scores = self.evaluate(chains, proposals)
+        thresholds = self.scores[chains, :, 0] - rng.standard_exponential(scores.shape[:2])
+        rows, blocks = np.nonzero(scores[..., 0] > thresholds)
+        self.points[chains[rows], blocks] = proposals[rows, blocks]
+        self.scores[chains[rows], blocks] = scores[rows, blocks]
+        self.evaluations += len(chains)
+
+
+@kernel(allocates=False)
+def _evaluate_rows(function: int, context: int, points: Any, gradient: Any, values: Any) -> None:
+    for row in range(len(points)):
+        values[row] = call(function, (context, points[row].ctypes.data, gradient.ctypes.data))
