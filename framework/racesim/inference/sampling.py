@@ -68,7 +68,7 @@ def sample(
         chains.refit(chains.run(draws, _ATTEMPTS[0][0]))
     for attempt, (acceptance, chains.duration) in enumerate(_ATTEMPTS):
         chains.run(_STEP_TUNING * 3**attempt, acceptance)
-        runs = [chains.run(max(20, round(2.5 * rule.ess / len(starts))))]
+        runs = [chains.run(max(20, round(min(2.5 * rule.ess, 2000) / len(starts))))]
         values = quantities(runs[0].points)
         while True:
             diagnostics, diverged = diagnose(values), np.concatenate([run.diverged for run in runs], axis=1)

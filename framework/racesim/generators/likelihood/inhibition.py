@@ -2,7 +2,7 @@
 
 The integrand is the stop runner's density times the go side's survival (Tanis et al.'s Equation 8). Time is
 mapped through centre + width * sinh(x), which makes the peak and a long tail about equally wide. One
-Gauss-Legendre panel usually does. A panel is halved while its highest Legendre coefficients are large, and
+Gauss-Lobatto panel usually does. A panel is halved while its highest Legendre coefficients are large, and
 the range grows while the integrand has not died away at its ends.
 """
 
@@ -40,8 +40,9 @@ PANEL_TILES = 3
 # errors are measured against; the range so far is from FIRST to LAST.
 LEVEL, TOTAL, SIZE, FIRST, LAST = range(5)
 _LOWER, _EARLY, _CENTRE, _LATE, _UPPER = range(5)
-# A smooth integrand's error is about the square of its highest coefficients.
-_ROUGHNESS = 1e-3
+# Relative to an integral's size: how large a panel's highest coefficients may be, how large if they fall by
+# _FAST_FALL over six degrees, and the value at which the integrand has died away.
+_TOLERANCE, _SMOOTH_TOLERANCE, _FAST_FALL = 2e-5, 2e-3, 0.15
 _TAIL = 1e-6
 _NARROWEST, _FARTHEST = 1e-9, 1e9
 # Scales within this of 0 are multiplied out.
@@ -49,10 +50,17 @@ _ORDINARY = 100.0
 # Bounds the work at parameters so extreme that rounding errors never let the integrand look smooth.
 _MOST_PANELS_EACH = 100
 
-_nodes, _weights = np.polynomial.legendre.leggauss(PANEL_TILES * WIDTH)
+# Lobatto's nodes include the ends, so no sharp drop can hide between an end and the first node.
+# They are pulled in a little, to stay on the right side of a jump at the end of a support.
+_last = np.polynomial.Legendre.basis(PANEL_TILES * WIDTH - 1)
+_nodes = np.r_[-1, _last.deriv().roots(), 1]
+_weights = 2 / (len(_nodes) * (len(_nodes) - 1) * _last(_nodes) ** 2)
+_nodes[[0, -1]] *= 1 - 1e-8
 _NODES, _WEIGHTS = _nodes.reshape(-1, WIDTH).copy(), _weights.reshape(-1, WIDTH).copy()
-_highest = np.polynomial.legendre.legvander(_nodes, len(_nodes) - 1).T[-2:] * math.sqrt(2 * len(_nodes))
-_NULL_RULES = _highest.reshape(2, -1, WIDTH).copy()
+_highest = np.polynomial.legendre.legvander(_nodes, len(_nodes) - 1).T[[-2, -3, -8, -9]] * math.sqrt(
+    2 * len(_nodes)
+)
+_NULL_RULES = _highest.reshape(4, -1, WIDTH).copy()
 _END_WEIGHT = float(_weights[0])
 
 
@@ -168,22 +176,17 @@ def _take_panel(model: Any, work: Any, position: int, waiting: int, may_refine: 
     else:
         state[LEVEL] = 0.0
 
-    sums, odd, even, level = splat(0.0), splat(0.0), splat(0.0), state[LEVEL]
+    sums, level = splat(0.0), state[LEVEL]
     for tile in range(PANEL_TILES):
-        term = load(terms, (tile, FACTOR))
-        sums += term
-        even += term * load(_NULL_RULES, (0, tile))
-        odd += term * load(_NULL_RULES, (1, tile))
-    area = lane_sum(sums)
+        sums += load(terms, (tile, FACTOR))
+    area, seems_smooth = lane_sum(sums), state[SIZE] == 0
+    for part in range(model.racing[0]):
+        seems_smooth = seems_smooth and not _starts_abruptly(work.out[part], go_tile)
     state[SIZE] = max(state[SIZE], state[TOTAL] + area)
     go_failure = model.parameters[stop + 1, work.cell[which], GO_FAILURE, 0]
     size = state[SIZE] + (go_failure * math.exp(min(-level, 700.0)) if level else go_failure)
 
-    if (
-        may_refine
-        and high - low > _NARROWEST
-        and abs(lane_sum(even)) + abs(lane_sum(odd)) > _ROUGHNESS * size
-    ):
+    if may_refine and high - low > _NARROWEST and _is_rough(terms, size, seems_smooth):
         waiting = _push(work.panels, waiting, which, work.grids[grid, 3], high)
         return _push(work.panels, waiting, which, low, work.grids[grid, 3])
 
@@ -207,6 +210,42 @@ def _take_panel(model: Any, work: Any, position: int, waiting: int, may_refine: 
         state[LAST] = min(end, high + 4 * abs(high - marks[_CENTRE, 0]) + _width(marks))
         waiting = _push(work.panels, waiting, which, high, state[LAST])
     return waiting
+
+
+@helper
+def _is_rough(terms: Any, size: float, seems_smooth: bool) -> bool:
+    """Whether the highest Legendre coefficients warn of an error.
+
+    The rule is exact to twice their degree, so they may be much larger than the tolerance if they fall fast.
+    That is trusted only for an integral's first panel, and only if no go runner starts abruptly in it.
+    """
+    highest = _coefficients(terms, 0)
+    if highest < _TOLERANCE * size:
+        return False
+    return not (
+        seems_smooth and highest < _SMOOTH_TOLERANCE * size and highest < _FAST_FALL * _coefficients(terms, 2)
+    )
+
+
+@helper
+def _starts_abruptly(out: Any, first: int) -> bool:
+    """Whether a survival goes from next to 1 to clearly less between two nodes, which makes a kink."""
+    for node in range(PANEL_TILES * WIDTH):
+        tile, lane = first + node // WIDTH, node % WIDTH
+        drop = abs(out[tile, FACTOR, lane] - 1 + out[tile, SCALE, lane])
+        if drop > 1e-7:
+            return node > 0 and drop > 1e-4
+    return False
+
+
+@helper
+def _coefficients(terms: Any, first: int) -> float:
+    """The size of an odd and an even coefficient together, since either may vanish by symmetry."""
+    odd, even = splat(0.0), splat(0.0)
+    for tile in range(PANEL_TILES):
+        odd += load(terms, (tile, FACTOR)) * load(_NULL_RULES, (first, tile))
+        even += load(terms, (tile, FACTOR)) * load(_NULL_RULES, (first + 1, tile))
+    return abs(lane_sum(odd)) + abs(lane_sum(even))
 
 
 @helper

@@ -1,0 +1,98 @@
+import numpy as np
+import pytest
+from scipy import signal, stats
+
+import racesim as rs
+from racesim.inference.density import LogDensity
+from racesim.inference.diagnostics import diagnose
+from racesim.inference.metric import Metric
+from racesim.inference.nuts import run_chains
+from racesim.inference.optimising import climb, laplace_root
+from racesim.inference.sampling import StoppingRule, sample
+
+
+def correlated_gaussian(size=22):
+    sds = np.geomspace(0.3, 3, size)
+    covariance = np.outer(sds, sds) * 0.8 ** np.abs(np.subtract.outer(np.arange(size), np.arange(size)))
+    precision = np.linalg.inv(covariance)
+    return LogDensity.from_python(lambda x: (-0.5 * x @ precision @ x, -precision @ x), size), covariance
+
+
+def test_a_correlated_gaussians_sds_are_reproduced_within_3_percent():
+    (density, covariance), rng = correlated_gaussian(), np.random.default_rng(1)
+    samples = sample(density, rng.normal(size=(4, 22)), Metric([np.eye(22)]), rng, StoppingRule(ess=8000))
+    assert samples.converged
+    np.testing.assert_allclose(samples.points.std(axis=(0, 1)), np.sqrt(np.diag(covariance)), rtol=0.03)
+
+
+@pytest.mark.parametrize("duration", [0.0, 1.9], ids=["nuts", "fixed"])
+def test_each_kind_of_trajectory_samples_a_skewed_density_with_a_wall(duration):
+    def log_density(x):
+        if x[1] <= 0:
+            return -np.inf, np.zeros(2)
+        return 2 * x[0] - np.exp(x[0]) + 2 * np.log(x[1]) - x[1], np.array([2 - np.exp(x[0]), 2 / x[1] - 1])
+
+    metric, rng = Metric([np.array([[0.8]]), np.array([[1.7]])]), np.random.default_rng(1)
+    run = run_chains(
+        LogDensity.from_python(log_density, 2), np.ones((4, 2)), metric, 0.5, 5000, rng, duration=duration
+    )
+    for draws, exact in zip(
+        run.points[:, ::5].reshape(-1, 2).T, [stats.loggamma(2), stats.gamma(3)], strict=True
+    ):
+        assert stats.kstest(draws, exact.cdf).pvalue > 0.001
+
+
+def test_chains_in_separate_modes_are_not_called_converged():
+    def two_modes(x):
+        return -0.5 * (abs(x[0]) - 30) ** 2, (30 - np.abs(x)) * np.sign(x)
+
+    starts, rule = np.array([[-30.0], [30], [-30], [30]]), StoppingRule(budget=3000)
+    samples = sample(
+        LogDensity.from_python(two_modes, 1), starts, Metric([np.eye(1)]), np.random.default_rng(1), rule
+    )
+    assert not samples.converged and samples.evaluations < 20_000
+
+
+def test_the_mode_and_curvature_of_a_gaussian_are_found():
+    density, covariance = correlated_gaussian()
+    mode = climb(density, np.full(22, 3.0), tolerance=1e-10)
+    root = laplace_root(density, mode.point)
+    assert mode.converged and np.abs(mode.point).max() < 1e-3
+    np.testing.assert_allclose(root @ root.T, covariance, atol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+@pytest.mark.parametrize(
+    ("memory", "offset", "decimals"), [(0.0, 0, 9), (0.9, 0, 9), (-0.3, 0, 9), (0.5, 0.1, 1)]
+)
+def test_diagnostics_match_arviz(memory, offset, decimals):
+    arviz = pytest.importorskip("arviz")
+    noise = np.random.default_rng(1).standard_t(4, (4, 1001))
+    draws = (signal.lfilter([1], [1, -memory], noise) + offset * np.arange(4)[:, None]).round(decimals)
+    ours, data = (
+        diagnose(draws[None]),
+        arviz.convert_to_dataset(draws) if hasattr(arviz, "convert_to_dataset") else draws,
+    )
+    for value, expected in zip(
+        ours,
+        [arviz.rhat(data), arviz.ess(data), arviz.ess(data, method="tail", prob=(0.05, 0.95))],
+        strict=True,
+    ):
+        assert value[0] == pytest.approx(float(expected["x"]), rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("scale", "link"), [("linear", lambda x: x), ("log", np.log), ("probit", stats.norm.ppf)]
+)
+@pytest.mark.parametrize("bounds", [(0.2, 0.6), (0.99, 0.999)])
+def test_priors_are_truncated_normals_on_their_scale(scale, link, bounds):
+    prior = rs.Prior.between(0.1, 0.4, scale=scale, lower=bounds[0], upper=bounds[1])
+    np.testing.assert_allclose(
+        stats.norm.cdf(link(np.array([0.1, 0.4])), prior.mean, prior.sd), [0.025, 0.975]
+    )
+    exact = stats.truncnorm(*(link(np.array(bounds)) - prior.mean) / prior.sd, prior.mean, prior.sd)
+    inside = link(prior.quantile([0.01, 0.5, 0.99]))
+    np.testing.assert_allclose(exact.cdf(inside), [0.01, 0.5, 0.99], atol=1e-8)
+    np.testing.assert_allclose(
+        -0.5 * ((inside - prior.mean) / prior.sd) ** 2 - prior.log_normaliser, exact.logpdf(inside)
+    )
