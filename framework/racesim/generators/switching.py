@@ -1,36 +1,27 @@
 """A person who switches between hidden states, such as strategies."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
+from itertools import permutations
 from numbers import Real
 from typing import Any
 
+import attrs
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
-from racesim.contracts import Simulation, Truth
 from racesim.design import Design
 from racesim.design.factors import as_shares, in_order
 from racesim.design.schedule import Schedule
-from racesim.errors import InputError
-from racesim.generators.choice import Choice
-from racesim.generators.finishes import Finishes
-from racesim.generators.likelihood import Likelihood
-from racesim.generators.likelihood.observations import Observations
-from racesim.generators.race import Race, RaceInDesign
-from racesim.generators.session import run_session
+from racesim.errors import InputError, unknown_name
+from racesim.generators.switching_base import Floats, Integers, Switching
 from racesim.numerics import kernel
-from racesim.parameters import PROBABILITY, model
-from racesim.runners import Runner
-
-Floats = NDArray[np.float64]
-Integers = NDArray[np.intp]
-_TRIALS_TO_RANK_STATES = 4000
+from racesim.numerics.markov import posterior
+from racesim.parameters import PROBABILITY, REAL, model
 
 
 @model
-class MarkovSwitching:
+class MarkovSwitching(Switching):
     """Each trial comes from one of several states, which follow a Markov chain.
 
     states: each state by name: a `Choice`, a `DDM` or a `Race`.
@@ -38,26 +29,24 @@ class MarkovSwitching:
     shares: the states' long-run shares of the trials, where they are unequal. One `stay` is then the
         mean of the states' stay probabilities.
     transitions: in place of these, the full matrix, a row for each state that is left.
+    covariates: how a number in the design moves the chain. With `{"payoff": {"slow": 0.3}}`, each unit of
+        a trial's payoff adds 0.3 to the log odds that it is slow, whichever state came before.
+    time_scale: a factor on all the person's times, for a `Population` of faster and slower people.
+    item_effects: the logarithm of such a factor for each level of the design's factor `item`.
 
     The first state is drawn from the long-run shares. In the truth, states are numbered from the fastest.
 
         MarkovSwitching(states={"fast": fast, "slow": slow}, stay=0.8)
     """
 
-    states: Mapping[str, Any]
     stay: Any = None
     shares: Any = None
     transitions: Any = None
+    covariates: Mapping[str, Mapping[str, float]] = attrs.field(factory=dict)
 
     def __attrs_post_init__(self) -> None:
-        if not isinstance(self.states, Mapping) or not self.states:
-            raise InputError(
-                f'states maps names to models, as in {{"fast": Choice(...)}}; got {self.states!r}.'
-            )
-        for name, state in self.states.items():
-            if not isinstance(state, Race | Choice | Runner):
-                raise InputError(f"State {name!r} must be a Choice, a DDM or a Race; got {state!r}.")
-        self.matrix  # noqa: B018
+        super().__attrs_post_init__()
+        self.matrix, self._slopes  # noqa: B018
 
     @cached_property
     def matrix(self) -> Floats:
@@ -102,127 +91,71 @@ class MarkovSwitching:
         return shares / shares.sum()
 
     def check(self, design: Design) -> None:
-        """Raise `InputError` unless every state can be run in the design."""
-        self._in_design(design)
-
-    def parameter_names(self, design: Design) -> list[str]:
-        """The names of the states' parameters in a design, cell by cell."""
-        tables = [race.laid_out(design, prefixes).table for race, prefixes in self._races]
-        return [entry.name for table in tables for entry in table.entries if not entry.declaration.constant]
-
-    def simulate(self, design: Design, rng: np.random.Generator) -> Simulation:
-        """One person's session, with each trial's true state and its most probable one."""
-        races, ranks = self._in_design(design)
-        schedule = design.schedule(rng)
-        path = np.empty(len(schedule), dtype=np.intp)
-        _walk(np.cumsum(self.long_run_shares), np.cumsum(self.matrix, axis=1), rng.random(len(path)), path)
-        finishes = Finishes(np.empty(len(path)), np.empty(len(path), dtype=np.intp), np.empty(len(path)))
-        for state, race in enumerate(races):
-            if (chosen := path == state).any():
-                for whole, part in zip(
-                    finishes,
-                    race.draw(race.cells(schedule)[chosen], schedule.is_stop[chosen], rng),
-                    strict=True,
-                ):
-                    whole[chosen] = part
-        layout = races[0].layout
-        right = layout.right[races[0].cells(schedule)]
-        trials, diagnostics = run_session(design, schedule, finishes, layout.responses, right, rng)
-
-        values = {name: value for race in races for name, value in race.truth.values.items()}
-        stay = {"stay": float(self.stay)} if isinstance(self.stay, Real) else {}
-        logs = np.column_stack(
-            [_log_likelihoods(race, schedule, trials, finishes.response) for race in races]
-        )
-        truth = Truth(
-            values=values | stay | {"states": float(len(races))} | diagnostics,
-            on_bound=frozenset().union(*(race.truth.on_bound for race in races)),
-            states=ranks[path],
-            best_states=ranks[_most_probable(self.long_run_shares, self.matrix, logs)],
-        )
-        return Simulation(trials=trials, truth=truth)
+        """Raise `InputError` unless every state can be run in the design, and it has the covariates."""
+        super().check(design)
+        self._chain(design.schedule(np.random.default_rng(0)))
 
     @cached_property
-    def _races(self) -> list[tuple[Race, tuple[str, str]]]:
-        """Each state as a race, with the prefixes of its parameters' names."""
-        return [
-            (state, (f"states.{name}.", f"states.{name}.go."))
-            if isinstance(state, Race)
-            else (Race(go=state), (f"states.{name}.",) * 2)
-            for name, state in self.states.items()
-        ]
+    def _slopes(self) -> dict[str, Floats]:
+        """Each covariate's effect on the log odds of each state."""
+        if not isinstance(self.covariates, Mapping) or not all(
+            isinstance(s, Mapping) for s in self.covariates.values()
+        ):
+            raise InputError(f'covariates is such as {{"payoff": {{"slow": 0.3}}}}; got {self.covariates!r}.')
+        for name, slopes in self.covariates.items():
+            for state, slope in slopes.items():
+                if state not in self.states:
+                    raise unknown_name("state", state, self.states, f"the covariate {name!r}")
+                REAL.check(f"The effect of {name} on {state}", slope)
+        return {
+            name: np.array([slopes.get(state, 0.0) for state in self.states])
+            for name, slopes in self.covariates.items()
+        }
 
-    def _in_design(self, design: Design) -> tuple[list[RaceInDesign], NDArray[np.int64]]:
-        """The states in the design, and the rank of each by its mean RT."""
-        known = vars(self).get("_last_design")
-        if known is None or known[0][0].design is not design:
-            races = [RaceInDesign.of(race, design, prefixes) for race, prefixes in self._races]
-            if len({race.layout.responses for race in races}) > 1:
-                listed = "; ".join(
-                    f"{name}: {race.layout.responses}" for name, race in zip(self.states, races, strict=True)
-                )
-                raise InputError(f"All states must have the same responses. They have {listed}.")
-            order = np.argsort([_mean_rt(race) for race in races], kind="stable")
-            known = vars(self)["_last_design"] = races, np.argsort(order) + 1
-        return known
+    def _chain(self, schedule: Schedule) -> tuple[Floats, Integers]:
+        """Transition matrices, and the one that leads to each trial. The first's rows are all alike."""
+        matrices = np.array([np.broadcast_to(self.long_run_shares, self.matrix.shape), self.matrix])
+        moves = np.minimum(np.arange(len(schedule)), 1)
+        if not self._slopes:
+            return matrices, moves
+        pull: Any = sum(np.outer(_covariate(schedule, name), slopes) for name, slopes in self._slopes.items())
+        tilted = matrices[moves] * np.exp(np.maximum(pull - pull.max(axis=1, keepdims=True), -600))[:, None]
+        return tilted / tilted.sum(axis=2, keepdims=True), np.arange(len(schedule))
 
+    def _path(self, schedule: Schedule, rng: np.random.Generator) -> Integers:
+        matrices, moves = self._chain(schedule)
+        path = np.empty(len(schedule), dtype=np.intp)
+        _walk(matrices.cumsum(axis=2), moves, rng.random(len(path)), path)
+        return path
 
-def _mean_rt(race: RaceInDesign) -> float:
-    """A race's mean has no closed form. All states get the same random numbers, to settle near ties."""
-    rng = np.random.default_rng(0)
-    cells = np.resize(race.cells(race.design.schedule(rng)), _TRIALS_TO_RANK_STATES)
-    times = race.draw(cells, np.zeros(len(cells), dtype=bool), rng).go_time
-    times = times[times < (race.design.deadline or np.inf)]
-    return times.mean() if len(times) else np.inf
+    def _most_probable(self, schedule: Schedule, path: Integers, logs: Callable[[], Floats]) -> Integers:
+        return posterior(logs(), *self._chain(schedule)).argmax(axis=1)
 
-
-def _log_likelihoods(
-    race: RaceInDesign, schedule: Schedule, trials: pd.DataFrame, response: Integers
-) -> Floats:
-    rt = trials["rt"].to_numpy()
-    observed = Observations(
-        cells=race.layout.cells,
-        responses=race.layout.responses,
-        cell=race.cells(schedule),
-        winners=np.where(np.isnan(rt), 0, 1 << response),
-        rt=rt,
-        ssd=np.where(schedule.is_stop, trials["ssd"].to_numpy(), np.inf),
-        deadline=np.full(len(rt), race.design.deadline or np.inf),
-    )
-    likelihood = Likelihood(race.layout, observed)
-    return likelihood.pointwise(race.layout.table.values())
+    def _own_truth(self, ranks: NDArray[np.int64]) -> dict[str, float]:
+        truth = {"stay": float(self.stay)} if isinstance(self.stay, Real) else {}
+        for name, slopes in self._slopes.items():
+            for i, j in permutations(range(len(ranks)), 2):
+                truth[f"slope.{name}[from={ranks[i]},to={ranks[j]}]"] = float(slopes[j] - slopes[i])
+        return truth
 
 
-def _most_probable(start: Floats, matrix: Floats, logs: Floats) -> Integers:
-    densities = np.exp(logs - logs.max(axis=1, keepdims=True)) + 1e-300
-    forward, backward = np.empty_like(densities), np.empty_like(densities)
-    _filter(start, matrix, densities, forward)
-    _filter(np.ones(len(start)), matrix.T.copy(), densities[::-1].copy(), backward)
-    return np.argmax(forward * densities * backward[::-1], axis=1)
+def _covariate(schedule: Schedule, name: str) -> Floats:
+    if name in schedule.covariates:
+        return schedule.covariates[name]
+    if name not in schedule.levels:
+        raise unknown_name("covariate", name, [*schedule.covariates, *schedule.levels], "the design")
+    if not all(isinstance(level, Real) for level in schedule.levels[name]):
+        raise InputError(
+            f"As a covariate, {name} needs levels that are numbers; got {schedule.levels[name]}."
+        )
+    return np.array(schedule.levels[name], dtype=float)[schedule.codes[name]]
 
 
 @kernel(allocates=False)
-def _filter(start: Any, matrix: Any, densities: Any, ahead: Any) -> None:
-    """Fill `ahead` with each trial's state probabilities given the trials before it."""
-    for state in range(len(start)):
-        ahead[0, state] = start[state]
-    for trial in range(1, len(densities)):
-        total = 0.0
-        for state in range(len(start)):
-            ahead[trial, state] = 0.0
-            for before in range(len(start)):
-                ahead[trial, state] += (
-                    ahead[trial - 1, before] * densities[trial - 1, before] * matrix[before, state]
-                )
-            total += ahead[trial, state]
-        for state in range(len(start)):
-            ahead[trial, state] /= total
-
-
-@kernel(allocates=False)
-def _walk(start: Any, cumulative: Any, uniforms: Any, path: Any) -> None:
+def _walk(cumulative: Any, moves: Any, uniforms: Any, path: Any) -> None:
+    before = 0
     for trial in range(len(path)):
-        edges, state = cumulative[path[trial - 1]] if trial else start, 0
-        while state < len(edges) - 1 and uniforms[trial] >= edges[state]:
+        state = 0
+        while state < cumulative.shape[2] - 1 and uniforms[trial] >= cumulative[moves[trial], before, state]:
             state += 1
-        path[trial] = state
+        path[trial] = before = state

@@ -3,7 +3,13 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from racesim.numerics.markov_kernels import LEAST_LOG_DENSITY, LEAST_PROBABILITY, best_path, forward_backward
+from racesim.numerics.markov_kernels import (
+    LEAST_LOG_DENSITY,
+    LEAST_PROBABILITY,
+    MOST_STATES,
+    best_path,
+    forward_backward,
+)
 from racesim.numerics.memory import aligned_zeros
 from racesim.numerics.vector import WIDTH
 
@@ -20,6 +26,10 @@ class Smoother:
     """Fill `transitions`, add to `log_density`, and `run`; then read `weights` and `counts`."""
 
     def __init__(self, symbols: Integers, moves: Integers, matrices: int, states: int, lanes: int) -> None:
+        if not 1 <= states <= MOST_STATES or lanes % WIDTH:
+            raise ValueError(
+                f"The kernels take 1 to {MOST_STATES} states, and lanes in multiples of {WIDTH}."
+            )
         self.symbols, self.moves = symbols, moves
         self.repeats = np.bincount(symbols).astype(float)
         self._filtered = aligned_zeros(len(symbols) + 1, states + 1, WIDTH)

@@ -17,7 +17,7 @@ from racesim.numerics.compiling import helper, kernel
 from racesim.numerics.lanes import exp, load, log, maximum, splat, store, where
 from racesim.numerics.vector import WIDTH
 
-MOST_STATES = 16
+MOST_STATES = 64
 # With no transition less likely than this, eight trials' probabilities multiply without underflow.
 LEAST_PROBABILITY = 1e-30
 _TRIALS_A_LOG = 8

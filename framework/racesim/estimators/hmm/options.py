@@ -7,7 +7,8 @@ from typing import Any
 import attrs
 
 from racesim.errors import InputError, unknown_name
-from racesim.numerics.markov_kernels import MOST_STATES
+
+MOST_STATES = 16
 
 
 def whole_number(default: int | None, least: int, most: int) -> Any:
