@@ -1,0 +1,55 @@
+"""A fit's named draws, back in the order in which its likelihood takes them."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from racesim.contracts import Fit
+from racesim.errors import InputError
+from racesim.estimators.bayes.posterior import Posterior
+from racesim.estimators.bayes.sampled import Bayes
+from racesim.generators.likelihood.observations import observe
+from racesim.parameters import with_changes
+
+Floats = NDArray[np.float64]
+_ABOUT_STOPPING = ("stop.", "trigger_failure")
+
+
+def person_by_person(estimator: Bayes, trials: pd.DataFrame) -> Bayes:
+    """The estimator whose `posterior` of one person has the responses that its fit of `trials` had.
+
+    A hierarchy gives everybody the same responses, also those whose own trials would not show them all.
+    """
+    race = estimator.model
+    if not getattr(estimator, "whole_sample", False) or isinstance(race.go, Mapping):
+        return estimator
+    return with_changes(estimator, {"model.responses": observe(race, trials).responses})
+
+
+def free_draws(posterior: Posterior, fit: Fit, rng: np.random.Generator) -> Floats:
+    """The free parameters, as chains by draws by parameters.
+
+    Without stop trials a fit has no draws of stopping. Its posterior is then its prior, which stands in.
+    """
+    if not fit.draws:
+        raise InputError(f"The fit has no posterior draws; its status is {fit.status!r}.")
+    shape = np.shape(next(iter(fit.draws.values())))
+    never_stops = np.isinf(posterior.likelihood.trials.ssd).all()
+    columns = []
+    for name, prior in zip(posterior.names, posterior.priors, strict=True):
+        if name in fit.draws:
+            columns.append(fit.draws[name])
+        elif never_stops and name.startswith(_ABOUT_STOPPING):
+            columns.append(prior.rvs(shape, rng))
+        else:
+            raise InputError(f"The fit has no draws of {name}: it is of another model, or of other trials.")
+    return np.stack(columns, axis=-1)
+
+
+def thinned(draws: Floats, most: int) -> Floats:
+    """About `most` draws at the most, evenly spaced along each chain."""
+    chains, length = draws.shape[:2]
+    kept = min(length, max(8, most // chains))
+    return draws[:, np.arange(kept) * length // kept]
