@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from racesim.checking.sections import add_checks
 from racesim.data.sources import RECORD
 from racesim.errors import InputError
 from racesim.report.fit import fit_page
@@ -53,7 +54,9 @@ def _digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def write_fits(fits: FitTables, folder: Path, request: str, report: bool = True) -> Path:
+def write_fits(
+    fits: FitTables, folder: Path, request: str, report: bool = True, workers: int | None = None
+) -> Path:
     """The tables go first, so that nothing in the report can cost a long fit. Gives the last file's path."""
     folder.mkdir(parents=True, exist_ok=True)
     tables = {"estimates.csv": fits.estimates} | ({"trials.csv": fits.trials} if fits.state_columns else {})
@@ -65,4 +68,8 @@ def write_fits(fits: FitTables, folder: Path, request: str, report: bool = True)
         "files": {name: _digest(folder / name) for name in tables},
     }
     (folder / RECORD).write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
-    return fit_page(fits).write(folder) if report else folder / "estimates.csv"
+    if not report:
+        return folder / "estimates.csv"
+    page = fit_page(fits)
+    add_checks(page, fits, workers)
+    return page.write(folder)

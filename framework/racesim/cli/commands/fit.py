@@ -36,7 +36,7 @@ def command(
     out = out or free_path(Path("fits", file_name("-".join(estimators))))
     request = claim_folder(out, [trials, *definition, split, truth, seed])
     fits = fit_trials(trials, estimators, split=names(split), truth=truth, seed=seed, workers=workers)
-    path = write_fits(fits, out, request, report)
+    path = write_fits(fits, out, request, report, workers)
     print_fits(
         fits, [fits.mean_accuracy(), fits.paired_differences()] if truth and fits.state_columns else []
     )
