@@ -2,6 +2,7 @@
 
 from racesim.estimators.hmm.classic import BinnedHMM, GaussianHMM, OrdinalHMM
 from racesim.estimators.hmm.emissions.contract import Emission
+from racesim.estimators.hmm.hierarchical.estimator import HierarchicalHMM
 from racesim.estimators.hmm.recommended import HMM
 
-__all__ = ["HMM", "BinnedHMM", "Emission", "GaussianHMM", "OrdinalHMM"]
+__all__ = ["HMM", "BinnedHMM", "Emission", "GaussianHMM", "HierarchicalHMM", "OrdinalHMM"]

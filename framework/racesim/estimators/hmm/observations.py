@@ -41,6 +41,10 @@ class Observations:
     def observed(self) -> NDArray[np.float64]:
         return self.values[self.present]
 
+    def part(self, rows: slice) -> "Observations":
+        categories = tuple(attrs.evolve(category, codes=category.codes[rows]) for category in self.categories)
+        return Observations(self.name, self.values[rows], categories, self.begins[rows])
+
 
 def read_observations(
     data: pd.DataFrame, response: str, categorical: Sequence[str], sequences: Sequence[str]

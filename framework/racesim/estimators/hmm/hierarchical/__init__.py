@@ -1,0 +1,1 @@
+"""A hidden Markov model of a whole sample."""
