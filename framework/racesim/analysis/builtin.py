@@ -20,6 +20,7 @@ BUILT_IN = {
     "binned-hmm": "racesim.estimators.hmm:BinnedHMM",
     "ordinal-hmm": "racesim.estimators.hmm:OrdinalHMM",
     "gaussian-hmm": "racesim.estimators.hmm:GaussianHMM",
+    "hmm": "racesim.estimators.hmm:HMM",
     "rdex": "racesim.estimators.bayes.presets:rdex",
     "beests": "racesim.estimators.bayes.presets:beests",
 }

@@ -9,6 +9,7 @@ from racesim.contracts import OK
 from racesim.design import Design
 from racesim.errors import InputError
 from racesim.generators import Choice, MarkovSwitching, Population, Race
+from racesim.parameters import with_changes
 from racesim.report.fit_tables import FitTables
 from racesim.runners import ShiftedWald
 
@@ -41,7 +42,8 @@ def fitted_population(fits: FitTables, name: str, design: Design) -> Population:
         raise InputError(
             f"Nobody's fit has all of the design's parameters, such as {table.isna().sum().idxmax()}."
         )
-    return Population(model=race, table=table.dropna().rename_axis(columns=None).reset_index())
+    table = table.dropna().rename_axis(columns=None)
+    return Population(model=with_changes(race, table.mean().to_dict()), table=table.reset_index())
 
 
 def _switching(fits: FitTables, name: str, estimates: pd.DataFrame) -> Population:

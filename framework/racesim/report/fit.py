@@ -28,6 +28,8 @@ def _setting(page: Page, fits: FitTables) -> None:
     split = {"fitted apart by": ", ".join(fits.split)} if fits.split else {}
     described = {name: _described(estimator) for name, estimator in fits.estimators.items()}
     page.facts({**described, **split, "seed": fits.seed, "racesim": version("racesim")}, code=True)
+    if any(hasattr(estimator, "model") for estimator in fits.estimators.values()):
+        page.paragraph("A model gives the structure only: the values of its free parameters play no part.")
 
 
 def _described(estimator: object) -> str:

@@ -42,6 +42,8 @@ def add_states(page: Page, fits: FitTables) -> None:
     own = fits.trials
     for name in own.columns.intersection(key.index):
         own = own[own[name] == key[name]]
+    if fits.truth:  # Trials without a response are not scored.
+        own = own.assign(true_state=own["true_state"].where(own["rt"].notna()))
     shown = ["rt", *(["true_state"] if fits.truth else []), *fits.state_columns.values()]
     caption = f"States over time for participant {', '.join(map(str, key))}, {why}."
     page.figure(plot_states(own[shown], most_trials=2000), "states-over-time", caption)
