@@ -30,14 +30,29 @@ def choice(clean):
     return clean[clean["ssd"].isna()].drop(columns="ssd").reset_index(drop=True)
 
 
-@pytest.mark.parametrize("code", [0, -1, -999, -5, "NA", "Inf", "None", "timeout", 9999, 1500, 3000])
+@pytest.mark.parametrize("code", [0, -1, -999, -5, "NA", "Inf", "None", "timeout", 999, 9999, 1500, 3000])
 def test_codes_for_no_response(code, lab, read, same):
     same(read(lab.assign(RT=lab["RT"].astype(object).fillna(code))))
 
 
-def test_a_time_just_over_the_deadline_is_no_response(lab, read, same):
-    late = pd.Series(np.random.default_rng(1).uniform(1500, 1508, len(lab)))
+@pytest.mark.parametrize("overshoot", [8, 34])
+def test_a_time_just_over_the_deadline_is_no_response(overshoot, lab, read, same):
+    late = pd.Series(1500 + np.random.default_rng(1).uniform(0, overshoot, len(lab)))
     same(read(lab.assign(RT=lab["RT"].fillna(late))))
+
+
+def test_each_person_may_have_a_deadline_of_their_own(lab, read, same):
+    same(read(lab.assign(RT=lab["RT"].fillna(lab["Subject"].map({"007": 1500, "7": 1750, "NA": 2000})))))
+
+
+def test_a_flag_overrules_a_time(lab, read, same):
+    same(read(lab.assign(timed_out=lab["RT"].isna(), RT=lab["RT"].ffill())))
+
+
+@pytest.mark.parametrize("resolution", [1, 1000 / 60, 50, 100])
+def test_coarse_times_are_no_heaps(resolution, lab, clean, read, same):
+    coarse = (lab["RT"] / resolution).round() * resolution
+    same(read(lab.assign(RT=coarse)), expected=clean.assign(rt=coarse / 1000))
 
 
 def test_a_response_column_overrules_a_time(lab, clean, read, same):
@@ -76,6 +91,18 @@ def test_units_are_found_column_by_column_in_spite_of_outliers(rt, ssd, clean, r
         (lambda t: t.assign(RT=t["RT"].where(t["RT"] < 1000, t["RT"] / 1000)), "thousands separator"),
         (lambda t: t.assign(RT=t["RT"].where(t.index % 3 == 0, t["RT"] / 1000)), "mixes units"),
         (lambda t: t.drop(columns="Kind"), "does not tell stop trials from go trials"),
+        (lambda t: t.assign(group=t["Subject"], Subject=1), "--column participant=group,Subject"),
+        (
+            lambda t: t.assign(RT=t["RT"].fillna(t["StopDelay"] + 1500 + 7 * t.index)),
+            "slower than nearly all",
+        ),
+        (
+            lambda t: t.assign(
+                GoRT=t["RT"].where(t["Kind"] == "Go"),
+                StopRT=(t["RT"] - t["StopDelay"]).where(t["Kind"] == "Stop"),
+            ).drop(columns="RT"),
+            "may not all count from the go stimulus",
+        ),
         (lambda t: t.drop(columns="StopDelay"), "--column ssd=NAME"),
         (lambda t: t.assign(Kind=t["Kind"].mask(t.index == 5, "catch")), "--code stop="),
         (lambda t: t.assign(Kind=t["Kind"].mask(t.index == t["RT"].idxmax())), "'Kind' is empty"),
@@ -105,6 +132,8 @@ def test_a_stated_unit_that_cannot_be_right_is_refused(lab, read):
         ("stop", "no", "yes"),
         ("TrialType", 0, 1),
         ("x", "no_signal", "signal"),
+        ("signal", 1, 0),
+        ("x", 3, 4),
         ("x", "GoLeft", "failed stop"),
     ],
 )
@@ -121,7 +150,21 @@ def test_any_two_codes_are_settled_by_a_delay_of_zero_on_go_rows(go, stop, lab, 
         read(lab.drop(columns="Kind"))
 
 
-@pytest.mark.parametrize("code", [np.inf, -1, -999, 0])
+def test_columns_that_only_seem_to_mark_stop_trials(lab, clean, read, same):
+    same(read(lab.assign(stop=(lab["Kind"] == "Stop") & lab["RT"].isna())))
+    blocks = clean.assign(
+        ssd=clean["ssd"].where(clean["trial"] > 40), condition=np.where(clean["trial"] > 40, "stop", "go")
+    )
+    same(read(blocks), expected=blocks)
+
+
+def test_fixed_delays_on_every_row_leave_two_codes_open(lab, read):
+    fixed = lab.assign(StopDelay=100 + lab.index % 7 * 50, Kind=lab["Kind"].map({"Go": 1, "Stop": 2}))
+    with pytest.raises(InputError, match=r"perhaps one of .*'Kind'"):
+        read(fixed)
+
+
+@pytest.mark.parametrize("code", [np.inf, -1, -99, -999, 9999, 0])
 def test_codes_for_go_trials_among_the_delays(code, clean, read, same):
     clean["ssd"] += 0.1
     same(read(clean.assign(ssd=clean["ssd"].fillna(code))))

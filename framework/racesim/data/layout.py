@@ -1,6 +1,7 @@
 """A layout: what the columns, units and codes of a file mean, as stated by a user or known beforehand."""
 
 import json
+import shlex
 import tomllib
 from collections.abc import Iterable, Mapping
 from functools import cache
@@ -119,7 +120,7 @@ def recognise(columns: list[str]) -> Layout:
 
 def option(table: str, key: str, value: str) -> str:
     """How an entry of a layout is given on the command line, for messages."""
-    return f"`{FLAGS[table]} {key}={value}`"
+    return f"`{FLAGS[table]} {shlex.quote(f'{key}={value}')}`"
 
 
 def template(found: Mapping[str, str]) -> str:

@@ -14,7 +14,8 @@ USUAL_COLUMNS = {
         "participant": "participant participantid subject subjectid subjects subj subjid subjidx sub subid "
         "participantnumber participantnr participantno participantcode subjectnumber subjectnr subjectno "
         "subjectnum subjnum subjnr subno subnum subjectkey srcsubjectid workerid prolificpid prolificid "
-        "pp ppn ppid ppt pid sid vp vpn person personid observer userid id",
+        "participantprivateid participantpublicid pp ppn ppid ppt pid sid vp vpn person personid observer "
+        "userid id",
         "block": "block blocknumber blocknum blocknr blockno blockn blockid blockidx blockindex "
         "currentblock run",
         "trial": "trial trialnumber trialnum trialnr trialno trialn trialinblock currenttrial",
@@ -58,6 +59,8 @@ PHASES = {"phase", "stage", "part", "block", "procedure", "running", "task", "tr
 NOT_TRIALS = (
     PRACTICE | PERHAPS_PRACTICE | {"blank", "rest", "break", "iti", "isi", "pause", "baseline", "end"}
 )
+OUTCOMES = {"succ", "success", "acc", "accuracy", "correct", "corr", "inhibited", "fail", "failed"}
+OTHER_SCREENS = NOT_TRIALS | {"welcome", "intro", "consent", "ready", "start", "thanks", "confidence"}
 NEGATIONS = {"no", "non", "not", "post", "after", "without"}
 
 
@@ -87,7 +90,20 @@ def names_rt(name: str) -> bool:
 def names_ssd(name: str) -> bool:
     parts = words(name)
     says_ssd = "ssd" in parts or ("delay" in parts and bool(parts & {"stop", "signal", "ss"}))
-    other = {"mean", "avg", "average", "step", "max", "min", "start", "initial", "index", "idx", "onset"}
+    other = {
+        "mean",
+        "avg",
+        "average",
+        "step",
+        "max",
+        "min",
+        "start",
+        "initial",
+        "index",
+        "idx",
+        "onset",
+        "rt",
+    }
     return plain(name) in USUAL_COLUMNS["ssd"] or (says_ssd and not parts & other)
 
 

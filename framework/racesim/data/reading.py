@@ -8,7 +8,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from racesim.data import cells, formats, responses, rows, signals, stimuli, times
+from racesim.data import (
+    cells,
+    delays,
+    formats,
+    participants,
+    responses,
+    rows,
+    signals,
+    stimuli,
+    timeouts,
+    times,
+)
 from racesim.data.layout import ROLES, Layout, option, stated_layout
 from racesim.data.sheet import Sheet
 from racesim.data.sources import find_files, load_sheets
@@ -121,11 +132,55 @@ def _read_sheets(sheets: list[Sheet]) -> tuple[pd.DataFrame, list[str]]:
 
 
 def _interpret(sheet: Sheet) -> pd.DataFrame:
+    stop = _select_trials(sheet)
+    people = participants.read_participants(sheet)
+    rt, early = times.read_rt(sheet, people)
+    times.refuse_partial_times(sheet, rt, stop)
+    response = responses.find_response(sheet, rt > 0, stop)
+    accuracy = responses.read_accuracy(sheet)
+    deadline = timeouts.read_deadline(sheet)
+    rt = cells.blanked(rt, timeouts.flagged(sheet, rt > 0))
+    if response is not None:
+        rt = cells.blanked(rt, responses.without_response(sheet, response, rt, stop))
+    if deadline is not None:
+        rt = cells.blanked(rt, timeouts.past_deadline(sheet, rt, deadline))
+    rt = cells.blanked(rt, timeouts.heaped(sheet, rt, stop, accuracy))
+
+    responded = ~np.isnan(rt)
+    correct = None if accuracy is None else responses.accuracy_of_choices(sheet, accuracy, responded, stop)
+    stimulus, response, correct = stimuli.read_choices(sheet, response, correct, responded, people)
+    table = {
+        "participant": people,
+        "stimulus": stimulus,
+        "response": response,
+        "rt": rt,
+        "deadline": deadline,
+    }
+    if correct is not None:
+        table["correct"] = cells.blanked(correct.astype(np.float64), correct < 0)
+    without_delay = np.zeros(len(sheet), dtype=bool)
+    if stop is not None and stop.any():
+        table["ssd"] = delays.read_ssd(sheet, stop, np.where(early, 1.0, rt) if early.any() else rt, people)
+        without_delay = stop & np.isnan(table["ssd"]) & ~early
+    trials = _in_order(
+        {name: values for name, values in table.items() if values is not None} | _others(sheet)
+    )
+    sheet.leave_out(early, "with a negative response time, a response before the stimulus")
+    sheet.leave_out(without_delay[~early], "of stop trials without a delay")
+    if len(sheet) < len(trials):
+        trials = trials[~early & ~without_delay].reset_index(drop=True)
+    trials["participant"] = _in_order_of_appearance(trials["participant"].array)
+    sheet.notes.insert(0, _understood(sheet))
+    return trials
+
+
+def _select_trials(sheet: Sheet) -> cells.Mask | None:
+    """Leave out the rows that are no trials. Gives the stop trials among the rest, in a stop-signal task."""
     if not len(sheet):
         raise times.NoResponseTimesError(f"{sheet.name} has column names but no rows.")
     for role in sheet.stated.columns:
-        sheet.roles[role] = sheet.stated_columns(role) or []
-    rows.find_participant_column(sheet)
+        sheet.take(role)
+    participants.find_participant_column(sheet)
     rows.leave_out_filler(sheet)
     named = rows.leave_out_as_stated(sheet)
     times.find_rt_columns(sheet)
@@ -134,45 +189,9 @@ def _interpret(sheet: Sheet) -> pd.DataFrame:
     if stop is None:
         rows.leave_out_other_events(sheet)
         stop = signals.stop_trials_by_delay(sheet)
-    sheet.take("block"), sheet.take("trial")
-    people = rows.read_participants(sheet)
-
-    rt, early = times.read_rt(sheet, people)
-    response = responses.find_response(sheet, rt > 0, stop)
-    accuracy = responses.read_accuracy(sheet)
-    deadline = times.read_deadline(sheet)
-    if response is not None:
-        rt = cells.blanked(rt, responses.without_response(sheet, response, rt, stop))
-    if deadline is not None:
-        rt = cells.blanked(rt, times.past_deadline(sheet, rt, deadline))
-    rt = cells.blanked(rt, times.piled_at_the_end(sheet, rt, stop, accuracy))
-    responded = ~np.isnan(rt)
-    correct = None if accuracy is None else responses.accuracy_of_choices(sheet, accuracy, responded, stop)
-    choices = stimuli.read_choices(sheet, response, correct, responded, people)
-    table = {
-        "participant": _in_order_of_appearance(people),
-        **choices._asdict(),
-        "rt": rt,
-        "deadline": deadline,
-    }
-    if choices.correct is not None:
-        table["correct"] = cells.blanked(choices.correct.astype(np.float64), choices.correct < 0)
-    without_delay = np.zeros(len(sheet), dtype=bool)
-    if stop is not None and stop.any():
-        table["ssd"] = ssd = signals.read_ssd(
-            sheet, stop, np.where(early, 1.0, rt) if early.any() else rt, people
-        )
-        without_delay = stop & np.isnan(ssd) & ~early
-    trials = _in_order(
-        {name: values for name, values in table.items() if values is not None} | _others(sheet)
-    )
-    sheet.leave_out(early, "with a negative response time, a response before the stimulus")
-    sheet.leave_out(without_delay[~early], "of stop trials without a delay")
-    if len(sheet) < len(trials):
-        trials = trials[~early & ~without_delay].reset_index(drop=True)
-        trials["participant"] = _in_order_of_appearance(trials["participant"].array)
-    sheet.notes.insert(0, _understood(sheet))
-    return trials
+    for role in ("block", "trial"):
+        sheet.take(role)
+    return stop
 
 
 def _in_order_of_appearance(people: pd.Categorical) -> pd.Categorical:

@@ -54,7 +54,9 @@ def without_response(sheet: Sheet, response: pd.Categorical, rt: Floats, stop: M
         if rows.any() and (others := timed & ~rows & ~none).any():
             late = np.quantile(cells.sample(rt, rows), 0.1) > np.quantile(cells.sample(rt, others), 0.9)
             only_stops = stop is not None and cells.share(timed, stop) == 1 and cells.share(stop, rows) > 0.6
-            if only_stops or (late and (np.count_nonzero(rows) > 2 or rt[rows].min() >= rt[others].max())):
+            if only_stops or (
+                late and (np.count_nonzero(rows) > 2 or (timed.all() and rt[rows].min() >= rt[others].max()))
+            ):
                 none |= rows
     keys = cells.counts(response, timed).keys() - set(unsure)
     if untimed := np.count_nonzero(cells.where(response, keys.__contains__) & ~timed):

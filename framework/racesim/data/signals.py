@@ -1,26 +1,20 @@
-"""Stop trials and their delays."""
+"""Which trials are stop trials."""
 
 import numpy as np
 import pandas as pd
 
-from racesim.data import cells, names, staircases, times
-from racesim.data.cells import Floats, Mask
-from racesim.data.layout import UNITS_PER_SECOND, option
+from racesim.data import cells, names, times
+from racesim.data.cells import Mask
+from racesim.data.delays import delay_columns
+from racesim.data.layout import option
 from racesim.data.names import plain, words
 from racesim.data.sheet import Sheet
 
-OUTCOMES = {
-    "succ",
-    "success",
-    "successful",
-    "acc",
-    "accuracy",
-    "correct",
-    "corr",
-    "inhibited",
-    "fail",
-    "failed",
-}
+Kinds = dict[str, str]  # "go" or "stop" for a column's labels
+
+STOP_WORDS = {"stop", "signal", "ss"}
+NO_DELAY_CODES = (*times.NEGATIVE_CODES, 999.0, 9999.0, 99999.0)
+EVIDENCE = 20_000  # rows
 
 
 def find_stop_trials(sheet: Sheet) -> Mask | None:
@@ -29,7 +23,7 @@ def find_stop_trials(sheet: Sheet) -> Mask | None:
     sheet.roles["signal"] = []
     for name in _likely_signal_columns(sheet) if stated is None else stated:
         kinds = _kinds(sheet, name, certain=stated is not None or name in sheet.known_columns("signal"))
-        if kinds is not None:
+        if kinds is not None and (stated or not _contradicted_by_delays(sheet, name, kinds)):
             break
         if stated:
             raise _unclear_codes(sheet, name)
@@ -69,11 +63,11 @@ def _likely_signal_columns(sheet: Sheet) -> list[str]:
     others = [
         name
         for name in sheet.unused()
-        if not words(name) & OUTCOMES
+        if not words(name) & names.OUTCOMES
         and not names.names_ssd(name)
         and plain(name) not in ("response", "stimulus")
     ]
-    marked = [name for name in others if words(name) & {"stop", "signal", "ss"}]
+    marked = [name for name in others if words(name) & STOP_WORDS]
     conditions = [name for name in others if words(name) & {"condition", "cond", "type"}]
     ordered = dict.fromkeys(
         [*(name for name in named if name not in vague), *vague, *marked, *conditions, *others]
@@ -81,84 +75,97 @@ def _likely_signal_columns(sheet: Sheet) -> list[str]:
     return [name for name in ordered if not words(name) & {"block", "prev", "previous", "last", "next"}]
 
 
-def _kinds(sheet: Sheet, name: str, certain: bool) -> dict[str, str] | None:
-    """Which labels of a column mean "go" and "stop", if it is a signal column and that can be told."""
-    stop, go = sheet.codes("stop"), sheet.codes("go")
-    if not certain and sheet.frame[name].dtype.kind != "O" and len(sheet.frame[name].head(2000).unique()) > 4:
+def _kinds(sheet: Sheet, name: str, certain: bool) -> Kinds | None:
+    """What a column's labels mean, if that can be told. It is `certain` if it is known to be the one."""
+    tally = sheet.few_labels(name, 1000 if certain else 20 if sheet.frame[name].dtype.kind == "O" else 4)
+    if not tally:
         return None
-    tally = sheet.few_labels(name, 1000 if certain else 20)
-    labels = pd.Categorical(list(tally))
-    stated = "stop" in sheet.stated.codes or "go" in sheet.stated.codes
-    has_the_word = any(cells.number(label) is None for label in labels[cells.among(labels, stop or ())])
-    if (
-        tally
-        and (stop or go)
-        and (certain or (stated and (has_the_word or name in sheet.usual_columns("signal"))))
-    ):
-        is_stop = cells.among(labels, stop) if stop else ~cells.among(labels, go or ())
-        is_go = cells.among(labels, go) & ~is_stop if go else ~is_stop
-        if stated and not is_stop.any() and not sheet.stated.keep:
-            raise _unclear_codes(sheet, name)
-        if stated or (is_stop | is_go).all():
-            return {
-                label: "stop" if s else "go"
-                for label, s, g in zip(tally, is_stop, is_go, strict=True)
-                if s or g
-            }
-    if stated:
-        return None
+    if sheet.stated.codes.keys() & {"stop", "go"}:
+        return _stated_kinds(sheet, name, list(tally), certain)
+    if certain and (known := _coded_kinds(sheet, list(tally))).keys() == tally.keys():
+        return known
     kinds = {label: kind for label in tally if (kind := names.trial_kind(label))}
     unknown = [label for label in tally.keys() - kinds.keys() if not words(label) & names.NOT_TRIALS]
     if kinds and not unknown and (certain or len(set(kinds.values())) == 2):
         return kinds
-    if len(tally) > 2 or not tally:
+    if len(tally) == 2 and (label := _label_with_the_delays(sheet, name, tally)):
+        return {other: "stop" if other == label else "go" for other in tally}
+    if len(tally) > 2 or any(label.casefold() not in names.YES | names.NO for label in tally):
         return None
-    says_stop = certain or (words(name) | {plain(name)}) & {
-        "stop",
-        "signal",
-        "ss",
-        "stopsignal",
-        "isstop",
-        "sspresented",
+    flags = {label: "stop" if label.casefold() in names.YES else "go" for label in tally}
+    if len(flags) == 1:
+        return flags if certain else None
+    return flags if _flags_stop_trials(sheet, name, flags, certain) else None
+
+
+def _coded_kinds(sheet: Sheet, labels: list[str]) -> Kinds:
+    stop, go, values = sheet.codes("stop"), sheet.codes("go"), pd.Categorical(labels)
+    if not (stop or go):
+        return {}
+    is_stop = cells.among(values, stop) if stop else ~cells.among(values, go or ())
+    is_go = cells.among(values, go) if go else ~is_stop
+    return {
+        label: "stop" if s else "go" for label, s, g in zip(labels, is_stop, is_go, strict=True) if s or g
     }
-    flags = {
-        label: "stop" if label.casefold() in names.YES else "go"
-        for label in tally
-        if label.casefold() in names.YES | names.NO
-    }
-    if by_delay := _kinds_by_delay(sheet, name, tally):
-        return by_delay
-    if len(flags) == len(tally) and (certain or len(flags) == 2):
-        if plain(name) == "trialtype" or certain:
-            return flags if _stops_are_withheld(sheet, name, flags) or len(flags) == 1 else None
-        if says_stop and (name in sheet.usual_columns("signal") or _stops_are_withheld(sheet, name, flags)):
-            return flags
+
+
+def _stated_kinds(sheet: Sheet, name: str, labels: list[str], certain: bool) -> Kinds | None:
+    kinds = _coded_kinds(sheet, labels)
+    stops = [label for label, kind in kinds.items() if kind == "stop"]
+    has_the_word = "stop" in sheet.stated.codes and any(cells.number(label) is None for label in stops)
+    if not (certain or has_the_word or name in sheet.usual_columns("signal")):
+        return None
+    if not stops and not sheet.stated.keep:
+        raise _unclear_codes(sheet, name)
+    return kinds
+
+
+def _label_with_the_delays(sheet: Sheet, name: str, tally: dict[str, int]) -> str | None:
+    """Of two labels, the only one with delays other than 0, or the only one that moves the staircase."""
+    labels = sheet.labels(name)
+    for delay in filter(sheet.holds_numbers, delay_columns(sheet, vague=True)):
+        values = sheet.numbers(delay)[:EVIDENCE]
+        if cells.share(np.isfinite(values)) < 0.9:
+            continue
+        real = np.isfinite(values) & (values != 0) & ~np.isin(values, NO_DELAY_CODES)
+        moves = np.abs(np.diff(values)) > 1e-6
+        for label in tally:
+            own = cells.among(labels[:EVIDENCE], [label])
+            if (
+                plain(delay) not in names.VAGUE_DELAYS
+                and cells.share(own, real) == 1
+                and cells.share(real, own) > 0.5
+            ):
+                return label
+            for moved_by in (
+                (own[:-1], own[1:]) if np.count_nonzero(moves) >= 10 and cells.share(own) < 0.55 else ()
+            ):
+                if cells.share(moved_by, moves) > 0.9 and cells.share(moves, moved_by) > 0.6:
+                    return label
     return None
 
 
-def _kinds_by_delay(sheet: Sheet, name: str, tally: dict[str, int]) -> dict[str, str] | None:
-    """Two labels are go and stop if one never has a delay (other than 0) and the other has."""
-    for delay in _delay_columns(sheet, vague=False):
-        if len(tally) == 2 and sheet.holds_numbers(delay):
-            values = sheet.numbers(delay)
-            real = np.isfinite(values) & (values != 0) & ~np.isin(values, times.NEGATIVE_CODES)
-            with_delay = cells.counts(sheet.labels(name), real)
-            if len(with_delay) == 1 and cells.share(~np.isfinite(values)) < 0.1:
-                ((label, count),) = with_delay.items()
-                if count > 0.5 * tally[label]:
-                    return {other: "stop" if other == label else "go" for other in tally}
-    return None
+def _flags_stop_trials(sheet: Sheet, name: str, flags: Kinds, certain: bool) -> bool:
+    """Whether a column's yes and no mean stop and go: not the reverse, and not that stopping succeeded."""
+    usual = name in sheet.usual_columns("signal") and plain(name) != "trialtype"
+    if not delay_columns(sheet, vague=True):
+        return certain or usual
+    stop, timed = cells.where(sheet.labels(name), lambda label: flags.get(label) == "stop"), sheet.timed()
+    if not certain and np.count_nonzero(stop) >= 20 and not (stop & timed).any():
+        return False
+    withheld = cells.share(~timed, stop) - cells.share(~timed, ~stop)
+    if certain or usual or (timed.all() and plain(name) == "trialtype"):
+        return withheld > 0.1 or (withheld > -0.1 and cells.share(stop) < 0.55)
+    return withheld > 0.1 and bool(words(name) & STOP_WORDS or plain(name) == "trialtype")
 
 
-def _stops_are_withheld(sheet: Sheet, name: str, kinds: dict[str, str]) -> bool:
-    """Whether two codes are read the right way round: stop trials lack a response more often."""
-    if not _delay_columns(sheet, vague=True):
-        return "signal" in sheet.stated.columns
+def _contradicted_by_delays(sheet: Sheet, name: str, kinds: Kinds) -> bool:
+    """A column may say "stop" of whole blocks, whose go trials then show by having no delay."""
+    filled = [sheet.filled(delay) for delay in delay_columns(sheet, vague=False)]
+    if not filled:
+        return False
     stop = cells.where(sheet.labels(name), lambda label: kinds.get(label) == "stop")
-    timed = sheet.timed()
-    if timed.all():
-        return cells.share(stop) < 0.45
-    return cells.share(~timed, stop) > cells.share(~timed, ~stop) + 0.1
+    return 0 < cells.share(np.logical_or.reduce(filled), stop) < 0.55
 
 
 def _unclear_codes(sheet: Sheet, name: str) -> Exception:
@@ -169,38 +176,26 @@ def _unclear_codes(sheet: Sheet, name: str) -> Exception:
     )
 
 
-def _delay_columns(sheet: Sheet, vague: bool) -> list[str]:
-    stated = sheet.stated_columns("ssd")
-    if stated is not None:
-        return stated
-    named = [
-        *sheet.known_columns("ssd"),
-        *sheet.usual_columns("ssd"),
-        *filter(names.names_ssd, sheet.unused()),
-    ]
-    if vague and not named:
-        named = [name for name in sheet.unused() if plain(name) in names.VAGUE_DELAYS]
-    return list(dict.fromkeys(named))
-
-
 def stop_trials_by_delay(sheet: Sheet) -> Mask | None:
     """In a file without a signal column, the stop trials are those that have a delay."""
-    columns = _delay_columns(sheet, vague=False)
+    columns = delay_columns(sheet, vague=False)
     if not columns:
         return None
-    name = columns[0]
+    name, *others = columns
     values = times.without_codes(sheet, name, "no_ssd")
     stop = ~np.isnan(values)
-    for other in columns[1:] if "ssd" in sheet.stated.columns else ():
-        stop |= ~np.isnan(times.without_codes(sheet, other, "no_ssd"))
+    for other in filter(sheet.holds_numbers, others):
+        filled = ~np.isnan(times.without_codes(sheet, other, "no_ssd"))
+        stop |= filled if "ssd" in sheet.stated.columns or not (filled & stop).any() else False
     if "no_ssd" in sheet.stated.codes or cells.share(stop) <= 0.55:
         return stop
-    for code in times.NEGATIVE_CODES:
+    for code in NO_DELAY_CODES:
         if cells.share(values == code) > 0.3:
             sheet.notes.append(f"Go trials are those whose {name!r} is {code:g}.")
             return stop & (values != code)
     zero = values == 0
-    if sheet.stated_columns("signal") == [] or (cells.share(~stop) > 0.1 and cells.share(zero) < 0.3):
+    as_we_write_it = name == "ssd" and "participant" in sheet.header and cells.share(~stop) > 0.05
+    if sheet.stated_columns("signal") == [] or (as_we_write_it and cells.share(zero) < 0.3):
         return stop
     # Zero is no delay if every real delay is more than a step away from it.
     grid = np.unique(np.round(values[stop & ~zero], 6))
@@ -218,127 +213,5 @@ def stop_trials_by_delay(sheet: Sheet) -> Mask | None:
         + (" (0 may be a real delay)" if zero.any() else "")
         + f". Give {option('columns', 'signal', 'NAME')} and {option('codes', 'stop', 'VALUE')}"
         + (f" (perhaps one of {cells.listed(candidates)})" if candidates else "")
-        + f", or {option('codes', 'no_ssd', '0')} if that value marks the go trials."
+        + f". If a value such as 0 or NA marks the go trials, give {option('codes', 'no_ssd', 'VALUE')}."
     )
-
-
-def read_ssd(sheet: Sheet, stop: Mask, rt: Floats, people: pd.Categorical) -> Floats:
-    """The delay in force in seconds, on the stop trials only."""
-    columns = _delay_columns(sheet, vague=True)
-    sheet.roles["ssd"] = columns
-    if not columns:
-        raise sheet.refuse(
-            f"{sheet.roles['signal'][0]!r} marks stop trials, but no column is named like their delay. Give "
-            f"{option('columns', 'ssd', 'NAME')}, or {option('columns', 'signal', '')} if this is no "
-            "stop-signal task."
-        )
-    stated = "ssd" in sheet.stated.columns
-    if not stated and len(columns) > 1:
-        columns = [name for name in columns if sheet.holds_numbers(name)] or columns
-    delays = {name: _in_seconds(sheet, name, stop, rt, people) for name in columns}
-    stops = staircases.StopTrials(stop, rt, people)
-    if stated:
-        name, *others = columns
-        logged = delays[name][0]
-        for other in others:
-            logged = times.merged(
-                sheet, "ssd", np.where(stop, logged, np.nan), np.where(stop, delays[other][0], np.nan)
-            )
-    else:
-        name = _choose(sheet, {name: seconds for name, (seconds, _) in delays.items()}, stops)
-        logged = delays[name][0]
-        sheet.roles["ssd"] = [name]
-    on_stops = logged.take(stops.rows)
-    if not stated:
-        _refuse_unplayed_signals(sheet, name, on_stops, stops)
-    on_go_rows = sheet.roles["signal"] and not np.isnan(cells.spread(logged)[~cells.spread(stop)]).all()
-    sheet.notes.append(
-        f"{name!r} is in {delays[name][1]}" + ("; it is ignored on go trials." if on_go_rows else ".")
-    )
-    absent = np.isnan(on_stops)
-    if absent.any() and "no_ssd" not in sheet.stated.codes:
-        raise sheet.refuse(
-            f"this stop trial has no delay in {name!r} ({np.count_nonzero(absent):,} have none). Name "
-            f"another column with {option('columns', 'ssd', 'NAME')}, or leave them out with "
-            f"{option('codes', 'no_ssd', 'NA')}.",
-            int(stops.rows[absent.argmax()]),
-        )
-    ssd = np.full(len(sheet), np.nan)
-    # Single precision leaves noise in the eighth decimal, which would split equal delays.
-    ssd[stops.rows] = _without_noise(staircases.delays_in_force(sheet, name, logged, on_stops, stops))
-    return ssd
-
-
-def _without_noise(delays: Floats) -> Floats:
-    noise = np.abs(cells.spread(delays) - np.round(cells.spread(delays), 4))
-    if 0 < np.fmax.reduce(noise) < 1e-6:
-        rounded = np.round(delays, 4) + 0.0
-        return np.where(np.abs(delays - rounded) < 1e-6, rounded, delays)
-    return delays
-
-
-def _in_seconds(
-    sheet: Sheet, name: str, stop: Mask, rt: Floats, people: pd.Categorical
-) -> tuple[Floats, str]:
-    values = times.without_codes(sheet, name, "no_ssd")
-    values = cells.blanked(values, (values == -999) | (values == -9999))
-    sizes = np.abs(cells.sample(values, stop))
-    sizes = sizes[sizes > 1e-6]
-    if not len(sizes):
-        return values, "s"
-    typical, typical_rt = float(np.median(sizes)), float(np.nanmedian(cells.spread(rt)))
-    if unit := times.stated_unit(sheet, "ssd"):
-        if not 0.002 < typical / UNITS_PER_SECOND[unit] < 20:
-            raise sheet.refuse(f"{name!r} cannot be in {unit}: its median is {typical:g}.")
-        return values / UNITS_PER_SECOND[unit], unit
-    if 30 <= typical < 5000 * typical_rt:
-        unit = "ms"
-    elif typical < 5 * typical_rt and (typical < typical_rt or (sizes != np.round(sizes)).any()):
-        unit = "s"
-    else:
-        raise sheet.refuse(
-            f"the unit of {name!r} is unclear: its median is {typical:g}, beside response times of "
-            f"{typical_rt:.3g} s. Give {option('units', 'ssd', 's')} or {option('units', 'ssd', 'ms')}; "
-            "frames must be converted first."
-        )
-    return times.in_seconds(sheet, "ssd", name, values, unit, people), unit
-
-
-def _choose(sheet: Sheet, delays: dict[str, Floats], stops: staircases.StopTrials) -> str:
-    """Of several columns, the delay that was in force, and the scheduled one rather than the measured one."""
-    if len(delays) == 1:
-        return next(iter(delays))
-    on_stops = {name: np.round(seconds[stops.rows], 5) for name, seconds in delays.items()}
-    complete = [name for name, values in on_stops.items() if not np.isnan(values).any()] or list(delays)
-    in_force = [name for name in complete if stops.share_logged_after(delays[name]) < 0.95] or complete
-    variety = {name: len(np.unique(cells.spread(on_stops[name]))) for name in in_force}
-    best = min(in_force, key=variety.__getitem__)
-    for name in delays.keys() - {best}:
-        gaps = np.abs(on_stops[name] - on_stops[best])
-        if name not in in_force:
-            reason = "is logged after the staircase moved" if name in complete else "has gaps"
-        elif not (gaps > 1e-4).any():
-            continue
-        elif variety[name] > 1.5 * variety[best] and np.median(gaps) < 0.035:
-            reason = "is the measured delay"
-        else:
-            raise sheet.refuse(
-                f"the delay could be any of {cells.listed(delays)}, and they differ. Give "
-                f"{option('columns', 'ssd', 'NAME')}."
-            )
-        sheet.notes.append(f"The delay is {best!r}, not {name!r}, which {reason}.")
-    return best
-
-
-def _refuse_unplayed_signals(sheet: Sheet, name: str, delays: Floats, stops: staircases.StopTrials) -> None:
-    """A measured delay may be 0 when the response came first, and the scheduled one is then lost."""
-    zero = delays == 0
-    if np.count_nonzero(zero) >= 3 and not stops.stopped[zero].any():
-        others = cells.spread(delays[~zero], 2000)
-        if len(np.unique(others)) > 0.5 * len(others):
-            raise sheet.refuse(
-                f"{name!r} looks measured, and is 0 on {np.count_nonzero(zero):,} failed stops, where the "
-                "response may have come before the signal. Name the scheduled delay with "
-                f"{option('columns', 'ssd', 'NAME')}, or give {option('columns', 'ssd', name)} if those "
-                "delays were 0."
-            )

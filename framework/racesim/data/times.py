@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from racesim.data import cells, names
-from racesim.data.cells import Floats, Marks, Mask
+from racesim.data.cells import Floats, Mask
 from racesim.data.layout import UNITS_PER_SECOND, option, template
 from racesim.data.names import plain, words
 from racesim.data.sheet import Sheet
@@ -40,16 +40,9 @@ def find_rt_columns(sheet: Sheet) -> list[str]:
 
 
 def _guess_rt_columns(sheet: Sheet) -> list[str]:
-    other_screens = names.NOT_TRIALS | {
-        "welcome",
-        "intro",
-        "consent",
-        "ready",
-        "start",
-        "thanks",
-        "confidence",
-    }
-    named = [name for name in sheet.unused() if names.names_rt(name) and not words(name) & other_screens]
+    named = [
+        name for name in sheet.unused() if names.names_rt(name) and not words(name) & names.OTHER_SCREENS
+    ]
     usual = sheet.known_columns("rt") or sheet.usual_columns("rt")
     named = [name for name in named if name in usual or len(named) == 1 or sheet.holds_numbers(name)]
     if len(named) < 2 or not all(map(sheet.holds_numbers, named)):
@@ -102,7 +95,7 @@ def read_rt(sheet: Sheet, people: pd.Categorical) -> tuple[Floats, Mask]:
         if negative and (len(codes) > 1 or np.isnan(values).any()):
             early |= np.isin(values, negative)
         largest = np.fmax.reduce(values)
-        if largest in (9999, 99999, 999999) and not ((values > largest / 2) & (values < largest)).any():
+        if largest in (999, 9999, 99999, 999999) and not ((values > largest / 2) & (values < largest)).any():
             coded |= values == largest
         values = cells.blanked(values, coded)
         marks = [f"{code:g}" for code in codes if code == 0 or code in NEGATIVE_CODES or not early.any()]
@@ -156,12 +149,18 @@ def _rt_in_seconds(
 
 
 def in_seconds(
-    sheet: Sheet, role: str, name: str, values: Floats, unit: str, people: pd.Categorical
+    sheet: Sheet,
+    role: str,
+    name: str,
+    values: Floats,
+    unit: str,
+    people: pd.Categorical,
+    rows: Mask | bool = True,
 ) -> Floats:
     """Times whose typical unit is known. Whole people may have the other one, but single rows may not."""
     edge = 50 if role == "rt" else 15
-    large = (values >= edge) | (values <= -edge)
-    small = ((values > 1e-6) | (values < -1e-6)) & ~large
+    large = ((values >= edge) | (values <= -edge)) & rows
+    small = ((values > 1e-6) | (values < -1e-6)) & rows & ~large
     odd = small if unit == "ms" else large
     if not odd.any():
         return values / UNITS_PER_SECOND[unit] if unit != "s" else values
@@ -193,69 +192,23 @@ def in_seconds(
     return values / np.where(in_ms, 1000.0, 1.0)
 
 
-def read_deadline(sheet: Sheet) -> Floats | None:
-    if sheet.stated.deadline is not None:
-        sheet.take("deadline")
-        return np.full(len(sheet), float(sheet.stated.deadline))
-    for name in sheet.take("deadline"):
-        if "deadline" in sheet.stated.columns or sheet.holds_numbers(name):
-            values = sheet.numbers(name)
-            values = np.where(np.isfinite(values) & (values > 0), values, np.nan)
-            unit = stated_unit(sheet, "deadline") or ("ms" if np.fmax.reduce(values) > 100 else "s")
-            seconds = values / UNITS_PER_SECOND[unit]
-            if "deadline" in sheet.stated.columns or len(sheet.few_labels(name, 2).keys() & {"0", "1"}) < 2:
-                return seconds
-    sheet.roles["deadline"] = []
-    return None
-
-
-def past_deadline(sheet: Sheet, rt: Floats, deadline: Floats) -> Mask:
-    late = rt >= deadline
-    if 2 * np.count_nonzero(late) > np.count_nonzero(rt > 0):
+def refuse_partial_times(sheet: Sheet, rt: Floats, stop: Mask | None) -> None:
+    """Tasks that show several screens in a trial may time each from its own onset, in a column of its own."""
+    if "rt" in sheet.stated.columns or stop is None or len(sheet.roles["rt"]) == 1:
+        return
+    for name in filter(names.names_rt, sheet.unused()):
+        if sheet.holds_numbers(name):
+            missed = (sheet.numbers(name) > 0) & np.isnan(rt)
+            if missed.any():
+                raise sheet.refuse(
+                    f"{name!r} has a response that {cells.listed(sheet.roles['rt'])} lack. Name the columns "
+                    f"that count from the go stimulus with {option('columns', 'rt', 'NAME,...')}.",
+                    int(missed.argmax()),
+                )
+    failed, go = cells.sample(rt, stop & (rt > 0)), cells.sample(rt, ~stop & (rt > 0))
+    if min(len(failed), len(go)) >= 10 and np.median(failed) < 0.65 * np.median(go):
         raise sheet.refuse(
-            "most response times are past the deadline. Give it in seconds with `--set deadline=SECONDS`, "
-            f"or if the file has no deadline, give {option('columns', 'deadline', '')}."
+            f"failed stops are so fast that {cells.listed(sheet.roles['rt'])} may not all count from the go "
+            f"stimulus. Add the delay where they count from the stop signal; if they are right, give "
+            f"{option('columns', 'rt', ','.join(sheet.roles['rt']))}."
         )
-    if late.any():
-        sheet.notes.append(
-            f"{np.count_nonzero(late):,} times at or past the deadline are read as no response."
-        )
-    return late
-
-
-def piled_at_the_end(sheet: Sheet, rt: Floats, stop: Mask | None, accuracy: Marks | None) -> Mask:
-    """Times that a task wrote down when it gave up waiting: a heap at the very end of the distribution."""
-    piled = np.zeros(len(rt), dtype=bool)
-    if "no_response" in sheet.stated.codes:
-        return piled
-    sample = cells.spread(rt, 200_000)
-    sample = sample[sample > 0]
-    if len(sample) < 20:
-        return piled
-    steps = np.floor(np.log(sample) / np.log(1.005)).astype(np.int64)
-    first = steps.min()
-    # The heap is a window of 1.5% with next to nothing above it, and far fuller than the windows below.
-    tally = np.convolve(np.bincount(steps - first), np.ones(3, dtype=np.int64))
-    above = len(sample) - np.cumsum(np.bincount(steps - first, minlength=len(tally)))
-    for end in np.flatnonzero((tally >= 5) & (above <= 0.05 * tally) & (2 * tally < len(sample)))[:1]:
-        end += int(tally[end : end + 3].argmax())
-        if tally[end] <= 4 * tally[max(end - 60, 0) : max(end - 2, 0)].max(initial=1):
-            break
-        inside = sample[(steps - first > end - 3) & (steps - first <= end)]
-        low, middle = np.quantile(inside, [0.1, 0.5], method="lower")
-        start = (
-            low if low == middle == inside.max() else np.floor(low * 100 + 1e-9) / 100
-        )  # deadlines are round
-        piled = (rt >= start) & (rt <= inside.max() * 1.005)
-        span = f"{start:g}" + (f" to {inside.max():.4g}" if inside.max() > start else "") + " s"
-        on_stop_trials = stop is not None and cells.share(piled, stop) > 3 * cells.share(piled, ~stop)
-        if not on_stop_trials and not (accuracy is not None and cells.share(accuracy == 1, piled) < 0.05):
-            raise sheet.refuse(
-                f"{np.count_nonzero(piled):,} response times pile up at {span}. If these trials ran out of "
-                f"time, give `--set deadline={start:g}`; if they are responses, give "
-                f"{option('codes', 'no_response', '')}."
-            )
-        sheet.notes.append(
-            f"{np.count_nonzero(piled):,} times that pile up at {span} are read as no response."
-        )
-    return piled
