@@ -13,6 +13,7 @@ from racesim.errors import InputError
 
 MOST_LEVELS = 100
 OUTLIER_FENCE = 3.0
+COARSE_TICK = 0.05
 
 
 @attrs.frozen
@@ -40,6 +41,19 @@ class Observations:
     @cached_property
     def observed(self) -> NDArray[np.float64]:
         return self.values[self.present]
+
+    def unrounded(self) -> "Observations":
+        """With values that a coarse clock rounded spread evenly over its tick, where states would settle."""
+        distinct = np.unique(self.observed)
+        if len(distinct) < 2 or 2 * len(distinct) > len(self.observed):
+            return self
+        tick = np.diff(distinct).min()
+        if tick < COARSE_TICK * without_outliers(self.observed).std():
+            return self
+        widths = np.minimum(tick, self.values) if self.name == "rt" else tick
+        # The same offsets whatever the seed, so that the fit's labels do not hang on it.
+        offsets = np.random.default_rng(0).uniform(-0.5, 0.5, len(self.values))
+        return attrs.evolve(self, values=self.values + widths * offsets)
 
     def part(self, rows: slice) -> "Observations":
         categories = tuple(attrs.evolve(category, codes=category.codes[rows]) for category in self.categories)
@@ -92,7 +106,7 @@ def without_outliers(values: NDArray[np.float64]) -> NDArray[np.float64]:
     """
     ordered = np.sort(values)
     last = len(ordered) - 1
-    twentieth = -(-last // 20)
+    twentieth = min(-(-last // 20), last // 2)
     low, middle, high = ordered[[twentieth, last // 2, last - twentieth]]
     reach = OUTLIER_FENCE * (high - middle or middle - low), OUTLIER_FENCE * (middle - low or high - middle)
     if not any(reach):

@@ -1,6 +1,5 @@
 """The recommended estimator of hidden states."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,8 +11,7 @@ from racesim.errors import InputError
 from racesim.estimators.hmm import options
 from racesim.estimators.hmm.base import Chosen, HiddenMarkovEstimator, criteria, too_few
 from racesim.estimators.hmm.binning import coarsened
-from racesim.estimators.hmm.chain import CONTINUE
-from racesim.estimators.hmm.dependence import dependence, telling_run
+from racesim.estimators.hmm.dependence import dependence
 from racesim.estimators.hmm.em import Solution, maximise
 from racesim.estimators.hmm.emissions.contract import Emission
 from racesim.estimators.hmm.emissions.runner import RunnerEmission, check_runner
@@ -21,6 +19,7 @@ from racesim.estimators.hmm.emissions.skewed import Skewed
 from racesim.estimators.hmm.layout import lay_out
 from racesim.estimators.hmm.model import Model
 from racesim.estimators.hmm.observations import Observations
+from racesim.estimators.hmm.selection import is_better, paid_parameters, run_of
 from racesim.estimators.hmm.starts import random_starts
 from racesim.numerics.markov import Floats
 from racesim.parameters import model
@@ -63,6 +62,7 @@ class HMM(HiddenMarkovEstimator):
     emission: Runner | type[Emission] | None = attrs.field(default=None, validator=_check_emission)
 
     def _choose(self, observations: Observations, rng: np.random.Generator) -> Chosen | Fit:
+        observations = observations.unrounded()
         observed = observations.observed
         if isinstance(self.emission, Runner):
             emission: Emission = RunnerEmission(observed, self.emission)
@@ -80,7 +80,9 @@ class HMM(HiddenMarkovEstimator):
         solution = maximise(Model(layout, found.as_starts(), pseudo_counts), *stopping)
         scores = criteria(solution, len(observed))
         drift = (
-            dependence(observations, solution.posterior, _run(solution)) if solution.model.states > 1 else 1.0
+            dependence(observations, solution.posterior, run_of(solution))
+            if solution.model.states > 1
+            else 1.0
         )
         if drift > 1:
             solution = maximise(Model(layout, solution.as_starts(), pseudo_counts, 1 / drift), *stopping)
@@ -96,10 +98,10 @@ class HMM(HiddenMarkovEstimator):
         for states in self._counts:
             starts = random_starts(layout, states, self.restarts, rng, arbitrary=False)
             hmm = Model(layout, starts, _pseudo_counts(states))
-            if refusal := too_few(trials, states, _paid_parameters(hmm)):
+            if refusal := too_few(trials, states, paid_parameters(hmm)):
                 return best, [refusal]
-            solution = maximise(hmm, _SEARCH_SLACK * self.tolerance, self.iterations, min(trials, 1000))
-            if best is not None and not _is_better(observations, solution, best):
+            solution = maximise(hmm, _SEARCH_SLACK * self.tolerance, self.iterations, trials)
+            if best is not None and not is_better(observations, solution, best):
                 break
             best = solution
         return best, []
@@ -107,27 +109,3 @@ class HMM(HiddenMarkovEstimator):
 
 def _pseudo_counts(states: int) -> Floats:
     return np.vstack([np.ones(states), np.where(np.eye(states), _STAYS, _LEAVES / max(states - 1, 1))])
-
-
-def _paid_parameters(hmm: Model) -> int:
-    """Those that the data settle: not the initial probabilities, nor what a prior holds."""
-    held = sum(emission.held_by_prior for emission, _, _ in hmm.parts)
-    return hmm.free_parameters - (hmm.states - 1) - held * hmm.states
-
-
-def _run(solution: Solution) -> float:
-    return telling_run(solution.posterior, solution.log_density, solution.transitions[CONTINUE])
-
-
-def _is_better(observations: Observations, larger: Solution, smaller: Solution) -> bool:
-    """Whether the gain in log-likelihood, discounted for drift, pays for the further states."""
-    gain, log_trials = larger.loglik - smaller.loglik, math.log(len(observations.observed))
-    run = _run(larger)
-    if smaller.model.states == 1:
-        # Chance exceeds this in about 1% of people with one state. BIC would miss states that overlap.
-        added = _paid_parameters(larger.model) - _paid_parameters(smaller.model)
-        return gain / dependence(observations, larger.posterior, run) > added + 1 + log_trials
-    # What looks like drift without the further state may be that state, unless drift remains with it too.
-    before = dependence(observations, smaller.posterior, run)
-    drift = min(before, dependence(observations, larger.posterior, math.inf) * math.sqrt(before))
-    return gain / drift > (larger.model.free_parameters - smaller.model.free_parameters) * log_trials / 2

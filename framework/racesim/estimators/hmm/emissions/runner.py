@@ -7,7 +7,7 @@ import numpy as np
 
 from racesim.errors import InputError
 from racesim.estimators.hmm.emissions.contract import Floats
-from racesim.estimators.hmm.emissions.scale import Scale
+from racesim.estimators.hmm.emissions.scale import SD_FLOOR, Scale
 from racesim.estimators.hmm.emissions.skewed import LOGIT_OUTLIERS, PRIOR
 from racesim.estimators.hmm.emissions.smooth import SmoothEmission
 from racesim.parameters import Domain
@@ -79,7 +79,7 @@ class RunnerEmission(SmoothEmission):
     def _log_density(self, values: Floats, parameters: Floats) -> Floats:
         runner = with_values(self.runner, self.constants | self._natural(parameters))
         # No peak may be higher than that of the narrowest normal allowed, or a state would collapse on ties.
-        highest = 1 / (math.sqrt(2 * math.pi) * self.scale.floor * self.scale.spread)
+        highest = 1 / (math.sqrt(2 * math.pi) * SD_FLOOR * self.scale.spread)
         density = np.minimum(np.fmax(np.exp(runner.logpdf(values[:, None, None])), 0), highest)
         background = self.scale.standardised(values)[1, :, None, None] / self.scale.spread
         return np.log(density + _logistic(parameters[-1]) * (background - density) + 1e-300)

@@ -15,21 +15,16 @@ _OUTLIER_SCALE = 3.0
 
 
 class Scale(NamedTuple):
-    """The values' mean and SD without outliers and, in such SDs, their range and a state's least SD."""
+    """The values' mean and SD without outliers and, in such SDs, their range."""
 
     centre: float
     spread: float
     span: float
-    floor: float
 
     @classmethod
     def of(cls, observed: Floats) -> "Scale":
         usual = without_outliers(observed)
-        spread, distinct = float(usual.std()), np.unique(observed)
-        # Values that a slow clock rounded must not let a state settle on a single tick.
-        tick = np.diff(distinct).min()
-        floor = min(max(SD_FLOOR, 0.5 * tick / spread), 0.5)
-        return cls(float(usual.mean()), spread, float(distinct[-1] - distinct[0]) / spread, float(floor))
+        return cls(float(usual.mean()), float(usual.std()), float(np.ptp(observed) / usual.std()))
 
     def standardised(self, values: Floats) -> Floats:
         """The values in SDs, and below them their density as outliers.
@@ -43,6 +38,6 @@ class Scale(NamedTuple):
 
 def on_ties(narrow: NDArray[np.bool_]) -> list[str]:
     return [
-        f"state {state + 1} has the least SD allowed: it rests on tied values or on very few"
+        f"state {state + 1} has the least SD allowed: it may rest on tied values or on very few"
         for state in np.flatnonzero(narrow)
     ]

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from racesim.estimators.hmm.emissions.contract import Floats
-from racesim.estimators.hmm.emissions.scale import Scale, on_ties
+from racesim.estimators.hmm.emissions.scale import SD_FLOOR, Scale, on_ties
 from racesim.estimators.hmm.emissions.smooth import SmoothEmission
 from racesim.numerics import WIDTH, exp, helper, kernel, load, log, sqrt, store, where
 
@@ -40,16 +40,13 @@ class Skewed(SmoothEmission):
         return parameters
 
     def add_log_density(self, values: Floats, parameters: Floats, out: Floats) -> None:
-        _add_log_density(
-            self.scale.standardised(values), parameters, self.scale.floor, math.log(self.scale.spread), out
-        )
+        _add_log_density(self.scale.standardised(values), parameters, math.log(self.scale.spread), out)
 
     def scores(self, values: Floats, parameters: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
         sums = np.zeros((_COUNT + 1, _COUNT + 1, *parameters.shape[1:]))
         _sum_scores(
             self.scale.standardised(values),
             parameters,
-            self.scale.floor,
             math.log(self.scale.spread),
             weights,
             sums,
@@ -60,13 +57,13 @@ class Skewed(SmoothEmission):
         return {"outliers": 1 / (1 + np.exp(-parameters[LOGIT_OUTLIERS]))}
 
     def cautions(self, parameters: Floats) -> list[str]:
-        return on_ties(parameters[LOG_SCALE] < math.log(self.scale.floor))
+        return on_ties(parameters[LOG_SCALE] < math.log(SD_FLOOR))
 
 
 @helper
-def _shape(parameters: Any, state: int, lane: int, floor: float) -> Any:
+def _shape(parameters: Any, state: int, lane: int) -> Any:
     free_scale = exp(load(parameters, (LOG_SCALE, state, lane)))
-    inverse_scale = 1.0 / sqrt(free_scale * free_scale + floor * floor)
+    inverse_scale = 1.0 / sqrt(free_scale * free_scale + SD_FLOOR**2)
     skew = load(parameters, (SKEW, state, lane))
     skew = where(abs(skew) > 1e-4, skew, 1e-4)
     edge = skew * exp(load(parameters, (LOG_SOFTNESS, state, lane)))
@@ -98,11 +95,11 @@ def _density(value: Any, background: Any, shape: Any) -> Any:
 
 
 @kernel(allocates=False)
-def _add_log_density(data: Any, parameters: Any, floor: float, log_spread: float, out: Any) -> None:
+def _add_log_density(data: Any, parameters: Any, log_spread: float, out: Any) -> None:
     _, states, lanes = parameters.shape
     for state in range(states):
         for lane in range(0, lanes, WIDTH):
-            shape = _shape(parameters, state, lane, floor)
+            shape = _shape(parameters, state, lane)
             for row in range(len(out)):
                 at, density = (
                     (row, state, lane),
@@ -112,12 +109,12 @@ def _add_log_density(data: Any, parameters: Any, floor: float, log_spread: float
 
 
 @kernel(allocates=False)
-def _sum_scores(data: Any, parameters: Any, floor: float, log_spread: float, weights: Any, sums: Any) -> None:
+def _sum_scores(data: Any, parameters: Any, log_spread: float, weights: Any, sums: Any) -> None:
     """Add the gradients' outer products to `sums`, and to its last row the gradient and the log density."""
     _, states, lanes = parameters.shape
     for state in range(states):
         for lane in range(0, lanes, WIDTH):
-            shape = _shape(parameters, state, lane, floor)
+            shape = _shape(parameters, state, lane)
             _, inverse_scale, skew, inverse_skew, edge, outliers, unfloored = shape
             for row in range(len(weights)):
                 density, regular, u, v, inverse_root, z = _density(data[0, row], data[1, row], shape)

@@ -72,11 +72,15 @@ class HierarchicalHMM(ReadsResponses):
         except TooFewTrials as refusal:
             failed = Fit(status=str(refusal))
             return SampleFit(people=dict.fromkeys(everybody.participants, failed), population=failed)
-        status = OK if hierarchy.fit(self.tolerance, self.iterations) else unconverged(self.iterations)
+        settled = hierarchy.fit(self.tolerance, self.iterations)
+        statuses = [OK if done else unconverged(self.iterations) for done in settled]
+        status = (
+            OK if settled.all() else f"{unconverged(self.iterations)} for {(~settled).sum()} of the people"
+        )
 
         posterior = np.concatenate([person.posterior for person in hierarchy.people])
         order = fastest_first(sample.observations, posterior)
-        fits = [self._person(sample, hierarchy, number, order, status) for number in range(len(sample.rows))]
+        fits = [self._person(sample, hierarchy, number, order, own) for number, own in enumerate(statuses)]
         people: dict[Hashable, Fit] = dict(zip(sample.participants, fits, strict=True)) | unfitted
         population = attrs.evolve(self._population(sample, hierarchy, order, posterior), status=status)
         return SampleFit(

@@ -4,6 +4,7 @@ from itertools import pairwise
 
 import attrs
 import numpy as np
+from numpy.typing import NDArray
 
 from racesim.estimators.hmm.dependence import dependence, telling_run
 from racesim.estimators.hmm.emissions.skewed import Skewed
@@ -29,7 +30,7 @@ class Hierarchy:
     """Starts from one model of everybody's trials, each person's taken about their own mean."""
 
     def __init__(self, sample: Sample, states: int, restarts: int, rng: np.random.Generator) -> None:
-        everybody = sample.observations
+        everybody = sample.observations.unrounded()
         self.values = np.log(everybody.observed) if sample.in_logs else everybody.observed
         counts = [everybody.present[rows].sum() for rows in sample.rows]
         self.spans = [slice(*ends) for ends in pairwise(np.cumsum([0, *counts]))]
@@ -64,8 +65,8 @@ class Hierarchy:
         self.roots = np.tile(np.diag(structure.typical_sd / 4), (len(self.people), 1, 1))
         self.shares = solution.posterior.mean(axis=0)
 
-    def fit(self, tolerance: float, iterations: int) -> bool:
-        """Whether no person's parameters moved by more than `tolerance` posterior SDs in the end."""
+    def fit(self, tolerance: float, iterations: int) -> NDArray[np.bool_]:
+        """For each person, whether no parameter moved by more than `tolerance` posterior SDs in the end."""
         self._iterate(_ROUGHLY, min(iterations, _ROUGH_ITERATIONS))
         if self.structure.states > 1:
             for person in self.people:
@@ -75,7 +76,7 @@ class Hierarchy:
                 person.power = 1 / dependence(person.observations, person.posterior, run)
         return self._iterate(tolerance, iterations)
 
-    def _iterate(self, tolerance: float, iterations: int) -> bool:
+    def _iterate(self, tolerance: float, iterations: int) -> NDArray[np.bool_]:
         pulls, precisions = np.zeros_like(self.means), np.zeros_like(self.roots)
         rates, last = np.ones(len(self.people)), np.zeros_like(self.means)
         for _ in range(iterations):
@@ -92,12 +93,12 @@ class Hierarchy:
             whitened = np.linalg.solve(self.roots, steps[..., None])[..., 0]
             lengths = np.abs(whitened).max(axis=1)
             self.means += steps / np.maximum(lengths / _LONGEST_STEP, 1)[:, None]
-            if (lengths / rates).max() < tolerance:
-                return True
+            if (settled := lengths / rates < tolerance).all():
+                break
             # A person whose steps swing back and forth is updated more gently.
             swung = (whitened * last).sum(axis=1) < -0.3 * (last * last).sum(axis=1)
             rates, last = np.clip(np.where(swung, 0.5, 1.1) * rates, 0.1, 1), whitened
-        return False
+        return settled
 
     def _update_items(self, items: Items) -> None:
         scores = [person.shift_scores(mean) for person, mean in zip(self.people, self.means, strict=True)]

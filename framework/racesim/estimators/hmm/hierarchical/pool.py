@@ -7,6 +7,7 @@ from racesim.numerics.markov import Floats
 
 _ROUNDS = 4
 _MOST_GROWTH = 1.3
+_MOST_TYPICAL_SDS = 5.0
 
 
 def next_variance(variance: Floats, squares: Floats, information: Floats, typical_sd: Floats) -> Floats:
@@ -15,7 +16,8 @@ def next_variance(variance: Floats, squares: Floats, information: Floats, typica
     `squares` and `information` are the sums, over the effects, of the marginal likelihood's squared slope
     and of its curvature. The prior keeps the variance off 0, and near the typical one where data are few.
     """
-    return np.minimum((variance * squares + 1) / (information + typical_sd**-2.0), _MOST_GROWTH * variance)
+    most = np.minimum(_MOST_GROWTH * variance, (_MOST_TYPICAL_SDS * typical_sd) ** 2)
+    return np.minimum((variance * squares + 1) / (information + typical_sd**-2.0), most)
 
 
 class Pool:
