@@ -37,16 +37,39 @@ RACES = {
     "three choices": rs.Race(go=WALD, stop=STOP, responses=3, **FAILURES),
     "one choice": rs.Race(go=rs.Wald(drift=3, threshold=1.4, t0=0.15), stop=STOP, **FAILURES),
     "start range": rs.Race(go=rs.with_changes(WALD, {"start_range": 0.7}), stop=STOP, **FAILURES),
-    "beests": rs.Race(go=rs.ExGaussian(mu=matched(0.5, 0.7), sigma=0.1, tau=0.1, lower=0.0), stop=STOP, **FAILURES),
-    "lba": rs.Race(go=rs.LBA(drift=matched(2.5, 0.8), threshold=0.7, start_range=0.5, t0=0.15, drift_sd=0.9), stop=STOP, **FAILURES),
-    "lognormal": rs.Race(go=rs.LogNormal(mu=matched(-0.9, -0.3), sigma=0.4, t0=0.15), stop=rs.LogNormal(mu=-1.8, sigma=0.4, t0=0.05), **FAILURES),
+    "beests": rs.Race(
+        go=rs.ExGaussian(mu=matched(0.5, 0.7), sigma=0.1, tau=0.1, lower=0.0), stop=STOP, **FAILURES
+    ),
+    "lba": rs.Race(
+        go=rs.LBA(drift=matched(2.5, 0.8), threshold=0.7, start_range=0.5, t0=0.15, drift_sd=0.9),
+        stop=STOP,
+        **FAILURES,
+    ),
+    "lognormal": rs.Race(
+        go=rs.LogNormal(mu=matched(-0.9, -0.3), sigma=0.4, t0=0.15),
+        stop=rs.LogNormal(mu=-1.8, sigma=0.4, t0=0.05),
+        **FAILURES,
+    ),
     "ddm": rs.Race(go=rs.DDM(drift=1.2, boundary=1.4, start=0.45, t0=0.25), stop=STOP, **FAILURES),
-    "choice": rs.Race(go=rs.Choice(rt=rs.ShiftedWald(mean=0.6, sd=0.15, skew=1.2), accuracy=0.8), stop=STOP, responses=3, **FAILURES),
+    "choice": rs.Race(
+        go=rs.Choice(rt=rs.ShiftedWald(mean=0.6, sd=0.15, skew=1.2), accuracy=0.8),
+        stop=STOP,
+        responses=3,
+        **FAILURES,
+    ),
     "wald stop": rs.Race(go=WALD, stop=rs.Wald(drift=6, threshold=1.0, t0=0.07), **FAILURES),
     "bounded stop": rs.Race(go=WALD, stop=rs.with_changes(STOP, {"upper": 0.3}), **FAILURES),
-    "mixed": rs.Race(go={"correct": rs.Wald(drift=3, threshold=1.4, t0=0.15), "error": rs.ExGaussian(mu=0.7, sigma=0.1, tau=0.2, lower=0.0)}, stop=STOP),
-    "scipy": rs.Race(go=Gamma(shape=matched(9.0, 14.0), scale=0.06), stop=Gamma(shape=8, scale=0.03), **FAILURES),
-}  # fmt: skip
+    "mixed": rs.Race(
+        go={
+            "correct": rs.Wald(drift=3, threshold=1.4, t0=0.15),
+            "error": rs.ExGaussian(mu=0.7, sigma=0.1, tau=0.2, lower=0.0),
+        },
+        stop=STOP,
+    ),
+    "scipy": rs.Race(
+        go=Gamma(shape=matched(9.0, 14.0), scale=0.06), stop=Gamma(shape=8, scale=0.03), **FAILURES
+    ),
+}
 each_race = pytest.mark.parametrize("race", RACES.values(), ids=RACES)
 
 

@@ -11,9 +11,10 @@ import numpy as np, racesim as rs
 from numba.core import compiler
 compiled = []
 original = compiler.compile_extra
-compiler.compile_extra = lambda *given, **named: compiled.append(given[2].__name__) or original(*given, **named)
+compiler.compile_extra = lambda *given, **named: compiled.append(given[2]) or original(*given, **named)
 race = rs.Race(go=rs.Wald(drift=3, threshold=1, t0=0.2), stop=rs.ExGaussian(mu=0.2, sigma=0.03, tau=0.05))
-trials = race.simulate(rs.Design(trials=100, stop_share=0.3, ssd=rs.Staircase()), np.random.default_rng(1)).trials
+design = rs.Design(trials=100, stop_share=0.3, ssd=rs.Staircase())
+trials = race.simulate(design, np.random.default_rng(1)).trials
 rs.Bayes(race, ess=20, rhat=1.5).fit(trials, 1)
 print(compiled)
 """

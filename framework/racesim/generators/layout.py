@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from racesim.errors import InputError, unknown_name
 from racesim.generators.choice import Choice
-from racesim.parameters.fields import with_values
-from racesim.parameters.table import ParameterTable
+from racesim.parameters.fields import declarations, with_values
+from racesim.parameters.table import ParameterTable, linear_fields
 from racesim.parameters.values import Cell, cell_name, label
 from racesim.runners import DDM, Runner
 
@@ -22,14 +22,35 @@ Positions = NDArray[np.intp]
 
 @attrs.frozen(eq=False)
 class Placed:
-    """A runner, with the position of each of its fields in the table's values for each cell."""
+    """A runner, with the position of each of its fields in the table's values for each cell.
+
+    A `linear` field also has its intercept and slopes there. Where the cells lack its columns, the field
+    itself points at the intercept.
+    """
 
     runner: Runner
     fields: Mapping[str, Positions]
 
-    def at(self, values: NDArray[np.float64], cells: Any) -> Any:
+    def at(self, values: NDArray[np.float64], cells: Any, columns: Mapping[str, Any] | None = None) -> Any:
         """The runner with its fields filled for some cells. Values may have further axes, such as draws."""
-        return with_values(self.runner, {name: values[where[cells]] for name, where in self.fields.items()})
+        filled = {name: values[where[cells]] for name, where in self.fields.items()}
+        for name, rule in linear_fields(self.runner).items() if columns else ():
+            shift = sum(
+                filled[f"{name}.slopes.{term}"] * x for term, x in rule.predictors(columns or {}).items()
+            )
+            filled[name] = rule.value(filled[f"{name}.intercept"], shift)
+            for extreme in (filled[name].min(), filled[name].max()):
+                domain = declarations(self.runner.__class__)[name].domain
+                domain.check(f"On every trial, {type(self.runner).__name__}'s {name}", extreme)
+        return with_values(self.runner, {name: value for name, value in filled.items() if "." not in name})
+
+    @property
+    def at_intercepts(self) -> "Placed":
+        """The runner where all its predictors are 0."""
+        intercepts = {name: self.fields[f"{name}.intercept"] for name in linear_fields(self.runner)}
+        return Placed(
+            self.runner, {name: at for name, at in self.fields.items() if "." not in name} | intercepts
+        )
 
 
 @attrs.frozen(kw_only=True, eq=False)
@@ -54,13 +75,14 @@ class Layout:
         """The mean and the SD of the stop runner, in each cell where it differs."""
         if self.stop is None:
             return {}
+        stop = self.stop.at_intercepts
         found: dict[str, Any] = {}
         for cell in range(len(self.cells)):
-            entries = [self.table.entries[where[cell]] for where in self.stop.fields.values()]
+            entries = [self.table.entries[where[cell]] for where in stop.fields.values()]
             levels = {factor: level for entry in entries for factor, level in entry.cell.items()}
             mean, sd = (cell_name(name, levels) if levels else name for name in ("ssrt", "ssrt_sd"))
             if mean not in found:
-                found[mean], found[sd] = self.stop.at(values, cell).moments()
+                found[mean], found[sd] = stop.at(values, cell).moments()
         return found
 
 

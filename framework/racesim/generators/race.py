@@ -15,13 +15,14 @@ from racesim.design.factors import Factor
 from racesim.design.schedule import Schedule
 from racesim.errors import InputError, unknown_name
 from racesim.generators.choice import Choice
+from racesim.generators.departures import Outliers, Slowing
 from racesim.generators.finishes import Finishes, draw_finishes
 from racesim.generators.layout import Layout, lay_out
 from racesim.generators.likelihood import Likelihood
 from racesim.generators.session import run_session
-from racesim.parameters import PROBABILITY, Value, model, parameter
-from racesim.parameters.fields import given_parameters
-from racesim.parameters.table import factors_of
+from racesim.parameters import PROBABILITY, Domain, Value, model, parameter
+from racesim.parameters.fields import named_values
+from racesim.parameters.table import factors_of, linear_fields
 from racesim.parameters.values import By, Fixed, label
 from racesim.runners import DDM, Runner
 
@@ -41,6 +42,11 @@ class Race:
         Without that factor the first response is the right one, and the default is "correct" and
         "error" if the go side tells them apart, or else the single response "go".
 
+    These break the independent race's assumptions. They are simulated, and estimators leave them out:
+
+    correlation: between the normal scores of the go side's and the stop runner's times, from -1 to 1.
+    slowing: a `Slowing`. fast_guesses, slow_outliers: each an `Outliers`.
+
         Race(
             go=Wald(drift=by("match", values={True: 3.0, False: 1.0}), threshold=1.8, t0=0.2),
             stop=ExGaussian(mu=0.2, sigma=0.04, tau=0.05, lower=0.05),
@@ -53,6 +59,10 @@ class Race:
     trigger_failure: Value | None = parameter(PROBABILITY, default=None, typical=(0.001, 0.4))
     go_failure: Value | None = parameter(PROBABILITY, default=None, typical=(0.0002, 0.3))
     responses: int | Sequence[Any] | None = None
+    correlation: float = 0.0
+    slowing: Slowing | None = None
+    fast_guesses: Outliers | None = None
+    slow_outliers: Outliers | None = None
 
     def __attrs_post_init__(self) -> None:
         if isinstance(self.go, Mapping):
@@ -68,6 +78,29 @@ class Race:
             raise InputError("A Race without a stop runner cannot have a trigger_failure.")
         if isinstance(self.responses, int) and self.responses < 1:
             raise InputError(f"Race's responses must be at least 1; got {self.responses}.")
+        Domain(-1, 1).check("Race's correlation", self.correlation)
+        for name, kind in {"slowing": Slowing, "fast_guesses": Outliers, "slow_outliers": Outliers}.items():
+            if not isinstance(getattr(self, name), kind | None):
+                raise InputError(f"Race's {name} must be a {kind.__name__}; got {getattr(self, name)!r}.")
+
+    @property
+    def departures(self) -> list[str]:
+        """Which of the parts that no likelihood models the race has."""
+        return [
+            name
+            for name in ("correlation", "slowing", "fast_guesses", "slow_outliers")
+            if getattr(self, name)
+        ]
+
+    @property
+    def outliers(self) -> list[Outliers]:
+        return [kind for kind in (self.slow_outliers, self.fast_guesses) if kind is not None]
+
+    @cached_property
+    def columns(self) -> list[str]:
+        """The columns of the trials that `linear` parameters depend on."""
+        rules = [rule for part in self._parts.values() for rule in linear_fields(part).values()]
+        return list(dict.fromkeys(column for rule in rules for column in rule.columns))
 
     @cached_property
     def factors(self) -> list[str]:
@@ -80,7 +113,7 @@ class Race:
         return {
             prefix + name: value.factors if isinstance(value, By) else ()
             for prefix, part in self._parts.items()
-            for name, declaration, value in given_parameters(part)
+            for name, declaration, value in named_values(part)
             if not declaration.constant and not isinstance(value, Fixed)
         }
 
@@ -140,6 +173,8 @@ class Race:
     def check(self, design: Design) -> None:
         """Raise `InputError` unless the race can be run in the design."""
         self._in_design(design)
+        if self.columns:
+            self.simulate(design, np.random.default_rng(0))
 
     def parameter_names(self, design: Design) -> list[str]:
         """The names of the parameters in a design, cell by cell."""
@@ -157,10 +192,21 @@ class Race:
     def simulate(self, design: Design, rng: np.random.Generator) -> Simulation:
         """One person's session, and the parameters behind it."""
         race, schedule = self._in_design(design), design.schedule(rng)
-        cells = race.cells(schedule)
-        finishes = race.draw(cells, schedule.is_stop, rng)
+        cells, columns = race.cells(schedule), _numbers(schedule, self.columns)
+        added = None if self.slowing is None else self.slowing.delays(schedule)
+
+        def draw(chosen: Any, ssd: NDArray[np.float64]) -> Finishes:
+            own = {name: (ssd if name == "ssd" else columns[name])[chosen] for name in self.columns}
+            return race.draw(
+                cells[chosen], schedule.is_stop[chosen], rng, own, 0.0 if added is None else added[chosen]
+            )
+
+        finishes, redraw = (
+            draw(slice(None), np.full(len(cells), np.nan)),
+            draw if "ssd" in self.columns else None,
+        )
         trials, diagnostics = run_session(
-            design, schedule, finishes, race.layout.responses, race.layout.right[cells], rng
+            design, schedule, finishes, race.layout.responses, race.layout.right[cells], rng, redraw
         )
         return Simulation(
             trials=trials, truth=attrs.evolve(race.truth, values={**race.truth.values, **diagnostics})
@@ -171,6 +217,8 @@ class Race:
 
         With `likelihood="paper"` the deadline is ignored, as in Tanis et al.'s Equations 6 to 8.
         """
+        if self.departures:
+            raise InputError(f"There is no likelihood for a race with {self.departures[0]}.")
         bound = Likelihood.of(self, data, kind=likelihood)
         return bound.pointwise(bound.layout.table.values())
 
@@ -185,10 +233,28 @@ def _has_one_boundary(part: object) -> bool:
     return isinstance(part, Runner) and not isinstance(part, DDM)
 
 
+def _numbers(schedule: Schedule, names: Sequence[str]) -> dict[str, NDArray[np.float64]]:
+    """The numeric columns of a session that are known before it runs, if any of them is needed."""
+    if not names:
+        return {}
+    found: dict[str, Any] = {
+        "trial": np.arange(1.0, len(schedule) + 1),
+        "block": schedule.block,
+        **schedule.covariates,
+    }
+    for name, levels in schedule.levels.items():
+        if all(isinstance(level, int | float) for level in levels):
+            found[name] = np.array(levels, dtype=float)[schedule.codes[name]]
+    for name in set(names) - {"ssd", *found}:
+        raise unknown_name("numeric column", name, ["ssd", *found], "linear(...), for this design")
+    return found
+
+
 @attrs.frozen(kw_only=True, eq=False)
 class RaceInDesign:
     """All that stays the same when a race is run in a design again and again."""
 
+    race: Race
     design: Design
     layout: Layout
     values: NDArray[np.float64]
@@ -218,12 +284,31 @@ class RaceInDesign:
         factors = list(layout.cells[0])
         positions = design.cells(factors)[1]
         return cls(
-            design=design, layout=layout, values=values, truth=truth, factors=factors, positions=positions
+            race=race,
+            design=design,
+            layout=layout,
+            values=values,
+            truth=truth,
+            factors=factors,
+            positions=positions,
         )
 
     def cells(self, schedule: Schedule) -> NDArray[np.intp]:
         """Each trial's position among the layout's cells."""
         return self._positions[schedule.cells(self._factors)]
 
-    def draw(self, cells: NDArray[np.intp], is_stop: NDArray[np.bool_], rng: np.random.Generator) -> Finishes:
-        return draw_finishes(self.layout, self.values, cells, is_stop, rng)
+    def draw(
+        self,
+        cells: NDArray[np.intp],
+        is_stop: NDArray[np.bool_],
+        rng: np.random.Generator,
+        columns: Mapping[str, Any] | None = None,
+        added_time: Any = 0.0,
+    ) -> Finishes:
+        finishes = draw_finishes(
+            self.layout, self.values, cells, is_stop, rng, columns, self.race.correlation
+        )
+        finishes.go_time[:] += added_time
+        for outliers in self.race.outliers:
+            outliers.replace(finishes, len(self.layout.responses), rng)
+        return finishes

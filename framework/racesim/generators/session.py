@@ -1,6 +1,7 @@
 """From finishing times to a table of trials: the deadline, the controller and the stop runner."""
 
-from collections.abc import Sequence
+import copy
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -20,9 +21,15 @@ def run_session(
     responses: Sequence[Any],
     right: NDArray[np.intp],
     rng: np.random.Generator,
+    redraw: Callable[[NDArray[np.bool_], NDArray[np.float64]], Finishes] | None = None,
 ) -> tuple[pd.DataFrame, dict[str, float]]:
-    """The trials, and the design's diagnostics. `right` is the position of each trial's right response."""
-    rt = np.where(finishes.go_time < (design.deadline or np.inf), finishes.go_time, np.nan)
+    """The trials, and the design's diagnostics. `right` is the position of each trial's right response.
+
+    Where finishes depend on the SSD, `redraw(trials, delays)` gives those of some trials at their delays.
+    """
+    if redraw is not None and schedule.is_stop.any():
+        _settle(design, schedule, finishes, redraw, rng := np.random.default_rng(rng.integers(2**63)))
+    rt = _in_time(design, finishes)
     ssd, diagnostics = np.full(len(rt), np.nan), {}
     if design.ssd is not None and schedule.is_stop.any():
         critical = rt - finishes.stop_time
@@ -48,6 +55,30 @@ def run_session(
     if design.deadline is not None:
         columns["deadline"] = np.full(len(rt), float(design.deadline))
     return pd.DataFrame(columns, copy=False), diagnostics
+
+
+def _in_time(design: Design, finishes: Finishes) -> NDArray[np.float64]:
+    return np.where(finishes.go_time < (design.deadline or np.inf), finishes.go_time, np.nan)
+
+
+def _settle(
+    design: Any, schedule: Schedule, finishes: Finishes, redraw: Any, rng: np.random.Generator
+) -> None:
+    """Redraw stop trials, in place, until each was drawn at the delay that the controller gives it.
+
+    A delay depends on earlier trials only. So each round settles at least one more trial, and whether a
+    trial is redrawn never depends on its own outcome.
+    """
+    drawn_at = np.full(len(schedule), np.nan)
+    while True:
+        rt = _in_time(design, finishes)
+        delays = design.ssd.delays(schedule, rt, rt - finishes.stop_time, copy.deepcopy(rng))
+        stale = schedule.is_stop & (delays != drawn_at)
+        if not stale.any():
+            return
+        for whole, part in zip(finishes, redraw(stale, delays), strict=True):
+            whole[stale] = part
+        drawn_at = delays
 
 
 def _column(levels: Sequence[Any], codes: NDArray[np.intp]) -> Any:

@@ -46,6 +46,11 @@ class Switching:
         for name, state in self.states.items():
             if not isinstance(state, Race | Choice | Runner):
                 raise InputError(f"State {name!r} must be a Choice, a DDM or a Race; got {state!r}.")
+        for name, (race, _) in zip(self.states, self._races, strict=True):
+            if race.columns or race.slowing or race.correlation:
+                raise InputError(
+                    f"State {name!r} cannot have slowing, a correlation or a linear(...) parameter."
+                )
         if len(self.states) > MOST_STATES:
             raise InputError(f"There can be {MOST_STATES} states at most; got {len(self.states)}.")
         POSITIVE.check("time_scale", self.time_scale)
@@ -165,4 +170,7 @@ def _log_likelihoods(
         deadline=np.full(len(rt), race.design.deadline or np.inf) / scales,
     )
     likelihood = Likelihood(race.layout, observed)
-    return likelihood.pointwise(race.layout.table.values())
+    logs = likelihood.pointwise(race.layout.table.values())
+    for outliers in race.race.outliers:
+        logs = outliers.mixed_with(logs, rt, observed.deadline, len(race.layout.responses))
+    return logs

@@ -6,8 +6,10 @@ from typing import Any, TypeVar, dataclass_transform
 
 import attrs
 
-from racesim.parameters.domains import Domain
-from racesim.parameters.values import By, unfixed
+from racesim.errors import InputError
+from racesim.parameters.domains import REAL, Domain
+from racesim.parameters.linear import Linear
+from racesim.parameters.values import Fixed, numbers_in, unfixed
 
 ClassT = TypeVar("ClassT", bound=type)
 Range = tuple[float, float]
@@ -65,6 +67,19 @@ def given_parameters(part: Any) -> Iterator[tuple[str, Declaration, Any]]:
             yield name, declaration, value
 
 
+def named_values(part: Any) -> Iterator[tuple[str, Declaration, Any]]:
+    """As `given_parameters`, with the intercept and the slopes in place of each `linear`."""
+    for name, declaration, value in given_parameters(part):
+        if not isinstance(value, Linear):
+            yield name, declaration, value
+            continue
+        yield f"{name}.intercept", declaration, value.intercept
+        low, high = declaration.typical or (-10, 10)
+        reach = 4.0 if value.link == "log" else high - low
+        for column, slope in value.slopes.items():
+            yield f"{name}.slopes.{column}", Declaration(REAL, False, (-reach, reach), (-reach, reach)), slope
+
+
 def with_values(part: Any, values: dict[str, Any]) -> Any:
     """An unvalidated copy whose fields may be arrays: how generators hand a runner its trials' values."""
     copy = object.__new__(type(part))
@@ -75,9 +90,15 @@ def with_values(part: Any, values: dict[str, Any]) -> Any:
 def _validate(part: object, field: attrs.Attribute, value: Any) -> None:
     if value is None and field.default is None:
         return
-    value = unfixed(value)
-    for number in value.given() if isinstance(value, By) else [value]:
-        field.metadata[Declaration].domain.check(f"{type(part).__name__}'s {field.name}", unfixed(number))
+    name, declaration = f"{type(part).__name__}'s {field.name}", field.metadata[Declaration]
+    if isinstance(unfixed(value), Linear) and (
+        declaration.constant or not hasattr(part, "logsf") or isinstance(value, Fixed)
+    ):
+        raise InputError(
+            f"{name} cannot be linear(...) here. That is for a runner's parameters, with fixed() inside."
+        )
+    for number in numbers_in(value.intercept if isinstance(value, Linear) else value):
+        declaration.domain.check(name, number)
 
 
 def _without_cached_properties(part: Any) -> dict[str, Any]:

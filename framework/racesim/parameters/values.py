@@ -102,5 +102,11 @@ def unfixed(value: Any) -> Any:
     return value.value if isinstance(value, Fixed) else value
 
 
+def numbers_in(value: Any) -> list[Any]:
+    """The numbers that a value holds, as far as they are known without a design."""
+    value = unfixed(value)
+    return [unfixed(number) for number in (value.given() if isinstance(value, By) else [value])]
+
+
 def _labels(key: object) -> tuple[str, ...]:
     return tuple(map(label, key)) if isinstance(key, tuple) else (label(key),)

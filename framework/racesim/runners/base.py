@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from racesim.errors import InputError
 from racesim.numerics.formulas import Formula, arguments, log_of
 from racesim.parameters.fields import given_parameters
+from racesim.parameters.linear import Linear
 from racesim.parameters.values import By, unfixed
 
 Floats = NDArray[np.float64]
@@ -102,8 +103,8 @@ class CompiledRunner(Runner):
         """The values of fields, without their `fixed` marks."""
         values = [unfixed(getattr(self, name)) for name in names]
         for name, value in zip(names, values, strict=True):
-            if isinstance(value, By):
-                raise InputError(f"{name} varies by {', '.join(value.factors)}, so it needs a design.")
+            if isinstance(value, By | Linear):
+                raise InputError(f"{name} is {value!r}, so it needs a design.")
         return values
 
     def constant(self, name: str) -> float:

@@ -60,6 +60,9 @@ class DDM(CompiledRunner):
             return np.logaddexp(self.logpdf(t, upper=True), self.logpdf(t, upper=False))
         return self._log_of(density, t, upper=upper)
 
+    def logsf(self, t: ArrayLike, direction: ArrayLike = 1.0) -> Floats:
+        return self._log_of(survival, t, direction=direction)
+
     def formulas(self) -> Formulas:
         return Formulas(density, survival)
 

@@ -12,7 +12,7 @@ from racesim.numerics.scaled import NORMAL_PEAK, Scaled, normal_tail, one_unless
 from racesim.numerics.vector import Vector, where
 from racesim.parameters import POSITIVE, REAL, Value, model, parameter
 from racesim.parameters.fields import with_values
-from racesim.parameters.table import factors_of
+from racesim.parameters.table import is_uniform
 from racesim.runners.base import CompiledRunner, Floats, Formulas, Landmarks
 
 _REDRAWS = 20
@@ -36,7 +36,7 @@ class ExGaussian(CompiledRunner):
     upper: Value | None = parameter(REAL, default=None, constant=True)
 
     def __attrs_post_init__(self) -> None:
-        if self.upper is None or factors_of(self):
+        if self.upper is None or not is_uniform(self):
             return
         lower, upper = self.support()
         if not lower < upper:

@@ -11,7 +11,7 @@ from racesim.numerics.scaled import Scaled
 from racesim.numerics.vector import Vector
 from racesim.parameters import NON_NEGATIVE, POSITIVE, Value, model, parameter
 from racesim.parameters.fields import given_parameters
-from racesim.parameters.table import factors_of
+from racesim.parameters.table import is_uniform
 from racesim.runners import wald
 from racesim.runners.base import CompiledRunner, Floats, Formulas, Landmarks
 
@@ -40,7 +40,7 @@ class ShiftedWald(CompiledRunner):
         given = [name for name, _, _ in given_parameters(self)]
         if given not in (["mean", "sd", "skew"], ["mu", "shape"], ["mu", "shape", "shift"]):
             raise InputError(f"ShiftedWald takes mean, sd and skew, or mu, shape and shift; got {given}.")
-        if not factors_of(self) and self.support()[0] < 0 and -self.logsf(0.0) > _MOST_BELOW_ZERO:
+        if is_uniform(self) and self.support()[0] < 0 and -self.logsf(0.0) > _MOST_BELOW_ZERO:
             raise InputError(f"{self} gives negative times. Raise its mean or its skew, or lower its sd.")
 
     def sample(self, size: int, rng: np.random.Generator) -> Floats:

@@ -27,9 +27,8 @@ def simulated(race=RACE, trials=960, deadline=2.0, seed=1):
 
 def test_the_reference_posterior(reference):
     table = pd.read_csv(reference / "rdex_parameters.csv", index_col=0)
-    bounds = {"go.t0": {"lower": 0.05}} | dict.fromkeys(
-        ["trigger_failure", "go_failure"], {"lower": 0.001, "upper": 0.999}
-    )
+    rate = {"lower": 0.001, "upper": 0.999}
+    bounds = {"go.t0": {"lower": 0.05}, "trigger_failure": rate, "go_failure": rate}
     priors = {
         name: rs.Prior(mean=row.prior_mean, sd=row.prior_sd, scale=row.prior_scale, **bounds.get(name, {}))
         for name, row in table.iterrows()

@@ -75,7 +75,10 @@ class RaceEstimator:
             raise InputError(
                 f"{type(self).__name__} fits one person, and the data have {people}. Use fit_trials."
             )
-        return Likelihood.of(self.model, data, kind=self.likelihood, cut_offs=(self.min_rt, self.max_rt))
+        bound = Likelihood.of(self.model, data, kind=self.likelihood, cut_offs=(self.min_rt, self.max_rt))
+        if self.model.departures:
+            bound.notes.append(f"The fit leaves out the model's {' and '.join(self.model.departures)}.")
+        return bound
 
     def posterior(self, data: pd.DataFrame) -> Posterior:
         """One person's posterior, as a log density."""

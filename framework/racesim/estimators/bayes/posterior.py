@@ -94,7 +94,7 @@ class Posterior:
         every = np.empty((*values.shape[:-1], len(self._known)))
         every[...] = self._known
         every[..., self.free] = values
-        return np.moveaxis(every, -1, 0)
+        return self.likelihood.layout.table.completed(np.moveaxis(every, -1, 0))
 
     def named(self, values: Floats) -> dict[str, Floats]:
         """The free parameters and the race's derived quantities, by name."""
@@ -105,14 +105,21 @@ class Posterior:
         """Points from the priors under which the data are possible.
 
         A non-decision time has to lie below the RTs, so after failures it comes from ever lower quantiles.
+        Slopes move toward their medians likewise.
         """
-        is_shift = np.array([entry.family.rpartition(".")[2] in ("t0", "shift") for entry in self.entries])
+        is_shift = np.array(
+            [
+                entry.family.removesuffix(".intercept").endswith((".t0", ".shift", ".loc"))
+                for entry in self.entries
+            ]
+        )
+        is_slope = np.array([".slopes." in entry.family for entry in self.entries])
         found: list[Floats] = []
         for attempt in range(_START_TRIES):
             shares = rng.uniform(0.1, 0.9, (4 * count, len(self.free))) * np.where(
                 is_shift, 0.5 * 0.5 ** (attempt**2 / 8), 1
             )
-            shares = np.maximum(shares, 1e-300)
+            shares = np.where(is_slope, 0.5 + (shares - 0.5) * 0.5**attempt, np.maximum(shares, 1e-300))
             points = self.point(
                 np.column_stack([prior.quantile(p) for prior, p in zip(self.priors, shares.T, strict=True)])
             )

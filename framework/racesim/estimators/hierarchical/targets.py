@@ -35,7 +35,9 @@ class Targets:
         with np.errstate(all="ignore"):
             found = self.derive(np.where(is_changed, other, one))
         return {
-            name: list(compress(model.names, ~np.isclose(own[1:], own[0], 1e-12, 0, equal_nan=True).all(axis=1)))
+            name: list(
+                compress(model.names, ~np.isclose(own[1:], own[0], 1e-12, 0, equal_nan=True).all(axis=1))
+            )
             for name, own in found.items()
         }
 

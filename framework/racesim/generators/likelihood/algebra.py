@@ -60,10 +60,10 @@ def _log_likelihood(context_address: int, values_address: int, gradient_address:
     context = integers_at(context_address, (4,))
     model, tiles = model_at(context[MODEL]), tiles_at(context[TILES])
     inhibitions = inhibitions_at(context[INHIBITIONS])
-    values, gradient = (
-        floats_at(values_address, (len(model.slopes),)),
-        floats_at(gradient_address, (len(model.slopes),)),
-    )
+    values, gradient = model.values, floats_at(gradient_address, model.values.shape)
+    if not _fill_values(model, floats_at(values_address, values.shape)):
+        tiles.logs.fill(NEVER)
+        return -np.inf
     for part in range(len(model.parts)):
         for cell in range(model.where.shape[1]):
             for argument in range(model.parts[part, ARGUMENTS]):
@@ -94,8 +94,36 @@ def _log_likelihood(context_address: int, values_address: int, gradient_address:
         sums += load(tiles.logs, tile) * load(tiles.weights, tile)
     for position in range(len(values)):
         gradient[position] = lane_sum(load(model.slopes, position))
+    _chain_to_slopes(model, gradient)
     total += lane_sum(sums)
     return total if 0.5 * NEVER < total < np.inf else -np.inf
+
+
+@helper
+def _fill_values(model: Any, given: Any) -> bool:
+    """Returns False if a `linear` parameter leaves its domain on some trial."""
+    values, varying, predictors = model.values, model.varying, model.predictors
+    for position in range(len(values)):
+        values[position] = given[position]
+    for row in range(len(varying)):
+        intercept, shift = values[varying[row, 1]], 0.0
+        for term in range(predictors.shape[1] - 2):
+            shift += values[varying[row, 3 + term]] * predictors[row, 2 + term]
+        value = values[varying[row, 0]] = intercept * np.exp(shift) if varying[row, 2] else intercept + shift
+        if not predictors[row, 0] <= value <= predictors[row, 1]:
+            return False
+    return True
+
+
+@helper
+def _chain_to_slopes(model: Any, gradient: Any) -> None:
+    values, varying, predictors = model.values, model.varying, model.predictors
+    for row in range(len(varying)):
+        position, intercept, is_log = varying[row, 0], varying[row, 1], varying[row, 2]
+        by_shift = gradient[position] * (values[position] if is_log else 1.0)
+        gradient[intercept] += by_shift / values[intercept] if is_log else by_shift
+        for term in range(predictors.shape[1] - 2):
+            gradient[varying[row, 3 + term]] += by_shift * predictors[row, 2 + term]
 
 
 @helper

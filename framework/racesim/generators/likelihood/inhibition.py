@@ -42,7 +42,7 @@ LEVEL, TOTAL, SIZE, FIRST, LAST = range(5)
 _LOWER, _EARLY, _CENTRE, _LATE, _UPPER = range(5)
 # Relative to an integral's size: how large a panel's highest coefficients may be, how large if they fall by
 # _FAST_FALL over six degrees, and the value at which the integrand has died away.
-_TOLERANCE, _SMOOTH_TOLERANCE, _FAST_FALL = 2e-5, 2e-3, 0.15
+_TOLERANCE, _SMOOTH_TOLERANCE, _FAST_FALL = 2e-6, 2e-3, 0.125
 _TAIL = 1e-6
 _NARROWEST, _FARTHEST = 1e-9, 1e9
 # Scales within this of 0 are multiplied out.
@@ -234,7 +234,7 @@ def _starts_abruptly(out: Any, first: int) -> bool:
         tile, lane = first + node // WIDTH, node % WIDTH
         drop = abs(out[tile, FACTOR, lane] - 1 + out[tile, SCALE, lane])
         if drop > 1e-7:
-            return node > 0 and drop > 1e-4
+            return node > 0 and drop > 1e-5
     return False
 
 

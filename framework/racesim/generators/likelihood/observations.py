@@ -1,5 +1,6 @@
 """What a race's likelihood needs to know of each trial."""
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -58,6 +59,15 @@ def observe(race: "Race", data: pd.DataFrame) -> Observations:
         codes[name], levels[name] = _levels(data[name])
         if codes[name].min() < 0:
             raise InputError(f"Column {name!r} is empty in row {np.argmin(codes[name]) + 1}.")
+    require_columns(data, race.columns, "linear(...)")
+    for name in race.columns:
+        column = ssd if name == "ssd" else numeric_column(data, name)
+        if name != "ssd" and not np.isfinite(column).all():
+            raise InputError(f"Column {name!r} has no number in row {np.argmin(np.isfinite(column)) + 1}.")
+        distinct, codes[name] = np.unique(column, return_inverse=True)
+        # One NaN object, so that cells of go trials compare equal.
+        levels[name] = [math.nan if math.isnan(x) else x for x in distinct.tolist()]
+    factors = list(codes)
     combined = np.zeros(len(data), dtype=np.intp)
     for name in factors:
         combined = np.unique(combined * len(levels[name]) + codes[name], return_inverse=True)[1]
@@ -65,7 +75,7 @@ def observe(race: "Race", data: pd.DataFrame) -> Observations:
 
     given, answers = _levels(data["response"].where(~np.isnan(rt))) if "response" in data else (None, [])
     responses = _responses(race, levels.get("stimulus"), answers)
-    is_unscored = "correct" not in data or data["correct"].isna().all()
+    is_unscored = ("correct" not in data or data["correct"].isna().all()) and not np.isnan(rt).all()
     if "stimulus" not in levels and not answers and is_unscored and race.may_have_one_response:
         responses = ("go",)
     right = _positions(levels["stimulus"], responses)[codes["stimulus"]] if "stimulus" in codes else None

@@ -72,7 +72,25 @@ def tabulate(layout: Layout) -> Parts:
     if "accuracy" in layout.rates:
         is_right = np.arange(len(layout.go))[:, None, None] == layout.right[:, None]
         shares[:] = np.where(is_right, [0.0, 1.0], np.array([1.0, -1.0]) / (len(layout.go) - 1))
+    varying, entries = layout.table.varying, layout.table.entries
+    terms = max((len(each.slopes) for each in varying), default=0)
+    positions, predictors = (
+        np.zeros((len(varying), 3 + terms), dtype=np.intp),
+        np.zeros((len(varying), 2 + terms)),
+    )
+    for row, each in enumerate(varying):
+        domain = entries[each.position].declaration.domain
+        positions[row, : 3 + len(each.slopes)] = (
+            each.position,
+            each.intercept,
+            each.rule.link == "log",
+            *each.slopes,
+        )
+        predictors[row, : 2 + len(each.slopes)] = domain.lower, domain.upper, *each.predictors
     model = Model(
+        values=np.zeros(len(entries)),
+        varying=positions,
+        predictors=predictors,
         parts=parts,
         where=where,
         racing=np.array([1 if layout.single_process else len(layout.go)], dtype=np.intp),

@@ -45,6 +45,9 @@ class Model(NamedTuple):
         NDArray[np.intp], numba.intp[:, :, ::1], MOST_PARAMETERS
     ]  # part, cell, argument: its position among the values
     racing: Integers1  # [0] is the number of go parts whose survival counts: 1 for a single process
+    values: Floats1  # a copy, in which those that follow from others are filled in
+    varying: Integers2  # each of those: its position, its intercept's, whether its link is log, its slopes'
+    predictors: Floats2  # each of those: its least and its greatest value, and what its slopes multiply
     parameters: Arguments  # part, cell, argument, lane: the current values
     slopes: Rows  # value, lane: the gradient so far, yet to be summed over lanes
 
