@@ -139,6 +139,8 @@ def test_each_estimator_gets_the_options_that_it_has(tmp_path):
     assert chosen["shifted"](None) == 2
     with pytest.raises(rs.InputError, match="Did you mean 'states'"):
         named_estimators(["binned-hmm"], {"state": 3})
+    pooled = named_estimators(["hmm", "rdex"], {"hierarchical": True})
+    assert [type(estimator) for estimator in pooled.values()] == [rs.HierarchicalHMM, rs.HierarchicalBayes]
     with pytest.raises(rs.InputError, match="no hierarchical version"):
         named_estimators(["ssrt-mean"], {"hierarchical": True})
 

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 import rdata
 
-from racesim.data import limits, read_trials
+from racesim.data import delimited, limits, read_trials
 from racesim.errors import InputError
 
 ALL = "participant trial stimulus response correct rt ssd"
@@ -31,6 +31,13 @@ SAVED_AS = {
 
 @pytest.mark.parametrize("form", SAVED_AS)
 def test_a_file_as_people_save_it_reads_as_the_clean_one(form, clean, read, same):
+    same(read(SAVED_AS[form](clean)), ALL)
+
+
+@pytest.mark.parametrize("form", ["plain", "title", "totals", "joined files"])
+def test_a_long_file_may_change_after_its_start(form, clean, read, same, monkeypatch):
+    monkeypatch.setattr(delimited, "LONG_FILE_BYTES", 0)
+    monkeypatch.setattr(delimited, "START_BYTES", 4096)
     same(read(SAVED_AS[form](clean)), ALL)
 
 

@@ -238,7 +238,7 @@ def test_counterbalanced_keys_and_accuracy_that_means_stopped(clean, read, same)
     success = np.where(clean["ssd"].isna(), clean["correct"] == 1, clean["rt"].isna())
     trials = read(clean.assign(response=np.where(clean["rt"] > 0, keys, ""), correct=success))
     same(trials, "correct rt ssd")
-    assert list(trials["item"]) == list(clean["stimulus"])
+    assert list(trials["file_stimulus"]) == list(clean["stimulus"])
 
 
 def test_a_response_column_that_holds_accuracy(clean, read, same):

@@ -25,7 +25,7 @@ BUILT_IN = {
     "beests": "racesim.estimators.bayes.presets:beests",
 }
 # Where the hierarchical version is a class of its own. The others take `hierarchical=True`.
-HIERARCHICAL: dict[str, str] = {}
+HIERARCHICAL = {"hmm": "racesim.estimators.hmm:HierarchicalHMM"}
 
 
 def named_estimators(names: Iterable[str], options: Mapping[str, Any]) -> dict[str, Any]:

@@ -2,10 +2,12 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import count
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from racesim.checking.sections import add_checks
@@ -28,8 +30,8 @@ def claim_folder(folder: Path, request: Iterable[object]) -> str:
     """Refuse a folder that holds anything but the untouched results of this request. Gives its digest."""
     digest = hashlib.sha256()
     for part in request:
-        is_table = isinstance(part, pd.DataFrame)
-        digest.update(pd.util.hash_pandas_object(part).to_numpy() if is_table else repr(part).encode())
+        for chunk in _bytes(part):
+            digest.update(chunk)
     for place in (folder, *folder.parents):
         if place.is_file():
             raise InputError(f"{place} is a file, and the results need a folder there.")
@@ -47,6 +49,20 @@ def claim_folder(folder: Path, request: Iterable[object]) -> str:
             if (folder / name).exists() and _digest(folder / name) != files.get(name):
                 raise InputError(f"{folder / name} was changed after the fit. Move it, or give a new folder.")
     return digest.hexdigest()
+
+
+def _bytes(part: object) -> Iterator[Any]:
+    if not isinstance(part, pd.DataFrame):
+        yield repr(part).encode()
+        return
+    for name, column in part.items():
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            yield repr((name, column.array.categories.tolist())).encode()
+            yield np.ascontiguousarray(column.array.codes)
+        else:
+            plain = isinstance(column.dtype, np.dtype) and column.dtype.kind in "fiub"
+            yield repr(name).encode()
+            yield np.ascontiguousarray(column if plain else pd.util.hash_pandas_object(column, index=False))
 
 
 def _digest(path: Path) -> str:

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,8 @@ from racesim.data.names import USUAL_COLUMNS, matching, names_rt, plain
 from racesim.errors import InputError
 
 HEAD_ROWS = 50
-BLOCK_BYTES = 1 << 20
+START_BYTES = 1 << 20
+LONG_FILE_BYTES = 1 << 24
 LABELS = pa.dictionary(pa.int32(), pa.string())
 LABEL_ROLES = ("participant", "signal", "stimulus", "response", "correct", "correct_response")
 LABEL_COLUMNS = {"s", *(name for role in LABEL_ROLES for name in USUAL_COLUMNS[role])}
@@ -33,15 +35,16 @@ def has_rt(cells: Any, stated: Layout) -> bool:
 
 def read_delimited(file: pa.NativeFile, encoding: str, path: Path, stated: Layout) -> pa.Table:
     """Text stays text where a number would lose its leading zeros."""
-    start = file.read_at(min(file.size(), BLOCK_BYTES), 0)
+    start = file.read_at(min(file.size(), START_BYTES), 0)
     lines = io.TextIOWrapper(io.BytesIO(start), encoding=encoding, newline="")
     head = [line.removeprefix("\N{BYTE ORDER MARK}") for line in islice(lines, 2 * HEAD_ROWS)]
-    if file.size() > BLOCK_BYTES:  # What is plainly too long is refused unread.
-        limits.within(limits.MOST_ROWS, file.size() // BLOCK_BYTES * start.count(b"\n") // 2, "rows", path)
+    if file.size() > START_BYTES:  # What is plainly too long is refused unread.
+        limits.within(limits.MOST_ROWS, file.size() // START_BYTES * start.count(b"\n") // 2, "rows", path)
     separator, lines_above, header, body = _header(head, path, stated)
     names = distinct_names(header)
     labels = LABEL_COLUMNS | {plain(name) for role in LABEL_ROLES for name in stated.columns.get(role, ())}
-    padded = {name for row in body for name, cell in zip(names, row, strict=False) if re.match(r"0\d", cell)}
+    columns = zip(names, zip(*body, strict=False), strict=False)
+    padded = {name for name, cells in columns if re.search(r"^0\d", "\n".join(cells), re.MULTILINE)}
     ragged = []
 
     def on_odd_row(row: Any) -> str:
@@ -50,36 +53,47 @@ def read_delimited(file: pa.NativeFile, encoding: str, path: Path, stated: Layou
             return "error"
         return "skip"
 
-    file.seek(0)
-    try:
-        table = pyarrow.csv.read_csv(
-            file,
+    def parse(source: pa.NativeFile, types: Any) -> pa.Table:
+        source.seek(0)
+        return pyarrow.csv.read_csv(
+            source,
             pyarrow.csv.ReadOptions(
                 column_names=names,
                 skip_rows=lines_above,
                 encoding=encoding,
-                block_size=BLOCK_BYTES,
+                block_size=START_BYTES,
                 use_threads=False,
             ),
             pyarrow.csv.ParseOptions(
                 delimiter=separator, newlines_in_values=b'"' in start, invalid_row_handler=on_odd_row
             ),
             pyarrow.csv.ConvertOptions(
-                column_types={name: LABELS for name in names if name in padded or plain(name) in labels},
-                auto_dict_encode=True,
-                auto_dict_max_cardinality=1000,
+                column_types=types, auto_dict_encode=True, auto_dict_max_cardinality=1000
             ),
         )
+
+    as_text = {name: LABELS for name in names if name in padded or plain(name) in labels}
+    # Arrow keeps all the text in memory while a column's type may still change, so a long file is read with
+    # the types of its start, if they hold.
+    with suppress(pa.ArrowInvalid, UnicodeError):
+        if file.size() > LONG_FILE_BYTES:
+            first = parse(pa.BufferReader(start[: start.rfind(b"\n") + 1]), as_text)
+            return _as_unicode(parse(file, first.schema))
+    try:
+        return _as_unicode(parse(file, as_text))
     except pa.ArrowInvalid as error:
         if "invalid UTF8" in str(error):
             raise UnicodeError from None
         if not ragged:
             raise
-        row = ragged[0]
+        row = ragged[-1]
         raise InputError(
             f"{path}, line {row.number} has {row.actual_columns} cells where the header has "
             f"{row.expected_columns}: {row.text[:80]!r}. Mend or remove that line."
         ) from None
+
+
+def _as_unicode(table: pa.Table) -> pa.Table:
     if any(getattr(kind, "value_type", kind) == pa.binary() for kind in table.schema.types):
         raise UnicodeError
     return table

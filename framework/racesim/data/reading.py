@@ -209,9 +209,7 @@ def _others(sheet: Sheet) -> dict[str, Any]:
     others = {role: _tidy(sheet, sheet.roles[role][0]) for role in ("block", "trial") if sheet.roles[role]}
     for name in sheet.unused():
         taken = name.casefold() in COLUMNS
-        others["item" if name.casefold() == "stimulus" else f"file_{name}" if taken else name] = _tidy(
-            sheet, name
-        )
+        others[f"file_{name}" if taken else name] = _tidy(sheet, name)
     for name in ("session", "task", "run"):
         if name in sheet.origins and sheet.origins[name].notna().any():
             others.setdefault(

@@ -86,22 +86,28 @@ def heaped(sheet: Sheet, rt: Floats, stop: Mask | None, accuracy: Marks | None) 
             if unexplained:
                 rows, low, high = unexplained
                 raise _ask(
-                    sheet, f"{np.count_nonzero(rows):,} response times pile up at {_span(low, high)}", low
+                    sheet,
+                    f"{np.count_nonzero(rows):,} response times pile up at {_span(low, high)}",
+                    f"{low:g}",
                 )
             break
     if spans:
         sheet.notes.append(
             f"{np.count_nonzero(none):,} times that pile up at {', '.join(spans)} are read as no response."
         )
-    if stop is not None and (go := timed & ~none & ~stop).any():
+    if (
+        stop is not None
+        and (spans or cells.share(timed, stop) > 0.95)
+        and (go := timed & ~none & ~stop).any()
+    ):
         # No race lets many failed stops be slower than nearly all go responses.
-        slow = float(np.quantile(cells.sample(rt, go), 0.99, method="higher"))
+        slow = float(np.quantile(cells.sample(rt, go), 0.99 if spans else 0.9, method="higher"))
         late = stop & ~none & (rt > slow)
-        if np.count_nonzero(late) >= 10 and cells.share(late, stop) > (0.04 if spans else 0.2):
+        if np.count_nonzero(late) >= 10 and cells.share(late, stop) > (0.04 if spans else 0.3):
             raise _ask(
                 sheet,
                 f"{cells.share(late, stop):.0%} of the stop trials are slower than nearly all go trials",
-                slow,
+                "SECONDS",
             )
     return none
 
@@ -144,8 +150,8 @@ def _span(low: float, high: float) -> str:
     return f"{low:g} s" if low == high else f"{low:g} to {high:.3g} s"
 
 
-def _ask(sheet: Sheet, finding: str, deadline: float) -> Exception:
+def _ask(sheet: Sheet, finding: str, deadline: str) -> Exception:
     return sheet.refuse(
-        f"{finding}. If these trials ran out of time, give `--set deadline={deadline:.4g}`, or the task's "
-        f"own deadline; if they are responses, give {option('codes', 'no_response', '')}."
+        f"{finding}. If these trials ran out of time, give `--set deadline={deadline}`; if "
+        f"they are responses, give {option('codes', 'no_response', '')}."
     )
