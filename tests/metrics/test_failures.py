@@ -53,3 +53,10 @@ def test_a_condition_in_which_all_fits_raised_keeps_its_row(make_tables, conditi
     last = rs.summarise(tables, metrics="bias").iloc[-1]
     assert (last["design.trials"], last.n, last.failed) == (1, 0, 3)
     assert np.isnan(last.value)
+
+
+def test_a_whole_samples_fit_counts_once(make_tables):
+    tables = make_tables(0, {"a": np.ones((1, 4, 3))})
+    tables.estimates["participant"] = tables.estimates.participant.where(tables.estimates.participant > 1)
+    tables.estimates.loc[tables.estimates.replication == 0, "status"] = "not converged"
+    assert rs.failure_counts(tables)[["count", "fits"]].to_numpy().tolist() == [[1, 4]]

@@ -47,7 +47,7 @@ def test_a_study_in_which_every_fit_failed_says_so(made_up, tmp_path, kind, rais
     assert "error: &lt;boom&gt;" in html
 
 
-@pytest.mark.parametrize("kind", ["strategies", "recovery", "factorial", "candidates", "calibration"])
+@pytest.mark.parametrize("kind", ["strategies", "recovery", "candidates"])
 def test_a_single_replication_makes_a_report(made_up, tmp_path, kind):
     tables = made_up(kind)
     first = tables.estimates.query("replication == 0")

@@ -22,6 +22,9 @@ SOUND = [
     rs.BinnedHMM(states=2),
     rs.OrdinalHMM(states=2),
     rs.GaussianHMM(states=2),
+    rs.HMM(states=2),
+    rs.MaximumLikelihood(rs.rdex().model),
+    rs.PosteriorMode(rs.rdex().model),
     median_method,
     group_mean,
 ]

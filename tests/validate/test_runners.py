@@ -10,12 +10,8 @@ from racesim.runners.base import Formulas
 
 BUILT_IN = [
     rs.Wald(drift=3, threshold=1.8, t0=0.2),
-    pytest.param(
-        rs.Wald(drift=3, threshold=1, t0=0.1, start_range=0.7),
-        marks=pytest.mark.xfail(
-            reason="its logsf is NaN at some times beyond 1e6 s, which misleads the search for quantiles"
-        ),
-    ),
+    rs.Wald(drift=3, threshold=1, t0=0.1, start_range=0.7),
+    rs.Wald(drift=0.5, threshold=1, t0=0.1, start_range=0.7),
     rs.ExGaussian(mu=0.5, sigma=0.2, tau=0.005),
     rs.ExGaussian(mu=0.2, sigma=0.04, tau=0.05, lower=0.15, upper=0.4),
     rs.ShiftedWald(mean=0.6, sd=0.1, skew=1.5),

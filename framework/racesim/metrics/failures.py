@@ -78,10 +78,11 @@ def _among(rows: pd.DataFrame, data_sets: pd.DataFrame) -> NDArray[np.bool_]:
 
 
 def count_fits(tables: StudyTables) -> pd.Series:
-    """The number of fits, by condition and estimator."""
+    """The number of fits, by condition and estimator. A whole sample's fit is one."""
     counts = {}
     for estimator in tables.estimators:
         own = tables.estimates.loc[tables.estimates["estimator"] == estimator, DATA_SET]
+        own = own[DATA_SET[:2]] if own["participant"].isna().any() else own
         counts[estimator] = own.drop_duplicates().groupby("condition").size()
     return pd.concat(counts, names=["estimator"]).swaplevel().rename("fits")
 
@@ -89,6 +90,7 @@ def count_fits(tables: StudyTables) -> pd.Series:
 def count_messages(tables: StudyTables) -> pd.DataFrame:
     """`failure_counts`, with conditions by number."""
     estimates, fit = tables.estimates, [*DATA_SET, "estimator"]
+    whole_sample = estimates["estimator"][estimates["participant"].isna()].unique()
     ok = estimates["status"] == OK
     noted = estimates["notes"].notna() & (estimates["notes"] != "")
     empty = ok & ~np.isfinite(estimates["estimate"])
@@ -99,7 +101,9 @@ def count_messages(tables: StudyTables) -> pd.DataFrame:
     ]
     parts = []
     for kind, rows in found:
-        rows = rows.set_axis([*fit, "message"], axis=1).drop_duplicates()
+        rows = rows.set_axis([*fit, "message"], axis=1)
+        rows = rows.assign(participant=rows["participant"].mask(rows["estimator"].isin(whole_sample)))
+        rows = rows.drop_duplicates()
         counts = rows.groupby(["condition", "estimator", "message"], observed=True, dropna=False).size()
         counts = counts.reset_index(name="count").astype({"message": object})
         if kind == "note" and len(counts):

@@ -44,8 +44,11 @@ def verdicts_by_condition(tables: StudyTables, level: float, failures: str) -> p
         raise InputError(f"level must lie between 0 and 1; got {level!r}.")
     selector, found = Selector(tables, failures), []
     for estimator in tables.estimators:
+        whole_sample = selector.of_population[tables.estimates["estimator"] == estimator].any()
         for target in ranked_targets(tables, estimator):
             rows, failed = selector.select(estimator, [target])
+            # The test needs independent ranks, and people who are fitted together do not give them.
+            rows = rows.drop_duplicates(["condition", "replication"]) if whole_sample else rows
             for condition, own in rows[rows["rank"].notna()].groupby("condition"):
                 place = {"condition": condition, "estimator": estimator, "target": target}
                 found.append(place | _tested(own) | {"failed": (failed["condition"] == condition).sum()})

@@ -45,6 +45,12 @@ def parameter_rows(
     return estimator, rows if keep.all() else rows[keep]
 
 
+def of_people(rows: pd.DataFrame) -> pd.DataFrame:
+    """The rows without the population's, unless those are all that there is."""
+    personal = rows["participant"].notna()
+    return rows[personal] if personal.any() else rows
+
+
 def truth_varies(rows: pd.DataFrame, within: list[str]) -> bool:
     """Whether the truth differs among any rows that agree on these columns."""
     truths = rows.groupby(within, observed=True, dropna=False)["truth"]
@@ -89,7 +95,12 @@ def _histogram(values: Floats, widths: Floats) -> Floats:
     rng, grid = np.random.default_rng(0), np.median(np.diff(np.unique(values)))
     widths = widths[np.isfinite(widths)]
     blur = BLUR * abs(np.median(widths)) if len(widths) else 0
-    values = values + rng.uniform(-grid / 2, grid / 2, len(values)) + rng.normal(0, blur, len(values))
+    values = (
+        values
+        - np.median(values)
+        + rng.uniform(-grid / 2, grid / 2, len(values))
+        + rng.normal(0, blur, len(values))
+    )
     return np.histogram(values, BINS, tuple(np.quantile(values, [0.005, 0.995])))[0].astype(float)
 
 
@@ -121,7 +132,7 @@ def trade_offs(
 
     `condition` is a row of the study's conditions. Columns: `target`, `other`, `value`, `mcse` and `n`.
     """
-    rows = parameter_rows(as_tables(results), estimator, failures, condition)[1]
+    rows = of_people(parameter_rows(as_tables(results), estimator, failures, condition)[1])
     by_case = error(rows).groupby(cases(rows))
     standardised = ((error(rows) - by_case.transform("mean")) / by_case.transform("std")).to_numpy()
     data_set = rows.groupby(DATA_SET, observed=True, dropna=False, sort=False).ngroup().to_numpy()

@@ -1,5 +1,6 @@
 """The tables that a study leaves, which are all that metrics and reports read."""
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -78,8 +79,8 @@ def as_tables(results: Any) -> StudyTables:
 
 
 def family(target: str) -> str:
-    """A parameter's name without its cell: `go.drift` for `go.drift[match=True]`."""
-    return target.partition("[")[0]
+    """A parameter's name without its cell: `go.drift` for `go.drift[match=True]`, also within `sd(...)`."""
+    return re.sub(r"\[.*\]", "", target)
 
 
 def chosen_names(kind: str, wanted: str | Iterable[str] | None, valid: list[str]) -> list[str]:

@@ -22,11 +22,12 @@ IN_TARGET_UNITS = {"truth", "mean", "sd", "bias", "rmse", "interval_width"}
 
 def unit(name: str, tables: StudyTables | None = None) -> str:
     """` (s)` for a target or path that is a time, and otherwise nothing."""
-    if tables is not None and family(name).endswith(("mu", "sigma")):
+    name = re.sub(r"^(?:mean|sd|population|average)\((.*)\)$", r"\1", family(name))
+    if tables is not None and name.endswith(("mu", "sigma")):
         described = [str(tables.description.get("generator")), *tables.conditions.astype(str).to_numpy().flat]
         if any("lognormal" in str(text).lower() for text in described):
             return ""  # A lognormal's are on the log scale.
-    return " (s)" if _IN_SECONDS.search(family(name)) else ""
+    return " (s)" if _IN_SECONDS.search(name) else ""
 
 
 def short_path(path: str) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 from racesim.contracts import OK, Fit
 from racesim.design import FixedSSD
 from racesim.errors import InputError, unknown_name
-from racesim.estimators import BinnedHMM, GaussianHMM, IntegrationSSRT, MeanSSRT
+from racesim.estimators import HMM, BinnedHMM, GaussianHMM, IntegrationSSRT, MeanSSRT
 from racesim.estimators.function import as_estimator
 from racesim.report.sections.verdict import TITLE
 from racesim.runners import DDM, ExGaussian
@@ -84,7 +84,7 @@ BATTERIES = {
                 ),
             },
         },
-        rivals={"binned": BinnedHMM(states=2), "gaussian": GaussianHMM(states=2)},
+        rivals={"hmm": HMM(states=2), "binned": BinnedHMM(states=2), "gaussian": GaussianHMM(states=2)},
         replications=200,
         answers=lambda fit: fit.states is not None,
         expected="rs.Fit(states=...) with each trial's state, 1 (fast) or 2 (slow)",

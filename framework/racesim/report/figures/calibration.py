@@ -11,6 +11,8 @@ from racesim.report.style import COLOURS, GREY, LIGHT_GREY, panels, styled, wrap
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+MOST_TARGETS = 32
+
 
 @styled
 def plot_calibration(
@@ -21,13 +23,17 @@ def plot_calibration(
     *,
     level: float = 0.05,
 ) -> "Figure":
-    """ECDF differences of the truths' ranks, in a band that holds for all points and targets at `level`."""
+    """ECDF differences of the truths' ranks, in a band that holds for all points and targets at `level`.
+
+    Of more than 32 targets, those with the smallest p are shown.
+    """
     tables = as_tables(results)
     verdicts = verdicts_by_condition(tables, level, failures)
     estimator = chosen_names("estimator", estimator, list(verdicts["estimator"].unique()))[0]
     own = verdicts[(verdicts["estimator"] == estimator) & (verdicts["condition"] == condition)]
     if own.empty:
         raise InputError(f"{estimator!r} has no ranks in condition {condition!r}.")
+    own = own.nsmallest(MOST_TARGETS, "p").sort_index()
     figure, axes = panels(len(own), columns=4, height=1.5 + 0.7 * (len(own) < 3), sharex=True, sharey=True)
     for panel, row in zip(axes, own.itertuples(), strict=True):
         lower, upper = band(row.n, row.target_level)

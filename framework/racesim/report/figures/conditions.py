@@ -48,6 +48,8 @@ def views(tables: StudyTables) -> list[View]:
     along = max(paths, key=lambda path: (text[path].nunique(), conditions[path].dtype.kind in "if"))
     others = [path for path in paths if path != along]
     settings = conditions.groupby([text[path] for path in others] or (lambda _: 0), sort=False)
+    if settings.ngroups == len(conditions) > MOST_TICKS:
+        return [View("", "Condition (row of the sweep, from 0)", conditions.index.to_series())]
     if settings.ngroups == len(conditions):
         return [View("", "", condition_labels(tables))]
     names = {path: path_label(path, tables) for path in paths}

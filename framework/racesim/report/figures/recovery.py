@@ -11,7 +11,7 @@ from racesim.metrics.across import held_paths, representatives
 from racesim.metrics.correlation import cases
 from racesim.metrics.definitions import CORRELATIONS, FOR_PARAMETERS, error
 from racesim.metrics.failures import Selection
-from racesim.metrics.recovery import CASE, bimodal_cases, parameter_rows, trade_offs, truth_varies
+from racesim.metrics.recovery import CASE, bimodal_cases, of_people, parameter_rows, trade_offs, truth_varies
 from racesim.metrics.summary import Names, by_condition, measure, target_groups
 from racesim.metrics.tables import StudyTables, as_tables, family
 from racesim.report.labels import unit
@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MOST_POINTS = 1500
+MOST_FAMILIES = 24
 MOST_PEOPLE, MOST_TARGETS = 4, 4
 NOMINAL = 0.95
 ANNOTATIONS = {
@@ -43,23 +44,30 @@ ANNOTATIONS = {
 
 @styled
 def plot_recovery(
-    results: Any, estimator: str | None = None, condition: int | None = None, failures: str = "exclude"
+    results: Any,
+    estimator: str | None = None,
+    condition: int | None = None,
+    failures: str = "exclude",
+    *,
+    targets: Names = None,
 ) -> "Figure":
     """Truth against estimate, a panel a parameter family, with both correlations and the coverage.
 
     A truth that is kept through the replications shows its mean estimate and the central 95% of its
     estimates. Redrawn truths show single fits. Without a `condition` (a row of the study's conditions),
     it is the first if the truth varies among people, and otherwise those that differ from the first only in
-    paths that move a truth.
+    paths that move a truth. Of `targets`, or of all, the first 24 families are shown.
     """
     tables = as_tables(results)
     rows = parameter_rows(tables, estimator, failures, condition)[1]
+    rows = rows[rows["target"].isin(list(target_groups(tables, targets, families=False)))]
     if condition is None and len(rows):
         rows = rows[rows["condition"].isin(recovery_conditions(tables, rows))]
     if rows.empty:
         raise InputError("There are no usable estimates to show.")
     families = dict(iter(rows.groupby(rows["target"].map(family).astype(object), sort=False)))
     moving = {name: own for name, own in families.items() if truth_varies(own, ["estimator"])} or families
+    moving = dict(list(moving.items())[:MOST_FAMILIES])
     many = len(moving) > 9
     figure, axes = panels(
         len(moving), columns=4 if many else 2 if len(moving) == 4 else 3, height=2 if many else 2.35
@@ -136,8 +144,7 @@ def plot_estimates(
     rows = parameter_rows(tables, estimator, failures, condition)[1]
     if targets is not None:
         rows = rows[rows["target"].isin(list(target_groups(tables, targets, families=False)))]
-    if rows["participant"].notna().any():
-        rows = rows[rows["participant"].notna()]
+    rows = of_people(rows)
     if rows.empty:
         raise InputError("There are no usable estimates to show.")
     rows = rows.assign(participant=rows["participant"].astype(object).fillna("").map(str))
@@ -151,7 +158,7 @@ def plot_estimates(
         own = rows[(rows["participant"] == person) & (rows["target"] == name)]
         second_mode = (person, name) in flagged
         bins = min(60, 8 + int(1.5 * np.sqrt(len(own))))
-        panel.hist(own["estimate"], bins, histtype="stepfilled", color=COLOURS[int(second_mode)])
+        panel.hist(own["estimate"].round(12), bins, histtype="stepfilled", color=COLOURS[int(second_mode)])
         panel.axvline(own["truth"].mean(), color="black", ls="--", label="truth")
         title = [f"participant {person}"] * (rows["participant"].nunique() > 1) + ["bimodal"] * second_mode
         panel.set(title=wrapped(": ".join(title)), xlabel=wrapped(name + unit(name, tables), 26))
@@ -206,6 +213,7 @@ def plot_coverage(
     panel.axvline(NOMINAL, color="black", lw=0.6)
     panel.set_yticks(height, [wrapped(name, 70) for name in pooled.index])
     panel.use_sticky_edges = False
+    panel.set_xlim(right=min(panel.get_xlim()[1], 1.005))
     panel.set(xlabel="Share of 95% intervals that hold the truth", ylim=(len(pooled) - 0.5, -0.5))
     shared_legend(figure)
     return figure

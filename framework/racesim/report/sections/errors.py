@@ -37,7 +37,7 @@ def show_metric(draft: Draft, metric: str, families: list[str], caption: str) ->
     """The metric by condition, in as many figures as the sweep needs."""
     tables, panels = draft.tables, len(views(draft.tables))
     if panels == 1:
-        figure = plot_metric(tables, metric, families[:MOST_PANELS], draft.failures)
+        figure = plot_metric(tables, metric, families[:MOST_VIEWS], draft.failures)
         draft.page.figure(figure, metric, f"{caption} {BARS}")
         return
     for name in families[:MOST_FAMILY_FIGURES]:
@@ -59,7 +59,7 @@ def errors(draft: Draft) -> None:
     if len(draft.tables.conditions) > 1 or len(draft.tables.estimators) > 1:
         show_metric(draft, "bias", families, "Bias: the mean of estimate minus truth.")
         show_metric(draft, "rmse", families, "Root mean squared error.")
-    if len(families) > MOST_FAMILY_FIGURES and len(views(draft.tables)) > 1:
+    if len(families) > (MOST_FAMILY_FIGURES if len(views(draft.tables)) > 1 else MOST_VIEWS):
         draft.page.paragraph("rs.plot_metric(results, metric, target) draws the other parameters.")
     rows = draft.by_family[draft.by_family["target"].isin(families) & draft.by_family["metric"].isin(TABLED)]
     draft.table(rows, "By parameter family. Times are in seconds", "metric", "summary.csv")
