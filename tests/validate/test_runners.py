@@ -18,6 +18,7 @@ BUILT_IN = [
     rs.ShiftedWald(mu=0.3, shape=2, shift=0.2),
     rs.LogNormal(mu=-0.9, sigma=0.4, t0=0.2),
     rs.LBA(drift=2.5, threshold=0.8, start_range=0.5, t0=0.2),
+    rs.SciPyRunner("weibull_min", shape=1.8, scale=0.3, loc=0.2),
     rs.DDM(drift=1.2, boundary=1.5, start=0.4, t0=0.3),
 ]
 

@@ -10,6 +10,7 @@ from racesim.design import FixedSSD
 from racesim.errors import InputError, unknown_name
 from racesim.estimators import HMM, BinnedHMM, GaussianHMM, IntegrationSSRT, MeanSSRT
 from racesim.estimators.function import as_estimator
+from racesim.generators import DwellSwitching, Outliers, Race, Slowing
 from racesim.report.sections.verdict import TITLE
 from racesim.runners import DDM, ExGaussian
 from racesim.study import Study, one_at_a_time
@@ -17,6 +18,8 @@ from racesim.study.streams import global_state_kept
 from racesim.validate import examples
 
 TRIES = 5
+_STATES = examples.strategies()[0].states
+_SLOW = Outliers(share=0.01, low=2.0, high=5.0)
 
 
 class Battery(NamedTuple):
@@ -52,6 +55,12 @@ BATTERIES = {
                 "slow": {"generator.stop.mu": 0.4},
             },
             "design.deadline": [0.6],
+            "generator.slowing": {"gradual": Slowing(per_trial=0.0005), "post-stop": Slowing(after_stop=0.1)},
+            "generator.correlation": [-0.5, 0.5],
+            "outliers": {
+                "fast": {"generator.fast_guesses": Outliers(share=0.05, low=0.05, high=0.2)},
+                "slow": {"generator.slow_outliers": Outliers(share=0.03, low=1.0, high=2.0)},
+            },
             "delays": {
                 "late start": {"design.ssd.start": 0.9},
                 "fixed": {"design.ssd": FixedSSD([0.1, 0.2, 0.3, 0.4])},
@@ -73,6 +82,10 @@ BATTERIES = {
                 "wide": _both_states(".rt.sd", 0.133, 0.2),
             },
             "shares": {"75% fast": {"generator.shares": [0.75, 0.25]}},
+            "outliers": {
+                "slow": _both_states("", *(Race(go=state, slow_outliers=_SLOW) for state in _STATES.values()))
+            },
+            "dwell times": {"regular": {"generator": DwellSwitching(states=_STATES, dwell=5, regularity=20)}},
             "shape": {
                 "ex-Gaussian": _both_states(
                     ".rt",
