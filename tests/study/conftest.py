@@ -78,13 +78,13 @@ def fits_made(monkeypatch):
     """The names of the estimators of all the fits made in this process."""
     from racesim.study import tasks
 
-    names, original = [], tasks.attempt
+    names, original = [], tasks._Work.attempt
 
-    def counting(estimator, data, stream, caught):
-        names.append(stream.rpartition("/")[2])
-        return original(estimator, data, stream, caught)
+    def counting(work, fitter, *rest):
+        names.append(fitter.order.name)
+        return original(work, fitter, *rest)
 
-    monkeypatch.setattr(tasks, "attempt", counting)
+    monkeypatch.setattr(tasks._Work, "attempt", counting)
     return names
 
 

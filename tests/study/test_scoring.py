@@ -1,3 +1,5 @@
+import random
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -31,13 +33,25 @@ def test_streams_are_independent_between_replications_conditions_seeds_and_estim
     assert np.abs(np.corrcoef(lagged.T) - np.eye(40)).max() < 4.5 / np.sqrt(400)
 
 
-def test_numpys_global_state_is_reproducible_inside_and_untouched_outside(toy, exported):
-    study = toy.study(estimators={"boot": lambda data: {"mean": data["x"].sample(9, replace=True).mean()}})
+@pytest.mark.parametrize(
+    "draw", [lambda data: data["x"].sample(99, replace=True).mean(), lambda _: random.random()]
+)
+def test_global_random_states_are_reproducible_inside_and_untouched_outside(toy, draw):
+    study = toy.study(estimators={"boot": lambda data: {"mean": draw(data)}})
+    random.seed(5)
     np.random.seed(5)  # noqa: NPY002
     np.random.normal()  # noqa: NPY002
-    first = exported(toy.run(study))
+    stored = toy.run(study).tables.estimates["estimate"].tolist()
     assert np.random.normal() == np.random.RandomState(5).normal(size=2)[1]  # noqa: NPY002
-    assert exported(toy.run(study)) == first
+    assert random.random() == random.Random(5).random()
+    replayed = [study.replay(n).fits["boot"].estimates["mean"].value for n in range(6, 0, -1)]
+    assert stored == replayed[::-1] and len(set(stored)) == 6
+
+
+def test_a_random_generator_outside_a_function_is_refused(toy):
+    rng = np.random.default_rng(1)
+    with pytest.raises(rs.InputError, match="Give the function a parameter `rng`"):
+        toy.run(toy.study(estimators={"shared": lambda data: {"mean": rng.normal()}}))
 
 
 def test_one_estimator_cannot_change_the_next_ones_data(toy):

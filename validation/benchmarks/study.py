@@ -3,9 +3,9 @@
     python validation/benchmarks/study.py                # overhead, scale, tasks and start-up
     python validation/benchmarks/study.py --two-workers  # rdex_recovery on 1 and 2 workers
 
-Overhead is a study's CPU time less that of a bare loop over the same generator and estimator. racesim
-stores its results on disk, and SimDesign keeps its own in memory. `--two-workers` goes by the clock, so it
-needs two idle cores. The exit status is 1 if a target is missed.
+Overhead is the CPU time of 10,000 more replications less that of a bare loop over the same generator and
+estimator. racesim stores its results on disk, and SimDesign keeps its own in memory. `--two-workers` goes by
+the clock, so it needs two idle cores. The exit status is 1 if a target is missed.
 """
 
 import argparse
@@ -37,7 +37,17 @@ class Normal:
         return rs.Simulation(trials=trials, truth=rs.Truth(values={"mean": 0.0}))
 
 
+class Constant:
+    def simulate(self, design, rng):
+        return ONE_DATA_SET
+
+
 COLUMNS = pd.Index(["x"])
+ONE_DATA_SET = Normal().simulate(None, np.random.default_rng(1))
+
+
+def zero(data):
+    return {"mean": 0.0}
 
 
 def mean(data):
@@ -60,24 +70,32 @@ def verdict(met, text):
         missed.append(text)
 
 
-def overhead(folder):
-    def bare():
-        generator, rng = Normal(), np.random.default_rng(1)
-        for _ in range(REPLICATIONS):
-            mean(generator.simulate(None, rng).trials)
+def overhead(folder, kind):
+    generator, estimator = {"drawn": (Normal(), mean), "constant": (Constant(), zero)}[kind]
 
-    def ours(name):
-        whole = timed(lambda: trivial(REPLICATIONS).run(folder / name, workers=1, progress=False))
-        return 1e6 * (whole - timed(bare)) / REPLICATIONS
+    def bare():
+        rng = np.random.default_rng(1)
+        for _ in range(REPLICATIONS):
+            estimator(generator.simulate(None, rng).trials)
+
+    def run(count):
+        study = rs.Study(generator=generator, estimators={"mean": estimator}, replications=count)
+        return timed(lambda: study.run(tempfile.mkdtemp(dir=folder), workers=1, progress=False))
+
+    def ours():
+        return 1e6 * (run(REPLICATIONS + 100) - run(100) - timed(bare)) / REPLICATIONS
 
     def theirs():
-        command = ["Rscript", HERE / "study_simdesign.R", str(REPLICATIONS)]
+        command = ["Rscript", HERE / "study_simdesign.R", str(REPLICATIONS), kind]
         return float(subprocess.run(command, cwd=folder, capture_output=True, check=True).stdout)
 
-    ours("warm")
-    rounds = [(ours(f"round{n}"), theirs() if shutil.which("Rscript") else np.nan) for n in range(3)]
-    own, peer = np.median(rounds, axis=0)
-    print(f"Overhead a replication: racesim {own:.1f} us, SimDesign {peer:.1f} us (medians of 3)")
+    run(100)
+    own, peer = np.median(
+        [(ours(), theirs() if shutil.which("Rscript") else np.nan) for _ in range(3)], axis=0
+    )
+    print(
+        f"Overhead a replication, {kind} data: racesim {own:.1f} us, SimDesign {peer:.1f} us (medians of 3)"
+    )
     if np.isnan(peer):
         print("  Rscript is not on PATH, so there is no ratio.")
     else:
@@ -177,7 +195,8 @@ if __name__ == "__main__":
         two_workers(arguments.two_workers)
     else:
         with tempfile.TemporaryDirectory() as temporary:
-            overhead(Path(temporary))
+            overhead(Path(temporary), "constant")
+            overhead(Path(temporary), "drawn")
             scale(Path(temporary))
         task_cost()
         start_up()

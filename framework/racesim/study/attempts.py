@@ -3,11 +3,12 @@
 import time
 import traceback
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
+import attrs
 import pandas as pd
 from numba.core.errors import NumbaWarning
 
@@ -25,7 +26,8 @@ _NOT_ABOUT_THE_FIT = (
 )
 
 
-class Attempt(NamedTuple):
+@attrs.define
+class Attempt:
     """`traceback` is set if the estimator returned nothing: `fit` then holds just the status."""
 
     fit: Fit | SampleFit
@@ -43,15 +45,21 @@ def recorded_warnings() -> Iterator[list[warnings.WarningMessage]]:
         yield caught
 
 
-def attempt(estimator: Estimator, data: pd.DataFrame, stream: str, caught: list[Any]) -> Attempt:
+def attempt(
+    estimator: Estimator,
+    data: pd.DataFrame,
+    stream: str,
+    caught: list[Any],
+    start: Callable[[str], Any] = lent_stream,
+) -> Attempt:
     caught.clear()
     began = time.perf_counter()
     try:
-        fit = estimator.fit(data, lent_stream(stream))
-        if not isinstance(fit, Fit | SampleFit):
+        fit = estimator.fit(data, start(stream))
+        if not isinstance(fit, (Fit, SampleFit)):
             raise TypeError(f"fit must return an rs.Fit or rs.SampleFit, not a {type(fit).__name__}.")
     except (Exception, SystemExit) as error:
-        return failure(error, time.perf_counter() - began)._replace(warnings=_messages(caught))
+        return attrs.evolve(failure(error, time.perf_counter() - began), warnings=_messages(caught))
     return Attempt(fit, time.perf_counter() - began, _messages(caught) if caught else ())
 
 

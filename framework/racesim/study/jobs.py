@@ -36,6 +36,13 @@ class Job:
         later = range(self.people[-1] + 1, sample_size) if self.onward else ()
         return [*self.people[self.people < sample_size].tolist(), *later]
 
+    def after(self, replication: int, place: int, sample_size: int) -> list["Job"]:
+        """What is left once the work has got to this person of this replication."""
+        people = np.array([later for later in self.places(sample_size) if later > place], int)
+        later = self.replications[self.replications > replication]
+        begun = attrs.evolve(self, replications=np.array([replication]), people=people, onward=False)
+        return [begun] * bool(len(people)) + [attrs.evolve(self, replications=later)] * bool(len(later))
+
     def share(self, sample_size: int | None) -> float:
         """The job's size in replications."""
         if self.people is None:

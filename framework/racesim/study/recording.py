@@ -1,21 +1,15 @@
 """A task's results as rows of the store."""
 
 from collections.abc import Hashable
-from typing import Any, NamedTuple
+from typing import Any
 
 from racesim.contracts import OK, Fit, SampleFit, SampleSimulation, Simulation
 from racesim.study.attempts import Attempt, failure
 from racesim.study.keeping import Keeper
 from racesim.study.scoring import NO_SCORES, MalformedFit, Row, TruthHooks, diagnostic_scores, scores
 
-
-class Slot(NamedTuple):
-    """Where a fit belongs: it is number `fit` of the `fits` that its replication takes."""
-
-    cell: str
-    replication: int
-    fit: int
-    fits: int
+# Where a fit belongs: its cell, its replication, its number there, and how many fits that replication takes.
+Slot = tuple[str, int, int, int]
 
 
 class Recorder:
@@ -29,7 +23,7 @@ class Recorder:
     def add_data(self, slot: Slot, participant: Hashable, person: Simulation) -> None:
         scored = diagnostic_scores(person.truth)
         if "trials" in self._keep:
-            self.keeper.add_trials(slot.cell, slot.replication, participant, person)
+            self.keeper.add_trials(*slot[:2], participant, person)
             scored = scored or NO_SCORES  # a row, so that they are kept only once
         if scored:
             head = (*slot, str(participant), OK, "", None, 0)
@@ -45,7 +39,7 @@ class Recorder:
         stream: str,
     ) -> None:
         try:
-            self._add(slot, tried, tried.fit, participant, person, truths, stream, slot.fit == 0)
+            self._add(slot, tried, tried.fit, participant, person, truths, stream, slot[2] == 0)
         except MalformedFit as error:
             return self.add_person(slot, failure(error, tried.seconds), participant, person, truths, stream)
         self.returned += tried.traceback is None
@@ -101,9 +95,9 @@ class Recorder:
         head = (*slot, who, fit.status, notes, tried.traceback, tried.seconds)
         self.rows += [head + row for row in scored]
         if self._keep:
-            self.keeper.add_fit(slot.cell, slot.replication, participant, data, fit)
-        if first_person and slot.replication == 1 and isinstance(data, Simulation):
-            self.keeper.add_example(slot.cell, participant, data, fit)
+            self.keeper.add_fit(*slot[:2], participant, data, fit)
+        if first_person and slot[1] == 1 and isinstance(data, Simulation):
+            self.keeper.add_example(slot[0], participant, data, fit)
 
 
 def _says_nothing(fit: Any) -> bool:

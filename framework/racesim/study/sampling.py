@@ -1,6 +1,6 @@
 """A source's data sets."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 from racesim.contracts import SampleSimulation, Simulation
@@ -13,20 +13,24 @@ People = list[tuple[Hashable, Simulation]]
 class Sampler:
     """Simulates a replication from its own stream. Use it inside `global_state_kept`."""
 
-    def __init__(self, generator: Any, design: Any, seed: int, stream: str) -> None:
+    def __init__(
+        self, generator: Any, design: Any, seed: int, stream: str, start: Callable[[str], Any] = lent_stream
+    ) -> None:
         # The same stream in every condition, so that a population keeps its people throughout.
         settle = getattr(generator, "settle", None)
-        self._generator = settle(lent_stream(f"settle/{seed}")) if settle else generator
-        self._design, self._stream = design, stream
+        self._generator = settle(start(f"settle/{seed}")) if settle else generator
+        self._design, self._stream, self._start = design, stream, start
 
     def simulate(self, replication: int) -> Simulation | SampleSimulation:
-        simulation = self._generator.simulate(self._design, lent_stream(f"{self._stream}/{replication}"))
-        if not isinstance(simulation, Simulation | SampleSimulation):
+        simulation = self._generator.simulate(self._design, self._start(f"{self._stream}/{replication}"))
+        if isinstance(simulation, Simulation):
+            return simulation
+        if not isinstance(simulation, SampleSimulation):
             raise InputError(
                 f"{type(self._generator).__name__}.simulate must return rs.Simulation(trials=..., truth=...) "
                 f"or an rs.SampleSimulation, not a {type(simulation).__name__}."
             )
-        if isinstance(simulation, SampleSimulation) and not simulation.people:
+        if not simulation.people:
             raise InputError(f"{type(self._generator).__name__}.simulate returned a sample of nobody.")
         return simulation
 

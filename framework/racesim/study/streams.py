@@ -1,5 +1,6 @@
 """Random streams that follow from names alone, and so from no order of work."""
 
+import random
 from collections.abc import Iterator
 from contextlib import contextmanager
 from hashlib import shake_128
@@ -7,7 +8,6 @@ from typing import Any
 
 import numpy as np
 from numpy.random.bit_generator import ISpawnableSeedSequence
-from numpy.random.mtrand import get_bit_generator, set_bit_generator
 
 
 class _HashedName(ISpawnableSeedSequence):
@@ -17,8 +17,7 @@ class _HashedName(ISpawnableSeedSequence):
         self.name, self.children = name, 0
 
     def generate_state(self, n_words: int, dtype: Any = np.uint32) -> Any:
-        word = np.dtype(dtype)
-        return np.frombuffer(shake_128(self.name.encode()).digest(n_words * word.itemsize), word)
+        return np.frombuffer(shake_128(self.name.encode()).digest(8 * n_words), dtype, n_words)
 
     def spawn(self, n_children: int) -> list[Any]:
         first, self.children = self.children, self.children + n_children
@@ -31,20 +30,37 @@ def stream(name: str) -> np.random.Generator:
 
 
 def lent_stream(name: str) -> np.random.Generator:
-    """The stream of this name, which also stands in for NumPy's global state, inside `global_state_kept`.
+    """The stream of this name, which also seeds the global states. Use it inside `global_state_kept`.
 
     Code that calls `np.random.normal` or `data.sample()` is then as reproducible as code that takes `rng`.
     """
-    rng = stream(name)
-    set_bit_generator(rng.bit_generator)
-    return rng
+    _seed_globals(name)
+    return stream(name)
 
 
 @contextmanager
 def global_state_kept() -> Iterator[None]:
-    bit_generator, state = get_bit_generator(), np.random.get_state(legacy=False)  # noqa: NPY002
+    """Leaves the global random states of NumPy and Python as it found them."""
+    numpys, pythons = np.random.get_state(legacy=False), random.getstate()  # noqa: NPY002
+    _seed_globals("")
     try:
         yield
     finally:
-        set_bit_generator(bit_generator)
-        np.random.set_state(state)  # noqa: NPY002
+        np.random.set_state(numpys)  # noqa: NPY002
+        random.setstate(pythons)
+
+
+def globals_were_used() -> bool:
+    """Whether anything has drawn from the global states inside `global_state_kept`."""
+    now = _next_global_draws()
+    _seed_globals("")
+    return now != _next_global_draws()
+
+
+def _seed_globals(name: str) -> None:
+    np.random.seed(_HashedName(f"{name}\0global").generate_state(4))  # noqa: NPY002
+    random.seed(name)
+
+
+def _next_global_draws() -> tuple[float, ...]:
+    return np.random.random(), np.random.normal(), random.random()  # noqa: NPY002

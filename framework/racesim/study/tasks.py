@@ -1,14 +1,15 @@
 """What a worker does with a job: simulate, fit and score, until the job or its time ends."""
 
+import inspect
 import pickle
 import threading
 import time
 from collections import defaultdict
+from collections.abc import Callable
 from typing import Any
 
 import attrs
 import numba
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -21,10 +22,10 @@ from racesim.study.external import External
 from racesim.study.isolation import isolated_attempt
 from racesim.study.jobs import Job
 from racesim.study.recording import Recorder, Slot
-from racesim.study.sampling import People, Sampler, as_sample, dataset_id, people_of
+from racesim.study.sampling import Sampler, as_sample, dataset_id, people_of
 from racesim.study.scoring import TruthHooks, as_table
 from racesim.study.sources import package_digest
-from racesim.study.streams import global_state_kept
+from racesim.study.streams import global_state_kept, globals_were_used, lent_stream, stream
 from racesim.study.workers import one_thread
 
 MOST_OPEN_PARCELS = 64
@@ -32,8 +33,9 @@ MOST_ROWS = 100_000
 
 # Warning filters and NumPy's global state belong to the process, so its threads take turns.
 _turn = threading.RLock()
-_opened: dict[tuple[str, str], Any] = {}
-_last_sample: dict[tuple[str, str, int], SampleSimulation] = {}
+_seeding: dict[str, bool] = {}
+_opened: dict[str, Any] = {}
+_last_sample: dict[tuple[str, int], SampleSimulation] = {}
 
 
 @attrs.frozen
@@ -100,39 +102,52 @@ def perform(task: Task) -> Outcome:
         raise InputError("A worker has another version of racesim. Install the same one everywhere.")
     if task.remote and numba.config.NUMBA_NUM_THREADS > 1:
         numba.set_num_threads(1)
-    with _turn, global_state_kept(), compiling_in_turn(task.run if task.announce else None) as compiling:
-        work = _Work(task, compiling)
-        with one_thread(), recorded_warnings() as work.caught:
-            return work.perform()
+    with _turn, compiling_in_turn(task.run if task.announce else None) as compiling:
+        if task.run not in _seeding:
+            forget()
+        # Seeding the global states costs more than a quick fit, so a run first tries to do without.
+        while True:
+            with global_state_kept():
+                work = _Work(task, compiling, seeding := _seeding.setdefault(task.run, False))
+                with one_thread(), recorded_warnings() as work.caught:
+                    outcome = work.perform()
+                if seeding or not globals_were_used():
+                    return outcome
+            forget()
+            _seeding[task.run] = True
 
 
 def forget() -> None:
     """Let go of the objects of the runs so far."""
+    _seeding.clear()
     _opened.clear()
     _last_sample.clear()
 
 
 class _Fitter:
-    def __init__(self, order: CellOrder) -> None:
+    def __init__(self, order: CellOrder, seeding: bool) -> None:
         given = order.estimator.open()
         self.order, self.estimator, self.truths = order, as_estimator(given), TruthHooks(given)
+        takes_rng = self.estimator is given or "rng" in inspect.signature(given).parameters
+        self.start: Callable[[str], Any] = lent_stream if seeding else stream if takes_rng else lambda _: None
         self.external = given if isinstance(given, External) else None
         self.whole_sample = bool(getattr(given, "whole_sample", False))
 
 
 class _Work:
-    def __init__(self, task: Task, compiling: Compiling) -> None:
+    def __init__(self, task: Task, compiling: Compiling, seeding: bool) -> None:
         self.task, self.compiling = task, compiling
-        if len(_opened) > MOST_OPEN_PARCELS or any(run != task.run for run, _ in _opened):
-            forget()
-        if (task.run, task.job.source) not in _opened:
+        start = lent_stream if seeding else stream
+        if len(_opened) > MOST_OPEN_PARCELS:
+            _opened.clear()
+        if task.job.source not in _opened:
             generator, design = task.source.open()
-            _opened[task.run, task.job.source] = Sampler(generator, design, task.seed, task.stream)
+            _opened[task.job.source] = Sampler(generator, design, task.seed, task.stream, start)
         for order in task.cells:
-            if (task.run, order.key) not in _opened:
-                _opened[task.run, order.key] = _Fitter(order)
-        self.sampler: Sampler = _opened[task.run, task.job.source]
-        self.fitters: list[_Fitter] = [_opened[task.run, order.key] for order in task.cells]
+            if order.key not in _opened:
+                _opened[order.key] = _Fitter(order, seeding)
+        self.sampler: Sampler = _opened[task.job.source]
+        self.fitters: list[_Fitter] = [_opened[order.key] for order in task.cells]
         self.caught: list[Any] = []
         self.recorder, self.outcome = Recorder(task.keep), Outcome()
 
@@ -140,75 +155,79 @@ class _Work:
         return time.perf_counter() - self.compiling.seconds
 
     def perform(self) -> Outcome:
-        job, outcome, rows, began = self.task.job, self.outcome, self.recorder.rows, self.clock()
-        end = began + self.task.seconds
-        for done, replication in enumerate(job.replications.tolist(), start=1):
-            simulation = self.simulate(replication)
-            people = people_of(simulation)
-            outcome.people = len(people)
-            if self.task.probe:
-                outcome.left.append(job)
-                break
-            if self.fitters[0].whole_sample:
-                self.fit_sample(replication, simulation, people)
-            else:
-                # Time enough that simulating a sample again for its other people costs little.
-                self.fit_people(replication, simulation, people, max(end, began + 10 * outcome.simulating))
-            if done < len(job.replications) and (outcome.left or self.clock() > end or len(rows) > MOST_ROWS):
-                outcome.left.append(attrs.evolve(job, replications=job.replications[done:]))
-                break
-        outcome.rows, outcome.kept = as_table(rows), self.recorder.keeper.tables()
+        job, outcome, began = self.task.job, self.outcome, self.clock()
+        if self.task.probe:
+            self.simulate(int(job.replications[0]))
+            outcome.left = [job]
+        elif self.fitters[0].whole_sample:
+            self.fit_samples(began)
+        else:
+            self.fit_people(began)
+        outcome.rows, outcome.kept = as_table(self.recorder.rows), self.recorder.keeper.tables()
         outcome.returned, outcome.seconds = self.recorder.returned, self.clock() - began
         return outcome
 
     def simulate(self, replication: int) -> Simulation | SampleSimulation:
-        key = (self.task.run, self.task.job.source, replication)
-        if key in _last_sample:
-            return _last_sample[key]
-        _last_sample.clear()
-        began = self.clock()
-        try:
-            simulation = self.sampler.simulate(replication)
-        except Exception as error:
-            error.add_note(f"Raised by the generator in replication {replication}.")
-            raise
-        if isinstance(simulation, SampleSimulation):
+        key = (self.task.job.source, replication)
+        simulation: Simulation | SampleSimulation | None = _last_sample.get(key)
+        if simulation is None:
+            _last_sample.clear()
+            began = self.clock()
+            try:
+                simulation = self.sampler.simulate(replication)
+            except Exception as error:
+                error.add_note(f"Raised by the generator in replication {replication}.")
+                raise
+            if isinstance(simulation, Simulation):
+                return simulation
             _last_sample[key], self.outcome.simulating = simulation, self.clock() - began
+        self.outcome.people = len(simulation.people)  # type: ignore[union-attr]
         return simulation
 
-    def fit_people(
-        self, replication: int, simulation: Simulation | SampleSimulation, people: People, end: float
-    ) -> None:
-        job, count = self.task.job, len(people)
-        places, done = job.places(count), 0
-        for done, place in enumerate(places, start=1):
-            participant, person = people[place]
-            if job.record:
-                self.recorder.add_data(Slot(self.task.record, replication, place, count), participant, person)
-            for fitter in self.fitters:
-                slot = Slot(fitter.order.key, replication, place, count)
-                stream = self.sampler.fit_stream(replication, place, fitter.order.name)
-                tried = self.attempt(fitter, slot, simulation, person.trials, stream)
-                self.recorder.add_person(slot, tried, participant, person, fitter.truths, stream)
-            if done < len(places) and self.clock() > end:
-                this, rest = np.array([replication]), np.array(places[done:])
-                self.outcome.left.append(attrs.evolve(job, replications=this, people=rest, onward=False))
-                break
-        self.outcome.share += done / count
+    def fit_people(self, began: float) -> None:
+        job, outcome, recorder = self.task.job, self.outcome, self.recorder
+        for replication in job.replications.tolist():
+            simulation = self.simulate(replication)
+            people = people_of(simulation)
+            count = len(people)
+            for place in job.places(count):
+                participant, person = people[place]
+                if job.record:
+                    recorder.add_data((self.task.record, replication, place, count), participant, person)
+                for fitter in self.fitters:
+                    slot = (fitter.order.key, replication, place, count)
+                    stream = self.sampler.fit_stream(replication, place, fitter.order.name)
+                    tried = self.attempt(fitter, slot, simulation, person.trials, stream)
+                    recorder.add_person(slot, tried, participant, person, fitter.truths, stream)
+                outcome.share += 1 / count
+                if self.is_over(began):
+                    outcome.left = job.after(replication, place, count)
+                    return
 
-    def fit_sample(self, replication: int, simulation: Simulation | SampleSimulation, people: People) -> None:
-        sample = as_sample(simulation)
-        trials = sample.trials
-        for place, (participant, person) in enumerate(people if self.task.job.record else ()):
-            self.recorder.add_data(
-                Slot(self.task.record, replication, place, len(people)), participant, person
-            )
-        for fitter in self.fitters:
-            slot = Slot(fitter.order.key, replication, 0, 1)
-            stream = self.sampler.fit_stream(replication, 0, fitter.order.name)
-            tried = self.attempt(fitter, slot, simulation, trials, stream)
-            self.recorder.add_sample(slot, tried, sample, fitter.truths, stream)
-        self.outcome.share += 1
+    def fit_samples(self, began: float) -> None:
+        job, recorder = self.task.job, self.recorder
+        for replication in job.replications.tolist():
+            sample = as_sample(simulation := self.simulate(replication))
+            trials, count = sample.trials, len(sample.people)
+            for place, (participant, person) in enumerate(sample.people.items() if job.record else ()):
+                recorder.add_data((self.task.record, replication, place, count), participant, person)
+            for fitter in self.fitters:
+                slot = (fitter.order.key, replication, 0, 1)
+                stream = self.sampler.fit_stream(replication, 0, fitter.order.name)
+                tried = self.attempt(fitter, slot, simulation, trials, stream)
+                recorder.add_sample(slot, tried, sample, fitter.truths, stream)
+            self.outcome.share += 1
+            if self.is_over(began):
+                self.outcome.left = job.after(replication, 0, 1)
+                return
+
+    def is_over(self, began: float) -> bool:
+        """A task also takes time enough that simulating a sample again for its other people costs little."""
+        spent = self.clock() - began
+        late = spent > self.task.seconds and (
+            spent > 10 * self.outcome.simulating or self.outcome.share > 0.9999
+        )
+        return late or len(self.recorder.rows) > MOST_ROWS
 
     def attempt(
         self,
@@ -220,15 +239,16 @@ class _Work:
     ) -> Attempt:
         task, order, compiled = self.task, fitter.order, self.compiling.seconds
         if fitter.external:
-            dataset = dataset_id(task.job.source, slot.replication)
-            tried = Attempt(fitter.external.look_up(dataset, simulation, slot.fit), 0)
+            tried = Attempt(
+                fitter.external.look_up(dataset_id(task.job.source, slot[1]), simulation, slot[2]), 0
+            )
         elif order.estimator.packed and (order.time_limit is not None or task.job.deaths):
             packed, limit = order.estimator.packed, order.time_limit
             tried = isolated_attempt(task.run, packed, trials, stream, limit, task.announce)
-        else:
-            tried = attempt(fitter.estimator, trials.copy(), stream, self.caught)
+        else:  # a copy, so that no estimator can change what another gets
+            tried = attempt(fitter.estimator, trials.copy(), stream, self.caught, fitter.start)
         if self.compiling.seconds > compiled:
-            tried = tried._replace(seconds=max(0, tried.seconds - self.compiling.seconds + compiled))
+            tried.seconds = max(0, tried.seconds - self.compiling.seconds + compiled)
         self.outcome.fits += 1
         self.outcome.fitting[order.key] += tried.seconds
         return tried
