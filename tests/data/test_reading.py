@@ -216,6 +216,10 @@ def test_a_name_written_once_above_its_rows(lab, read, same):
     same(read(lab.assign(Subject=lab["Subject"].mask(lab["Subject"].duplicated()))))
 
 
+def test_swept_values_beside_simulated_trials_are_no_times(clean, read, same):
+    same(read(clean.assign(**{"design.ssd.lower": 0.05, "generator.rt.skew": 1.5})))
+
+
 def test_times_split_over_two_columns(lab, read, same):
     stop = lab["Kind"] == "Stop"
     same(

@@ -2,10 +2,11 @@
 
     python validation/benchmarks/reading.py [--people N]
 
-Each job runs in a process of its own, and counts its CPU time on all threads and its peak memory. "Python"
-is `read_trials` and `fit_trials` against `pandas.read_csv`, after the imports. "Command" is the whole of
-`racesim fit --no-report` against a script that imports pandas and reads the file. The exit status is 1 if
-Python takes more than twice as long as pandas, if a job needs 2 GB, or if an SSRT is wrong.
+Each job runs in a process of its own, three times, and the least time counts. "Python" is `read_trials` and
+`fit_trials` against `pandas.read_csv`, after the imports. "Command" is the whole of `racesim fit --no-report`
+against a script that imports pandas and reads the file. Time on the clock needs a quiet machine; CPU time, of
+all threads, is given beside it. The exit status is 1 if Python takes more than twice as long as pandas on the
+clock, if a job needs 2 GB, or if an SSRT is wrong.
 """
 
 import argparse
@@ -13,6 +14,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +23,8 @@ import pyarrow as pa
 import pyarrow.csv
 
 TRIALS, REPEATS = 400, 3
-TIMED = "import sys, time; {}; began = time.process_time(); {}; print(time.process_time() - began)"
+CLOCKS = "(time.perf_counter(), time.process_time())"
+TIMED = f"import sys, time; {{}}; began = {CLOCKS}; {{}}; print(*map(float.__sub__, {CLOCKS}, began))"
 PANDAS = TIMED.format("import pandas", "pandas.read_csv(sys.argv[1])")
 PYTHON = TIMED.format(
     "from racesim import fit_trials, read_trials",
@@ -78,9 +81,10 @@ def write_files(folder, people):
 
 
 def run(*arguments):
-    """The least of several runs: the time that the job prints, the whole process's time, and its memory."""
+    """The least of several runs: clock and CPU time inside the job, the same in all, and the memory."""
     results = []
     for _ in range(REPEATS):
+        began = time.perf_counter()
         job = subprocess.Popen(
             [sys.executable, *arguments], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
         )
@@ -88,8 +92,10 @@ def run(*arguments):
         _, status, usage = os.wait4(job.pid, 0)
         if status:
             sys.exit(f"This failed: {arguments}")
-        inner = float(printed) if arguments[0] == "-c" else np.nan
-        results.append([inner, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1e6])
+        inner = map(float, printed.split()) if arguments[0] == "-c" else (np.nan, np.nan)
+        results.append(
+            [*inner, time.perf_counter() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1e6]
+        )
     return np.min(results, axis=0)
 
 
@@ -117,10 +123,11 @@ def main():
                 pd.read_csv(out / "estimates.csv")["estimate"] - np.load(file.with_name("ssrt.npy"))
             ).max(skipna=False)
             print(f"{file.stem} ({file.stat().st_size / 1e6:.0f} MB), largest error of an SSRT {error:.0e} s")
-            for name, ours, column in [("Python", python, 0), ("Command", command, 1)]:
+            for name, ours, column in [("Python", python, 0), ("Command", command, 2)]:
                 times = f"{ours[column]:.2f} s against {peer[column]:.2f} s"
-                print(f"  {name}: {times}, ratio {ours[column] / peer[column]:.2f}; {ours[2]:.2f} GB")
-            passed &= python[0] <= 2 * peer[0] and max(python[2], command[2]) < 2 and error < 1e-9
+                ratios = "ratio {:.2f}, in CPU time {:.2f}".format(*(ours / peer)[column : column + 2])
+                print(f"  {name}: {times}, {ratios}; {ours[4]:.2f} GB")
+            passed &= python[0] <= 2 * peer[0] and max(python[4], command[4]) < 2 and error < 1e-9
     return 0 if passed else 1
 
 

@@ -45,6 +45,12 @@ def read_delimited(file: pa.NativeFile, encoding: str, path: Path, stated: Layou
     labels = LABEL_COLUMNS | {plain(name) for role in LABEL_ROLES for name in stated.columns.get(role, ())}
     columns = zip(names, zip(*body, strict=False), strict=False)
     padded = {name for name, cells in columns if re.search(r"^0\d", "\n".join(cells), re.MULTILINE)}
+    commas = (
+        separator != ","
+        and re.search(r"\d,\d", first_rows := "".join(head))
+        and not re.search(r"\d\.\d", first_rows)
+    )
+    decimal_point = "," if commas else "."
     ragged = []
 
     def on_odd_row(row: Any) -> str:
@@ -53,7 +59,7 @@ def read_delimited(file: pa.NativeFile, encoding: str, path: Path, stated: Layou
             return "error"
         return "skip"
 
-    def parse(source: pa.NativeFile, types: Any) -> pa.Table:
+    def parse(source: pa.NativeFile, types: Any, threads: bool = False) -> pa.Table:
         source.seek(0)
         return pyarrow.csv.read_csv(
             source,
@@ -62,23 +68,26 @@ def read_delimited(file: pa.NativeFile, encoding: str, path: Path, stated: Layou
                 skip_rows=lines_above,
                 encoding=encoding,
                 block_size=START_BYTES,
-                use_threads=False,
+                use_threads=threads,
             ),
             pyarrow.csv.ParseOptions(
                 delimiter=separator, newlines_in_values=b'"' in start, invalid_row_handler=on_odd_row
             ),
             pyarrow.csv.ConvertOptions(
-                column_types=types, auto_dict_encode=True, auto_dict_max_cardinality=1000
+                column_types=types,
+                decimal_point=decimal_point,
+                auto_dict_encode=True,
+                auto_dict_max_cardinality=1000,
             ),
         )
 
     as_text = {name: LABELS for name in names if name in padded or plain(name) in labels}
     # Arrow keeps all the text in memory while a column's type may still change, so a long file is read with
-    # the types of its start, if they hold.
+    # the types of its start, if they hold. Only a single thread knows the number of a bad line.
     with suppress(pa.ArrowInvalid, UnicodeError):
         if file.size() > LONG_FILE_BYTES:
             first = parse(pa.BufferReader(start[: start.rfind(b"\n") + 1]), as_text)
-            return _as_unicode(parse(file, first.schema))
+            return _as_unicode(parse(file, first.schema, threads=True))
     try:
         return _as_unicode(parse(file, as_text))
     except pa.ArrowInvalid as error:

@@ -36,6 +36,8 @@ USUAL_COLUMNS = {
 # Names that mean a stop-signal delay only in a file that has stop trials.
 VAGUE_DELAYS = {"soa", "delay"}
 
+SWEPT = ("generator.", "design.", "estimators.")  # the columns of a study's conditions
+
 MISSING = {"", "na", "n/a", "#n/a", "nan", "-nan", "null", "undefined", ".", "<na>"}
 YES = {"1", "true", "t", "yes", "y"}
 NO = {"0", "false", "f", "no", "n"}
@@ -78,7 +80,7 @@ def words(name: str) -> frozenset[str]:
 def names_rt(name: str) -> bool:
     """Whether a column is named like the response times of single trials."""
     derived = {"mean", "avg", "average", "median", "sd", "max", "min", "log", "z", "prev", "previous", "last"}
-    parts = words(name)
+    parts = frozenset() if name.startswith(SWEPT) else words(name)
     says_rt = "rt" in parts or plain(name) in ("gort", "stoprt", "stopfailurert", "rtexp")
     spelt_out = any(usual in plain(name) for usual in ("reactiontime", "responsetime"))
     return plain(name) in USUAL_COLUMNS["rt"] or (
@@ -88,7 +90,7 @@ def names_rt(name: str) -> bool:
 
 
 def names_ssd(name: str) -> bool:
-    parts = words(name)
+    parts = frozenset() if name.startswith(SWEPT) else words(name)
     says_ssd = "ssd" in parts or ("delay" in parts and bool(parts & {"stop", "signal", "ss"}))
     other = {
         "mean",

@@ -92,7 +92,7 @@ def read_trials(
 def _sheets(source: Source | Iterable[Source] | pd.DataFrame, stated: Layout) -> list[Sheet]:
     if isinstance(source, pd.DataFrame):
         origin = pd.DataFrame({"participant": ["1"], "file": "The table", "rows": len(source)})
-        return [Sheet(formats.from_frame(source), origin, stated)]
+        return [Sheet(formats.from_frame(source).to_pandas(), origin, stated)]
     return load_sheets(find_files([source] if isinstance(source, str | os.PathLike) else source), stated)
 
 

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from racesim.data import cells
 from racesim.data.cells import Floats, Mask
@@ -19,12 +18,12 @@ class Sheet:
     `roles` gathers the columns that were given a role, and `notes` what the user should be told.
     """
 
-    def __init__(self, table: pa.Table, origins: pd.DataFrame, stated: Layout) -> None:
+    def __init__(self, frame: pd.DataFrame, origins: pd.DataFrame, stated: Layout) -> None:
         self.origins = origins
         self.stated = stated
-        self.header: list[str] = table.column_names
+        self.header: list[str] = list(frame.columns)
         self.known = recognise(self.header)
-        self.frame: pd.DataFrame = table.to_pandas(split_blocks=True, use_threads=False)
+        self.frame = frame
         self.roles: dict[str, list[str]] = {}
         self.notes: list[str] = []
         self._labels: dict[str, pd.Categorical] = {}

@@ -134,7 +134,7 @@ def load_sheets(files: list[Path], stated: Layout) -> list[Sheet]:
         origins = paths.iloc[list(numbers)].assign(
             file=[str(files[number]) for number in numbers], rows=sizes
         )
-        sheets.append(Sheet(_stacked(tables), origins, stated))
+        sheets.append(Sheet(_stacked(tables).to_pandas(split_blocks=True), origins, stated))
     return sheets
 
 
