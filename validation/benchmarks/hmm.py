@@ -28,6 +28,7 @@ from threadpoolctl import threadpool_limits
 
 import racesim as rs
 from racesim.numerics.markov_kernels import forward_backward
+from racesim.study.loading import load_study
 
 HERE = Path(__file__).parent
 TRIALS = HERE.parents[1] / "tests" / "reference" / "hmm_trials.csv"
@@ -42,7 +43,7 @@ ESTIMATORS = {
 FIRST_FIT = """
 import time, numba.core.event as event, pandas as pd, racesim as rs
 data = pd.read_csv({path!r}).query("participant == 1")
-estimators = [rs.BinnedHMM(), rs.GaussianHMM(), rs.OrdinalHMM()]
+estimators = [rs.BinnedHMM(), rs.GaussianHMM(), rs.OrdinalHMM(), rs.HMM()]
 began = time.process_time()
 with event.install_recorder("numba:compile") as compiled:
     for estimator in estimators:
@@ -118,6 +119,26 @@ def against_hmmlearn(people):
             yield compare(
                 f"hmmlearn, {model}, {job}", timed(make(counts), people)[0], theirs, 20, worst, SHORTFALL[job]
             )
+        if model == "Gaussian":
+            yield compare(
+                "hmmlearn, Gaussian, 1-4 states, for rs.HMM", timed(rs.HMM(), people)[0], theirs, 10
+            )
+
+
+def against_trials():
+    """The time for a trial may not grow much from 10,000 to 100,000 of them."""
+    generator = load_study("strategy_sim1").generator
+    sessions = [
+        generator.simulate(rs.Design(trials=n), np.random.default_rng(1)) for n in (1000, 10_000, 100_000)
+    ]
+    for estimator in (rs.HMM(), rs.BinnedHMM(), rs.GaussianHMM()):
+        seconds, fits = zip(
+            *(timed(estimator, [session.trials], repeats=1) for session in sessions), strict=True
+        )
+        right = np.mean(fits[-1][0].states == sessions[-1].truth.states)
+        times = ", ".join(f"{1000 * each:.0f}" for each in seconds)
+        print(f"{estimator}: {times} ms for 1,000, 10,000 and 100,000 trials, {right:.1%} of the last right.")
+        yield seconds[2] < 30 * seconds[1] and right > 0.85
 
 
 def against_depmixs4(data):
@@ -170,6 +191,7 @@ def main():
             print("depmixS4 was not run.")
         else:
             met += against_depmixs4(people[0])
+        met += against_trials()
         met += compiling()
     return 0 if all(met) else 1
 

@@ -4,7 +4,13 @@ import pytest
 
 import racesim as rs
 
-ESTIMATORS = [rs.BinnedHMM(), rs.GaussianHMM(), rs.OrdinalHMM(), rs.OrdinalHMM(thresholds="shared")]
+ESTIMATORS = [
+    rs.HMM(states=2),
+    rs.BinnedHMM(),
+    rs.GaussianHMM(),
+    rs.OrdinalHMM(),
+    rs.OrdinalHMM(thresholds="shared"),
+]
 every_estimator = pytest.mark.parametrize("estimator", ESTIMATORS, ids=repr)
 
 

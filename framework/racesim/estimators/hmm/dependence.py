@@ -11,8 +11,8 @@ from racesim.numerics.markov import Floats
 
 _LONGEST_RUN = 40
 _MOST_DEPENDENCE = 5.0
-# A visit to a state costs two switches, and is beyond doubt when its evidence would pay for a third.
-_SWITCHES = 3
+# A visit to a state costs two switches, and is beyond doubt when its evidence would pay for twice that.
+_SWITCHES = 4
 
 
 def dependence(observations: Observations, posterior: Floats, run: float) -> float:

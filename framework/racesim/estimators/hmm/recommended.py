@@ -26,7 +26,7 @@ from racesim.parameters import model
 from racesim.runners import Runner
 
 # Imagined trials: of each level of a categorical response, of staying in a state, and of leaving it.
-_EACH_LEVEL, _STAYS, _LEAVES = 1.0, 2.0, 0.5
+_EACH_LEVEL, _STAYS, _LEAVES = 1.0, 4.0, 1.0
 # The search among starts and numbers of states needs fewer digits than the final fit.
 _SEARCH_SLACK = 100
 

@@ -25,7 +25,7 @@ def is_better(observations: Observations, larger: Solution, smaller: Solution) -
     if smaller.model.states == 1:
         # Chance exceeds this in about 1% of people with one state. BIC would miss states that overlap.
         added = paid_parameters(larger.model) - paid_parameters(smaller.model)
-        return gain / dependence(observations, larger.posterior, run) > added + 1 + math.log(trials)
+        return gain / dependence(observations, larger.posterior, run) > added + math.log(trials)
     # What looks like drift without the further state may be that state, unless drift remains with it too.
     before = dependence(observations, smaller.posterior, run)
     drift = min(before, dependence(observations, larger.posterior, math.inf) * math.sqrt(before))

@@ -17,7 +17,7 @@ from racesim.numerics import WIDTH, exp, helper, kernel, load, log, sqrt, store,
 
 PARAMETERS = CENTRE, LOG_SCALE, SKEW, LOG_SOFTNESS, LOGIT_OUTLIERS = range(5)
 # The prior's mean and SD of each, for standardised values.
-PRIOR = np.array([(0.0, 10.0), (-0.5, 1.0), (0.45, 0.25), (-1.0, 0.7), (-5.0, 1.5)])
+PRIOR = np.array([(0.0, 10.0), (-0.5, 1.0), (0.5, 0.15), (-1.0, 0.7), (-5.0, 1.5)])
 _COUNT = len(PARAMETERS)
 _NORMAL = 1 / math.sqrt(2 * math.pi)
 

@@ -1,0 +1,78 @@
+import numpy as np
+import pytest
+from scipy import stats
+from scipy.special import expit, logit
+
+import racesim as rs
+
+STATES = {
+    "slow": rs.Choice(rt=rs.ShiftedWald(mean=0.9, sd=0.15, skew=1.75), accuracy=0.9),
+    "fast": rs.Choice(rt=rs.ShiftedWald(mean=0.6, sd=0.10, skew=1.50), accuracy=0.7),
+}
+
+
+def simulate(generator, **design):
+    return generator.simulate(rs.Design(**design), np.random.default_rng(0))
+
+
+def test_a_covariate_adds_to_the_log_odds_of_a_state():
+    generator = rs.MarkovSwitching(states=STATES, stay=0.8, covariates={"payoff": {"slow": 0.5}})
+    person = simulate(generator, trials=60_000, factors={"payoff": [-2, 0, 3]})
+    slow, payoff = person.truth.states == 2, person.trials.payoff.to_numpy()
+    for before, usual in ((True, 0.8), (False, 0.2)):
+        for level in (-2, 0, 3):
+            share = slow[1:][(slow[:-1] == before) & (payoff[1:] == level)].mean()
+            assert share == pytest.approx(expit(logit(usual) + 0.5 * level), abs=0.02)
+    assert person.truth.values["slope.payoff[from=1,to=2]"] == 0.5
+
+
+def test_pace_and_items_stretch_times_and_leave_the_ceiling_alone():
+    design = {"trials": 400, "factors": {"item": ["a", "b"]}}
+    plain = simulate(rs.MarkovSwitching(states=STATES, stay=0.8), **design)
+    generator = rs.MarkovSwitching(states=STATES, stay=0.8, time_scale=2, item_effects={"b": 0.4, "a": 0})
+    stretched = simulate(generator, **design)
+    factors = 2 * np.exp(0.4 * (plain.trials["item"] == "b"))
+    np.testing.assert_allclose(stretched.trials.rt, plain.trials.rt * factors)
+    np.testing.assert_array_equal(stretched.truth.best_states, plain.truth.best_states)
+
+
+def test_without_memory_the_ceiling_is_each_trials_likelier_state():
+    person = simulate(rs.MarkovSwitching(states=STATES, stay=0.5), trials=1000)
+    densities = []
+    for state in (STATES["fast"], STATES["slow"]):
+        mu = 3 * state.rt.sd / state.rt.skew
+        shape = mu**3 / state.rt.sd**2
+        wald = stats.invgauss.pdf(person.trials.rt, mu / shape, state.rt.mean - mu, shape)
+        densities.append(wald * stats.bernoulli.pmf(person.trials.correct, state.accuracy))
+    np.testing.assert_array_equal(person.truth.best_states, 1 + np.argmax(densities, axis=0))
+
+
+def test_states_follow_blocks_trials_or_a_factor():
+    by_block = simulate(rs.ScheduledSwitching(states=STATES, schedule=["fast", "slow"]), trials=9, blocks=3)
+    assert by_block.truth.states.tolist() == [1, 1, 1, 2, 2, 2, 1, 1, 1]
+    by_trial = simulate(
+        rs.ScheduledSwitching(states=STATES, schedule=["slow", "fast"], per="trial"), trials=3
+    )
+    assert by_trial.truth.states.tolist() == [2, 1, 2]
+    cued = simulate(
+        rs.ScheduledSwitching(states=STATES, schedule="cue"), trials=2000, factors={"cue": ["fast", "slow"]}
+    )
+    np.testing.assert_array_equal(cued.truth.states == 2, cued.trials.cue == "slow")
+    assert cued.trials.rt[cued.truth.states == 2].mean() == pytest.approx(0.9, abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("kind", "options", "message"),
+    [
+        (rs.ScheduledSwitching, {"schedule": ["fast", "slwo"]}, "Did you mean 'slow'"),
+        (rs.ScheduledSwitching, {"schedule": ["fast", "slow"]}, "lists 2 blocks, and the design has 1"),
+        (rs.ScheduledSwitching, {"schedule": "cue"}, "Unknown factor 'cue'"),
+        (rs.MarkovSwitching, {"stay": 0.8, "covariates": {"pay": {"slow": 1}}}, "Unknown covariate 'pay'"),
+        (rs.MarkovSwitching, {"stay": 0.8, "covariates": {"pay": {"quick": 1}}}, "Unknown state 'quick'"),
+        (rs.MarkovSwitching, {"stay": 0.8, "item_effects": [0.1, -0.1]}, 'the factor "item"'),
+        (rs.MarkovSwitching, {"stay": 0.8, "time_scale": 0}, "time_scale must be"),
+    ],
+)
+def test_what_does_not_fit_the_design_is_refused_beforehand(kind, options, message):
+    with pytest.raises(rs.InputError, match=message):
+        kind(states=STATES, **options).check(rs.Design(trials=10))
