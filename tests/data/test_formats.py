@@ -106,7 +106,7 @@ def test_the_participant_is_the_part_of_the_path_that_differs(clean, same, tmp_p
     (tmp_path / "README.txt").write_text("Our data.")
     (tmp_path / "people.csv").write_text("name,age\n007,40\n")
     for source in ([tmp_path / "lab_*" / "task.csv"], tmp_path):
-        same(read_trials(source, quiet=True))
+        same(read_trials(source, columns={"ssd": "ssd"}, quiet=True))
     patterned = read_trials(tmp_path / "lab_*", participant_pattern=r"lab_0*(\w+)", quiet=True)
     assert list(patterned["participant"].unique()) == ["7", "NA"]
 

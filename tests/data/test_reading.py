@@ -252,6 +252,13 @@ def test_a_response_column_that_holds_accuracy(clean, read, same):
     assert "response" not in trials
 
 
+def test_simulated_responses_called_correct_and_error_are_kept(clean, read, same):
+    simulated = clean.drop(columns="stimulus").assign(
+        response=clean["correct"].map({1: "correct", 0: "error"})
+    )
+    same(read(simulated), "response correct", simulated)
+
+
 def test_a_stimulus_column_that_copies_the_response(choice, read, same):
     choice = choice.dropna()
     same(read(choice.assign(stimulus=choice["response"])), "stimulus response correct", choice)

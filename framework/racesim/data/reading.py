@@ -20,6 +20,7 @@ from racesim.data import (
     timeouts,
     times,
 )
+from racesim.data.delimited import has_rt
 from racesim.data.layout import ROLES, Layout, option, stated_layout
 from racesim.data.sheet import Sheet
 from racesim.data.sources import find_files, load_sheets
@@ -98,14 +99,15 @@ def _sheets(source: Source | Iterable[Source] | pd.DataFrame, stated: Layout) ->
 
 def _read_sheets(sheets: list[Sheet]) -> tuple[pd.DataFrame, list[str]]:
     read: list[tuple[Sheet, pd.DataFrame]] = []
-    untimed: list[tuple[Sheet, InputError]] = []
-    for sheet in sheets:
+    errors = []
+    for sheet in [sheet for sheet in sheets if has_rt(sheet.header, sheet.stated)] or sheets[:1]:
         try:
             read.append((sheet, _interpret(sheet)))
         except times.NoResponseTimesError as error:
-            untimed.append((sheet, error))
+            errors.append(str(error))
     if not read:
-        raise InputError(str(untimed[0][1]))
+        raise InputError(errors[0])
+    untimed = [sheet for sheet in sheets if sheet not in dict(read)]
     tasks = sorted({sheet.origins["task"].iloc[0] for sheet, _ in read if "task" in sheet.origins}, key=str)
     if len(tasks) > 1 and "task" not in sheets[0].stated.keep:
         raise InputError(
@@ -113,7 +115,7 @@ def _read_sheets(sheets: list[Sheet]) -> tuple[pd.DataFrame, list[str]]:
             f"{option('keep', 'task', 'NAME')}."
         )
     notes = list(dict.fromkeys(note for sheet, _ in read for note in sheet.notes))
-    notes += [f"Left out, for having no response times: {sheet.name}." for sheet, _ in untimed]
+    notes += [f"Left out, for having no response times: {sheet.name}." for sheet in untimed]
     if len(read) == 1:
         return read[0][1], notes
     if len({"ssd" in frame for _, frame in read}) > 1:

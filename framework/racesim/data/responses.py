@@ -30,10 +30,11 @@ def find_response(sheet: Sheet, responded: Mask, stop: Mask | None) -> pd.Catego
     right = cells.where(labels, lambda label: plain(label) in names.RIGHT)
     spelt_out = not {label.casefold() for label in tally} & (names.YES | names.NO)
     stopping = stop is not None and cells.share(right != responded, stop) > AGREEMENT and (right & stop).any()
-    if not (stopping or (spelt_out and right.any())):
+    has_accuracy = "correct" in sheet.stated.columns or sheet.usual_columns("correct")
+    if not (stopping or (spelt_out and right.any() and not has_accuracy)):
         return labels
     sheet.roles["response"] = []
-    if "correct" not in sheet.stated.columns and not sheet.usual_columns("correct"):
+    if not has_accuracy:
         sheet.roles["correct"] = columns
     sheet.notes.append(f"{columns[0]!r} holds accuracy, not the key.")
     return None
