@@ -6,10 +6,17 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from click.testing import CliRunner
 from threadpoolctl import threadpool_info
 
 import racesim as rs
+from racesim.cli import main as main_command
 from racesim.study.parallel import parallel_map
+
+BUILT_IN = """
+race = rs.Race(go=rs.Wald(drift=3.0, threshold=1.5))
+study = rs.Study(generator=race, design=rs.Design(trials=5), estimators={"n": lambda data: {"n": len(data)}})
+"""
 
 
 def pooled(data):
@@ -104,7 +111,8 @@ def test_a_script_needs_no_main_guard_and_its_workers_compile_once(script, tmp_p
     assert (output.count("top level"), output.count("Compiling")) == (1, 1)
 
 
-def test_dask_gives_the_same_export_and_loses_nothing_with_a_worker(toy, tmp_path, exported):
+def test_dask_gives_the_same_export_and_loses_nothing_with_a_worker(toy, tmp_path, exported, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
     distributed = pytest.importorskip("distributed")
     main = os.getpid()
 
@@ -122,9 +130,24 @@ def test_dask_gives_the_same_export_and_loses_nothing_with_a_worker(toy, tmp_pat
         distributed.Client(cluster) as client,
     ):
         results = study.run(executor=client, progress=False)
-        limited = toy.study(time_limit=60).run(executor=client, progress=False)
+        limited = toy.study(time_limit=60, replications=1, estimators={"noisy": toy.noisy})
+        assert exported(limited.run(executor=client, progress=False)) == exported(toy.run(limited))
+        (tmp_path / "s.py").write_text("import racesim as rs\n" + BUILT_IN)
+        line = [
+            "run",
+            str(tmp_path / "s.py"),
+            "--out",
+            str(tmp_path / "cli"),
+            "--shard",
+            "1/1",
+            "--scheduler",
+        ]
+        assert CliRunner().invoke(main_command, [*line, cluster.scheduler_address]).exit_code == 0
+        assert rs.Results(tmp_path / "cli").status().complete
+        monkeypatch.setattr("racesim.study.scheduler.package_digest", lambda: "another")
+        with pytest.raises(rs.InputError, match="another version of racesim"):
+            toy.study().run(executor=client, progress=False)
     assert (tmp_path / "killed").exists() and exported(results) == exported(toy.run(study))
-    assert exported(limited) == exported(toy.run(toy.study()))
 
 
 def test_the_parallel_map_keeps_order_survives_a_crash_and_passes_errors_on():

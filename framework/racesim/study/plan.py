@@ -67,7 +67,7 @@ class Plan:
             self.source_of.append(source)
             self.cells_of.append({})
             for name, estimator in condition.estimators.items():
-                key = digest(source.key, name, self._print(estimator).code, keep)
+                key = digest(source.key, name, self.prints(estimator).code, keep)
                 cell = source.cells.setdefault(key, Cell(key, name, estimator, limits.get(name)))
                 self.cells_of[-1][name] = self.cells[key] = cell
 
@@ -78,13 +78,13 @@ class Plan:
                 _before_run[after] = before
 
     def _source(self, condition: Condition, number: int) -> Source:
-        generator, design = self._print(condition.generator), self._print(condition.design)
+        generator, design = self.prints(condition.generator), self.prints(condition.design)
         stream = digest(self.seed, generator.values, design.values)
         key = digest(SCORING_VERSION, stream, generator.code, design.code)
         source = Source(key, stream, digest(key, self.keep), condition.generator, condition.design, number)
         return self.sources.setdefault(key, source)
 
-    def _print(self, part: Any) -> _Prints:
+    def prints(self, part: Any) -> _Prints:
         if id(part) not in self._prints:
             now = _Prints(fingerprint(part, self.imported_late), value_digest(part))
             self._prints[id(part)] = part, _before_run.get(now, now)

@@ -22,7 +22,8 @@ def check_estimators(plan: Plan, jobs: list[Job], run: str | None) -> None:
         for job in jobs:
             source = plan.sources[job.source]
             cells = [source.cells[key] for key in job.cells]
-            kinds = {cell: (id(source.design), type(source.generator), id(cell.estimator)) for cell in cells}
+            data_kind = plan.prints(source.design), type(source.generator)
+            kinds = {cell: (data_kind, plan.prints(cell.estimator)) for cell in cells}
             due = [cell for cell in cells if hasattr(cell.estimator, "check") and kinds[cell] not in checked]
             external = [cell for cell in cells if isinstance(cell.estimator, External)]
             if not external and (not due or spent - compiling.seconds > MOST_SECONDS):

@@ -185,10 +185,14 @@ def parquet_bytes(table: pa.Table) -> bytes:
 
 def write_whole(path: Path, content: bytes) -> None:
     """Writes a file so that it is either complete or as it was."""
-    with replacing(path) as draft, draft.open("wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
+    try:
+        with replacing(path) as draft, draft.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+    except OSError as error:
+        error.add_note(f"(writing to {path.parent}). What was stored before is safe: run again to resume.")
+        raise
 
 
 @contextmanager

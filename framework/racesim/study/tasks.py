@@ -5,7 +5,7 @@ import pickle
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import attrs
@@ -194,10 +194,10 @@ class _Work:
                 participant, person = people[place]
                 if job.record:
                     recorder.add_data((self.task.record, replication, place, count), participant, person)
-                for fitter in self.fitters:
+                for fitter, trials in self.copies(person.trials):
                     slot = (fitter.order.key, replication, place, count)
                     stream = self.sampler.fit_stream(replication, place, fitter.order.name)
-                    tried = self.attempt(fitter, slot, simulation, person.trials, stream)
+                    tried = self.attempt(fitter, slot, simulation, trials, stream)
                     recorder.add_person(slot, tried, participant, person, fitter.truths, stream)
                 outcome.share += 1 / count
                 if self.is_over(began):
@@ -208,10 +208,10 @@ class _Work:
         job, recorder = self.task.job, self.recorder
         for replication in job.replications.tolist():
             sample = as_sample(simulation := self.simulate(replication))
-            trials, count = sample.trials, len(sample.people)
+            count = len(sample.people)
             for place, (participant, person) in enumerate(sample.people.items() if job.record else ()):
                 recorder.add_data((self.task.record, replication, place, count), participant, person)
-            for fitter in self.fitters:
+            for fitter, trials in self.copies(sample.trials):
                 slot = (fitter.order.key, replication, 0, 1)
                 stream = self.sampler.fit_stream(replication, 0, fitter.order.name)
                 tried = self.attempt(fitter, slot, simulation, trials, stream)
@@ -220,6 +220,13 @@ class _Work:
             if self.is_over(began):
                 self.outcome.left = job.after(replication, 0, 1)
                 return
+
+    def copies(self, trials: pd.DataFrame) -> Iterator[tuple[_Fitter, pd.DataFrame]]:
+        """A copy for each estimator, so that none can change what another gets, or the generator's own."""
+        last = trials.copy()  # it joins columns of one type, which makes further copies four times quicker
+        for fitter in self.fitters[:-1]:
+            yield fitter, last.copy()
+        yield self.fitters[-1], last
 
     def is_over(self, began: float) -> bool:
         """A task also takes time enough that simulating a sample again for its other people costs little."""
@@ -245,8 +252,8 @@ class _Work:
         elif order.estimator.packed and (order.time_limit is not None or task.job.deaths):
             packed, limit = order.estimator.packed, order.time_limit
             tried = isolated_attempt(task.run, packed, trials, stream, limit, task.announce)
-        else:  # a copy, so that no estimator can change what another gets
-            tried = attempt(fitter.estimator, trials.copy(), stream, self.caught, fitter.start)
+        else:
+            tried = attempt(fitter.estimator, trials, stream, self.caught, fitter.start)
         if self.compiling.seconds > compiled:
             tried.seconds = max(0, tried.seconds - self.compiling.seconds + compiled)
         self.outcome.fits += 1
