@@ -122,7 +122,7 @@ def test_an_emission_is_a_small_class(person):
             return np.log(np.tensordot(values, weights, 1) / weights.sum(axis=0))[None]
 
         def add_log_density(self, values, parameters, out):
-            out += values[:, None, None] * parameters[0] - np.exp(parameters[0])
+            out += stats.poisson.logpmf(values[:, None, None], np.exp(parameters[0]))
 
         def describe(self, parameters):
             return {"rate": np.exp(parameters[0])}

@@ -61,8 +61,14 @@ class HMM(HiddenMarkovEstimator):
     tolerance: float = options.small_number(1e-7)
     emission: Runner | type[Emission] | None = attrs.field(default=None, validator=_check_emission)
 
+    @property
+    def _has_own_emission(self) -> bool:
+        """It may be for counts, say, so it gets the values exactly as they are."""
+        return isinstance(self.emission, type)
+
     def _choose(self, observations: Observations, rng: np.random.Generator) -> Chosen | Fit:
-        observations = observations.unrounded()
+        if not self._has_own_emission:
+            observations = observations.unrounded()
         observed = observations.observed
         if isinstance(self.emission, Runner):
             emission: Emission = RunnerEmission(observed, self.emission)
@@ -93,7 +99,8 @@ class HMM(HiddenMarkovEstimator):
     ) -> tuple[Solution | None, list[str]]:
         """The best number of states and start, found on coarsened values, and what cut the search short."""
         trials = len(observations.observed)
-        layout = lay_out(observations, coarsened(observations.observed), emission, _EACH_LEVEL)
+        values = observations.observed if self._has_own_emission else coarsened(observations.observed)
+        layout = lay_out(observations, values, emission, _EACH_LEVEL)
         best = None
         for states in self._counts:
             starts = random_starts(layout, states, self.restarts, rng, arbitrary=False)

@@ -11,8 +11,8 @@ Floats = NDArray[np.float64]
 class Emission(ABC):
     """The distribution of one response in each state.
 
-    An instance is made from all of one person's values, from which it may take a scale. Its methods get
-    the distinct values, or fewer that stand for them.
+    An instance is made from all of one person's values, from which it may take a scale. In its methods a
+    value may stand for several trials, which its weights then add up.
 
     Restarts run side by side: `parameters` is an array of parameters by states by restarts, and `weights`
     and `out` are values by states by restarts. EM extrapolates, so any real parameters must be usable:
