@@ -12,7 +12,9 @@ from racesim.checking import (
     posterior_predictive,
     shrinkage,
 )
+from racesim.checking.fitted import models_of
 from racesim.checking.sections import add_checks
+from racesim.checking.shrinking import is_same_model
 from racesim.report.page import Page
 
 
@@ -82,7 +84,7 @@ def test_the_page_of_two_models(fits, tmp_path, quick_figures):
         assert part in text
     assert "Shrinkage" not in text
     checks = pd.read_csv(tmp_path / "checks.csv").query(
-        "model == 'without' and level == 'all' and bin.isna()"
+        "model == 'without' and scope == 'all' and bin.isna()"
     )
     np.testing.assert_allclose(
         checks.predicted, posterior_predictive(fits, "without").distributions().predicted
@@ -93,3 +95,22 @@ def test_the_saved_page_of_a_hierarchy(hierarchy, tmp_path):
     assert "Model comparison" not in hierarchy.save(tmp_path).read_text(encoding="utf-8")
     assert (tmp_path / "figures" / "shrinkage-together.pdf").exists()
     assert len(pd.read_csv(tmp_path / "shrinkage.csv")) == 8 * 3
+
+
+def test_individual_fits_of_the_same_model_are_recognised(hierarchy):
+    (together,) = models_of(hierarchy).values()
+    race = hierarchy.estimators["together"].estimator.model
+    assert is_same_model(together, together._replace(estimator=rs.Bayes(race, likelihood="censored")))
+    assert not is_same_model(together, together._replace(estimator=rs.Bayes(race)))
+
+
+def test_a_split_in_which_one_level_has_no_stop_trials(race, trials, tmp_path, quick_figures):
+    rows = trials[(trials.participant != "m") & (trials.ssd.isna() | (trials.session == 2))]
+    estimator = rs.Bayes(race, ess=50, rhat=1.1)
+    fits = rs.fit_trials(rows, estimator, split="session", workers=1, progress=False)
+    fits.save(tmp_path)
+    checks = pd.read_csv(tmp_path / "checks.csv")
+    assert set(checks.session[checks.trial_type == "stop"]) == {2}
+    omitted = checks.query("scope == 'participant' and session == 10 and outcome == 'no response'")
+    expected = rows[rows.session == 10].groupby("participant", sort=False).rt.agg(lambda rt: rt.isna().mean())
+    np.testing.assert_allclose(omitted.observed, expected)

@@ -18,9 +18,9 @@ from racesim.study.streams import stream
 
 Columns = str | Iterable[str] | None
 MOST_SIMULATED_TRIALS = 1_000_000_000
-_RESULT_COLUMNS = (
-    *("trial_type", "outcome", "bin", "ssd", "rt", "statistic", "people"),
-    *("observed", "predicted", "lower", "upper", "p", "response", "correct"),
+RESULT_COLUMNS = (
+    *("trial_type", "outcome", "bin", "ssd", "statistic"),
+    *("people", "observed", "predicted", "lower", "upper", "p"),
 )
 
 
@@ -76,7 +76,7 @@ class Predictive:
     def columns(self, by: Columns) -> list[str]:
         """The columns that `by` means, with `participant` first."""
         names = factor_columns(self.people[0].trials, by)
-        for name in set(names).intersection(_RESULT_COLUMNS):
+        for name in set(names).intersection([*RESULT_COLUMNS, "rt", "response", "correct"]):
             raise InputError(f"A check cannot be split by {name!r}, which is one of its results.")
         return sorted(names, key=lambda name: name != "participant")
 

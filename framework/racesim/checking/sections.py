@@ -9,7 +9,7 @@ from racesim.checking.comparing import comparison_of
 from racesim.checking.comparison_figure import plot_comparison
 from racesim.checking.converging import convergence_figure, convergence_of
 from racesim.checking.fitted import Model, models_of
-from racesim.checking.predictive import Predictive, predictive_of
+from racesim.checking.predictive import RESULT_COLUMNS, Predictive, predictive_of
 from racesim.checking.predictive_figures import (
     is_outside,
     plot_predictive_cdfs,
@@ -25,6 +25,7 @@ from racesim.report.page import Page
 REPLICATES = 100
 MOST_CELLS = 16
 WORST_PEOPLE = 4
+_LABELS = ("model", "scope")
 
 
 def add_checks(page: Page, fits: FitTables, workers: int | None = None) -> None:
@@ -86,47 +87,39 @@ def _predictions(page: Page, models: dict[str, Model], fits: FitTables) -> None:
     for name, model in models.items():
         page.heading(f"Posterior predictive checks of {name}")
         try:
-            check = predictive_of(model, REPLICATES, fits.seed)
+            parts = _predictions_of(page, name, model, fits)
         except InputError as error:
             page.paragraph(str(error), alert=True)
-            continue
-        page.paragraph(
-            f"Each participant's trials were simulated {REPLICATES} times from their posterior, with the "
-            "observed cells and stop-signal delays. Statistics are found for each person and then averaged. "
-            "p is the share of simulations above the observed value. checks.csv has all the figures."
-        )
-        if check.left_out:
-            page.paragraph(f"Left out for having no draws: {', '.join(check.left_out)}.", alert=True)
-        columns = model.estimator.model.cell_factors(list(check.people[0].trials), "the trials")
-        factors = [
-            column for column in columns if fits.trials[column].notna().all() and column not in fits.split
-        ]
-        parts = {"all": _statistics(check, fits.split)}
-        _collapsed(page, name, check, parts["all"], fits)
-        if factors:
-            parts["cell"] = _statistics(check, [*fits.split, *factors])
-            _by_cell(page, name, check, _fitting_a_page(fits.trials, [*fits.split, *factors]), fits.split)
-        if len(check.people) > 1:
-            parts["participant"] = _statistics(check, ["participant", *fits.split])
-            _by_person(page, name, check, parts["participant"])
-        tables += [table.assign(model=name, level=level) for level, table in parts.items()]
+        else:
+            tables += [table.assign(model=name, scope=scope) for scope, table in parts.items()]
     if tables:
         every = pd.concat(tables, ignore_index=True)
-        last = [
-            "trial_type",
-            "outcome",
-            "bin",
-            "ssd",
-            "statistic",
-            "people",
-            "observed",
-            "predicted",
-            "lower",
-            "upper",
-            "p",
-        ]
-        order = ["model", "level", *every.columns.drop(["model", "level", *last], errors="ignore"), *last]
-        page.csv(every.filter(order), "checks.csv")
+        keys = every.columns.drop([*_LABELS, *RESULT_COLUMNS], errors="ignore")
+        page.csv(every.filter([*_LABELS, *keys, *RESULT_COLUMNS]), "checks.csv")
+
+
+def _predictions_of(page: Page, name: str, model: Model, fits: FitTables) -> dict[str, pd.DataFrame]:
+    """Adds one model's checks. Gives their tables: over all trials, by cell and by participant."""
+    check = predictive_of(model, REPLICATES, fits.seed)
+    page.paragraph(
+        f"Each participant's trials were simulated {REPLICATES} times from their posterior, with the "
+        "observed cells and stop-signal delays. Statistics are found for each person and then averaged. "
+        "p is the share of simulations above the observed value. checks.csv has all the figures."
+    )
+    if check.left_out:
+        page.paragraph(f"Left out for having no draws: {', '.join(check.left_out)}.", alert=True)
+    taken = {*fits.split, *_LABELS, *RESULT_COLUMNS, "participant"}
+    columns = model.estimator.model.cell_factors(list(check.people[0].trials), "the trials")
+    factors = [column for column in columns if column not in taken and fits.trials[column].notna().any()]
+    parts = {"all": _statistics(check, fits.split)}
+    _collapsed(page, name, check, parts["all"], fits)
+    if factors:
+        parts["cell"] = _statistics(check, [*fits.split, *factors])
+        _by_cell(page, name, check, _fitting_a_page(fits.trials, [*fits.split, *factors]), fits.split)
+    if len(check.people) > 1:
+        parts["participant"] = _statistics(check, ["participant", *fits.split])
+        _by_person(page, name, check, parts["participant"])
+    return parts
 
 
 def _statistics(check: Predictive, by: list[str]) -> pd.DataFrame:

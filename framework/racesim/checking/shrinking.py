@@ -10,6 +10,7 @@ from racesim.checking.fitted import Model, one_model
 from racesim.contracts import OK, Fit
 from racesim.errors import InputError, unknown_name
 from racesim.estimators.bayes import PosteriorMode
+from racesim.parameters import with_changes
 from racesim.report.labels import unit
 from racesim.report.style import COLOURS, GREY, LIGHT_GREY, panels, shared_legend, styled, wrapped
 from racesim.study.streams import stream
@@ -57,7 +58,8 @@ def shrinkage_of(hierarchy: Model, individual: Model | None, seed: int) -> pd.Da
 
 
 def is_same_model(first: Model, second: Model) -> bool:
-    return all(getattr(first.estimator, name) == getattr(second.estimator, name) for name in _SHARED_OPTIONS)
+    one, other = (with_changes(own.estimator, {"model.responses": None}) for own in (first, second))
+    return all(getattr(one, name) == getattr(other, name) for name in _SHARED_OPTIONS)
 
 
 def _attempt(estimator: PosteriorMode, trials: pd.DataFrame, rng: np.random.Generator) -> Fit:
