@@ -23,6 +23,7 @@ class Declaration:
     constant: bool
     typical: Range | None
     typical_stop: Range | None
+    is_evidence: bool = False
 
 
 def parameter(
@@ -32,15 +33,17 @@ def parameter(
     constant: bool = False,
     typical: Range | None = None,
     typical_stop: Range | None = None,
+    is_evidence: bool = False,
 ) -> Any:
     """Declare a field of a `model` as a parameter with values in `domain`.
 
     With `default=None` the parameter is absent unless given. A `constant` is never estimated.
     `typical` is the central 95% of the default prior, which is normal on the log scale for a positive range
     of a positive parameter, on the probit scale for a share, and otherwise linear, cut off at the domain.
-    `typical_stop` replaces it where the runner is a race's stop runner.
+    `typical_stop` replaces it where the runner is a race's stop runner. Where `is_evidence`, the range is
+    in units of the runner's `noise`.
     """
-    declaration = Declaration(domain, constant, typical, typical_stop or typical)
+    declaration = Declaration(domain, constant, typical, typical_stop or typical, is_evidence)
     return attrs.field(default=default, validator=_validate, metadata={Declaration: declaration})
 
 

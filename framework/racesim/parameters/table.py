@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from math import nan
+from numbers import Real
 from typing import Any
 
 import attrs
@@ -51,6 +52,7 @@ class ParameterTable:
         found = {}
         for field, declaration, given in named_values(part):
             family = prefix + field
+            declaration = _in_units_of_noise(declaration, part)
             if isinstance(tied := unfixed(given), By):
                 self._tied[family] = tied
                 where = [self._add_cell(family, declaration, given, cell) for cell in cells]
@@ -142,6 +144,15 @@ def linear_fields(part: object) -> dict[str, Linear]:
 def is_uniform(part: object) -> bool:
     """Whether each of a part's parameters is one number."""
     return not factors_of(part) and not linear_fields(part)
+
+
+def _in_units_of_noise(declaration: Declaration, part: Any) -> Declaration:
+    """A typical range of evidence is stated for a noise of 1."""
+    noise = unfixed(getattr(part, "noise", 1.0))
+    if not declaration.is_evidence or declaration.typical is None or not isinstance(noise, Real):
+        return declaration
+    low, high = declaration.typical
+    return attrs.evolve(declaration, typical=(low * float(noise), high * float(noise)))
 
 
 def _has_levels(cell: Cell, levels: Mapping[str, str]) -> bool:

@@ -35,8 +35,8 @@ class DDM(CompiledRunner):
         DDM(drift=1.2, boundary=1.5, t0=0.3)
     """
 
-    drift: Value = parameter(REAL, typical=(-3.0, 6.0))
-    boundary: Value = parameter(POSITIVE, typical=(0.5, 4.0))
+    drift: Value = parameter(REAL, typical=(-3.0, 6.0), is_evidence=True)
+    boundary: Value = parameter(POSITIVE, typical=(0.5, 4.0), is_evidence=True)
     start: Value = parameter(SHARE, default=fixed(0.5), typical=(0.25, 0.75))
     t0: Value = parameter(NON_NEGATIVE, default=fixed(0.0), typical=(0.1, 0.8))
     noise: Value = parameter(POSITIVE, default=1.0, constant=True)

@@ -251,3 +251,15 @@ def test_prior_predictive_people_follow_the_priors():
 def test_bad_input_is_named(attempt, message):
     with pytest.raises(rs.InputError, match=message):
         attempt(simulated(trials=400))
+
+
+def test_a_ddms_default_priors_follow_its_noise():
+    data = simulated(rs.with_changes(RACE, {"go": rs.DDM(drift=1.2, boundary=1.5, t0=0.3)}), trials=200)
+    unit, tenth = (
+        rs.PosteriorMode(rs.with_changes(RACE, {"go": rs.DDM(drift=1, boundary=1, t0=0.1, noise=noise)}))
+        .fit(data, 1)
+        .table()
+        for noise in (1.0, 0.1)
+    )
+    evidence = ["go.drift", "go.boundary"]
+    np.testing.assert_allclose(tenth.estimate[evidence] * 10, unit.estimate[evidence], rtol=1e-3)

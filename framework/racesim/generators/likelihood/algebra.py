@@ -20,6 +20,8 @@ from racesim.generators.likelihood.workspace import (
     ANTICIPATION,
     ARGUMENTS,
     COUNT,
+    END,
+    FIRST,
     GO_FAILURE,
     PULL,
     SOURCE,
@@ -29,9 +31,9 @@ from racesim.generators.likelihood.workspace import (
     model_at,
     tiles_at,
 )
-from racesim.numerics import WIDTH, exp, helper, lane_sum, load, log, maximum, splat, store, where
+from racesim.numerics import WIDTH, any_lane, exp, helper, lane_sum, load, log, maximum, splat, store, where
 from racesim.numerics.compiling import entry_point
-from racesim.numerics.formulas import FACTOR, SCALE, SLOPES
+from racesim.numerics.formulas import FACTOR, MOST_PARAMETERS, SCALE, SLOPES
 from racesim.numerics.memory import c_signature, call, floats_at, integers_at
 from racesim.numerics.scaled import NEVER
 
@@ -130,9 +132,9 @@ def _chain_to_slopes(model: Any, gradient: Any) -> None:
 def _multiply_ways(tiles: Any) -> None:
     for way in range(len(tiles.ways)):
         scale, factor = splat(0.0), splat(1.0)
-        for use in range(tiles.first_uses[way], tiles.first_uses[way + 1]):
-            scale += load(tiles.out, (tiles.uses[use, SOURCE], SCALE))
-            factor *= load(tiles.out, (tiles.uses[use, SOURCE], FACTOR))
+        for use in range(tiles.first_factors[way], tiles.first_factors[way + 1]):
+            scale += load(tiles.out, (tiles.factors[use], SCALE))
+            factor *= load(tiles.out, (tiles.factors[use], FACTOR))
         store(tiles.ways, (way, SCALE), scale)
         store(tiles.ways, (way, FACTOR), factor)
 
@@ -177,7 +179,9 @@ def _combine(model: Any, tiles: Any, integrals: Any, tile: int) -> None:
 
     go, by_accuracy = splat(0.0), splat(0.0)
     for way in range(first_way, end_way):
-        term = load(tiles.ways, (way, FACTOR)) * exp(load(tiles.ways, (way, SCALE)) + stop_level - level)
+        term, scale = load(tiles.ways, (way, FACTOR)), load(tiles.ways, (way, SCALE)) + stop_level - level
+        if any_lane(abs(scale) > 0):
+            term *= exp(scale)
         by_accuracy += term * tiles.shares[way, 1]
         term *= tiles.shares[way, 0] + tiles.shares[way, 1] * accuracy
         store(tiles.pulls, way, term)
@@ -205,30 +209,25 @@ def _combine(model: Any, tiles: Any, integrals: Any, tile: int) -> None:
 
 @helper
 def _chain_to_runners(model: Any, tiles: Any, inhibitions: Any) -> None:
-    positions = integers_at(model.where.ctypes.data, (model.where.size,))
-    for use in range(len(tiles.uses)):
-        source, pull, first = (
-            tiles.uses[use, SOURCE],
-            load(tiles.pulls, tiles.uses[use, PULL]),
-            tiles.uses[use, WHERE],
-        )
-        for argument in range(tiles.uses[use, COUNT]):
-            _add(
-                model.slopes,
-                positions[np.uintp(first + argument)],
-                pull * load(tiles.out, (source, SLOPES + argument)),
-            )
-    pulls = floats_at(tiles.pulls.ctypes.data, (tiles.pulls.size,))
-    for use in range(len(inhibitions.uses)):
-        which, part = divmod(np.uintp(inhibitions.uses[use, SOURCE]), np.uintp(inhibitions.slopes.shape[1]))
-        if inhibitions.state[which, TOTAL] != 0:
-            share, first = pulls[inhibitions.uses[use, PULL]], inhibitions.uses[use, WHERE]
-            for argument in range(inhibitions.uses[use, COUNT]):
-                _add(
-                    model.slopes,
-                    positions[np.uintp(first + argument)],
-                    share * load(inhibitions.slopes, (which, part, argument)),
+    positions, uses = integers_at(model.where.ctypes.data, (model.where.size,)), tiles.uses
+    for run in range(len(tiles.runs)):
+        for argument in range(tiles.runs[run, COUNT]):
+            total = splat(0.0)
+            for use in range(np.uintp(tiles.runs[run, FIRST]), np.uintp(tiles.runs[run, END])):
+                total += load(tiles.pulls, uses[use, PULL]) * load(
+                    tiles.out, (uses[use, SOURCE], SLOPES + argument)
                 )
+            _add(model.slopes, positions[tiles.runs[run, WHERE] + argument], total)
+    pulls, uses = floats_at(tiles.pulls.ctypes.data, (tiles.pulls.size,)), inhibitions.uses
+    for run in range(len(inhibitions.runs)):
+        part = inhibitions.runs[run, WHERE] // (model.where.shape[1] * MOST_PARAMETERS)
+        for argument in range(inhibitions.runs[run, COUNT]):
+            total = splat(0.0)
+            for use in range(np.uintp(inhibitions.runs[run, FIRST]), np.uintp(inhibitions.runs[run, END])):
+                total += pulls[np.uintp(uses[use, PULL])] * load(
+                    inhibitions.slopes, (uses[use, SOURCE], part, argument)
+                )
+            _add(model.slopes, positions[inhibitions.runs[run, WHERE] + argument], total)
 
 
 @helper

@@ -87,6 +87,9 @@ def integrate(model: Any, work: Any) -> None:
         for position in range(count):
             may_refine = budget > 0 and waiting + 2 <= len(work.panels)
             waiting = _take_panel(model, work, position, waiting, may_refine)
+    for which in range(len(work.cell)):
+        if work.state[which, TOTAL] == 0:
+            work.slopes[which].fill(0.0)
 
 
 @helper

@@ -161,23 +161,26 @@ def _ways(parts: Parts, cell: Integers, winners: Integers, at: Integers) -> dict
     rows = np.where(responded & (go_parts == winner[:, None]), at[0, :-1, tile], at[1, :-1, tile])
     way, part = np.nonzero(rows >= 0)
     stopped = np.flatnonzero(at[1, -1] >= 0)
-    go_uses = _uses(model, rows[way, part], way, part, cell[tile[way]])
-    stop_uses = _uses(
-        model, at[1, -1, stopped], len(tile) + stopped, np.full(len(stopped), len(go_parts)), cell[stopped]
-    )
+    sources, pulls = np.r_[rows[way, part], at[1, -1, stopped]], np.r_[way, len(tile) + stopped]
+    owners = np.r_[part, np.full(len(stopped), len(go_parts))]
     return {
         "first_ways": np.searchsorted(tile, np.arange(len(cell) + 1)),
         "ways": aligned_zeros(len(tile), 2, WIDTH),
         "shares": np.where(responded, parts.shares[winner, cell[tile]], [1.0, 0.0]),
-        "first_uses": np.searchsorted(way, np.arange(len(tile) + 1)),
-        "uses": np.concatenate([go_uses, stop_uses]),
+        "first_factors": np.searchsorted(way, np.arange(len(tile) + 1)),
+        "factors": rows[way, part],
+        **_uses(model, sources, pulls, owners, cell[np.r_[tile[way], stopped]]),
         "pulls": aligned_zeros(len(tile) + 2 * len(cell), WIDTH),
     }
 
 
-def _uses(model: Model, source: Integers, pull: Integers, part: Integers, cell: Integers) -> Integers:
-    first_argument = (part * model.where.shape[1] + cell) * MOST_PARAMETERS
-    return np.column_stack([source, pull, first_argument, model.parts[part, ESTIMABLE]])
+def _uses(model: Model, source: Integers, pull: Integers, part: Integers, cell: Integers) -> dict[str, Any]:
+    """The fields `uses` and `runs`."""
+    firsts, run = _distinct(part, *model.where[part, cell].T)
+    order, sizes = np.argsort(run, kind="stable"), np.bincount(run)
+    where = (part * model.where.shape[1] + cell)[firsts] * MOST_PARAMETERS
+    runs = [np.cumsum(sizes) - sizes, np.cumsum(sizes), where, model.parts[part[firsts], ESTIMABLE]]
+    return {"uses": np.column_stack([source, pull])[order], "runs": np.column_stack(runs)}
 
 
 def _inhibitions(
@@ -201,7 +204,7 @@ def _inhibitions(
         stop_set=stop_set,
         ssd=ssd,
         room=deadline - ssd,
-        uses=_uses(model, which * (stop + 1) + part, np.repeat(pulls, len(involved)), part, cell[which]),
+        **_uses(model, which, np.repeat(pulls, len(involved)), part, cell[which]),
         landmark_jobs=np.column_stack([stop * cells + sets, 0 * sets, 0 * sets + 1, sets]),
         landmarks=aligned_zeros(cells, OUTPUTS, WIDTH),
         state=np.zeros((count, 5)),

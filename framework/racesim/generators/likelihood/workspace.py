@@ -23,6 +23,7 @@ Pairs = Annotated[NDArray[np.float64], numba.float64[:, :, ::1], 2, WIDTH]
 Outputs = Annotated[NDArray[np.float64], numba.float64[:, :, ::1], OUTPUTS, WIDTH]
 Arguments = Annotated[NDArray[np.float64], numba.float64[:, :, :, ::1], MOST_PARAMETERS, WIDTH]
 Integers1 = Annotated[NDArray[np.intp], numba.intp[::1]]
+Uses = Annotated[NDArray[np.intp], numba.intp[:, ::1], 2]
 Jobs = Annotated[NDArray[np.intp], numba.intp[:, ::1], 4]
 Integers2 = Annotated[NDArray[np.intp], numba.intp[:, ::1]]
 
@@ -30,9 +31,11 @@ Integers2 = Annotated[NDArray[np.intp], numba.intp[:, ::1]]
 TRIGGER_FAILURE, GO_FAILURE, ANTICIPATION, ACCURACY = range(4)
 # The columns of `Model.parts`.
 ARGUMENTS, ESTIMABLE, DENSITY, SURVIVAL, LANDMARKS = range(5)
-# The columns of a table of uses: a row of derivatives, the derivative of the log-likelihood to multiply it
-# by, the flat position in `Model.where` of the first argument, and the number of arguments to estimate.
-SOURCE, PULL, WHERE, COUNT = range(4)
+# A *use* pairs a runner's derivatives with the derivative of the log-likelihood that they are multiplied by.
+SOURCE, PULL = range(2)
+# A *run* is the uses that share their parameters: the first, the end, the flat position in `Model.where` of
+# their first argument, and the number of arguments to estimate.
+FIRST, END, WHERE, COUNT = range(4)
 
 
 class Model(NamedTuple):
@@ -70,8 +73,10 @@ class Tiles(NamedTuple):
     shares: Annotated[
         NDArray[np.float64], numba.float64[:, ::1], 2
     ]  # a way counts [0] + [1] * accuracy times
-    first_uses: Integers1  # way, and one more
-    uses: Jobs  # the rows of `out` that each way is a product of, then the stop runner's
+    first_factors: Integers1  # way, and one more
+    factors: Integers1  # the rows of `out` that the ways are products of
+    uses: Uses  # rows of `out` and of `pulls`
+    runs: Jobs
     pulls: Rows  # a row for each way, then for each tile's stop runner, then for each tile's inhibitions
     scaled: Pairs  # tile, (scale, factor), lane: the likelihood
     logs: Rows  # tile, lane: the log-likelihood
@@ -87,7 +92,8 @@ class Inhibitions(NamedTuple):
     stop_set: Integers1  # the first cell that has the same stop parameters
     ssd: Floats1
     room: Floats1  # the time from the stop signal to the deadline
-    uses: Jobs  # a source is a flat (inhibition, part) of `slopes`, and a pull a flat lane
+    uses: Uses  # inhibitions, and flat lanes of `Tiles.pulls`
+    runs: Jobs
     landmark_jobs: Jobs
     landmarks: Outputs
     state: Floats2  # inhibition, column: see `inhibition.py`
