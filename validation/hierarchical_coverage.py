@@ -1,8 +1,8 @@
 """Coverage of hierarchical fits, with standard errors clustered by sample. It exits with 1 on a miss.
 
-    python validation/hierarchical_coverage.py prior [FOLDER]       50 samples from a prior, fitted under it
-    python validation/hierarchical_coverage.py scenario [FOLDER]    rdex_hierarchical, with default priors
+    python validation/hierarchical_coverage.py prior|scenario [FOLDER [WORKERS]]
 
+`prior` fits 50 samples from a realistic prior under that prior, and `scenario` runs rdex_hierarchical.
 With a folder, it can resume.
 """
 
@@ -19,6 +19,7 @@ SCENARIO = load_study("rdex_hierarchical")
 CONTRASTS = ("easy_minus_hard", "uncued_minus_cued")
 REALISTIC = attrs.evolve(
     SCENARIO.estimators["hierarchical"],
+    threads=1,
     priors={
         "go.drift[match=True]": (2.3, 4.0),
         "go.drift[match=False]": (0.5, 2.0),
@@ -43,9 +44,9 @@ REALISTIC = attrs.evolve(
 )
 
 
-def scored(study, folder):
+def scored(study, folder, workers):
     """Every fit counts, converged or not."""
-    rows = study.run(folder).tables.estimates.dropna(subset="truth")
+    rows = study.run(folder, workers=workers).tables.estimates.dropna(subset="truth")
     fits = rows.drop_duplicates(["estimator", "replication", "participant"])
     print(fits.groupby(["estimator", "status"], observed=True).size().to_string(), "\n")
     rows = rows.dropna(subset="lower")
@@ -67,7 +68,7 @@ def coverage(rows):
     return table.assign(z=(table["coverage"] - 0.95) / table["se"])
 
 
-def under_the_prior(folder=None):
+def under_the_prior(folder=None, workers=None):
     design = attrs.evolve(SCENARIO.design, trials=320, blocks=4)
     study = rs.Study(
         generator=REALISTIC.prior_population(design, people=10),
@@ -76,13 +77,13 @@ def under_the_prior(folder=None):
         replications=50,
         seed=1,
     )
-    table = coverage(scored(study, folder))
+    table = coverage(scored(study, folder, workers))
     print(table.round(3).to_string())
     return (table["z"].abs() <= 3).all()
 
 
-def at_the_scenario(folder=None):
-    rows = scored(SCENARIO, folder)
+def at_the_scenario(folder=None, workers=None):
+    rows = scored(SCENARIO, folder, workers)
     tables = {name: coverage(own) for name, own in rows.groupby("estimator", observed=True)}
     print(pd.concat(tables, axis=1).round(3).to_string())
     people = rows[rows["level"] == "people"].assign(square=lambda own: (own["estimate"] - own["truth"]) ** 2)
@@ -95,4 +96,8 @@ def at_the_scenario(folder=None):
 
 
 if __name__ == "__main__":
-    sys.exit(not {"prior": under_the_prior, "scenario": at_the_scenario}[sys.argv[1]](*sys.argv[2:]))
+    sys.exit(
+        not {"prior": under_the_prior, "scenario": at_the_scenario}[sys.argv[1]](
+            *sys.argv[2:3], *map(int, sys.argv[3:])
+        )
+    )

@@ -57,7 +57,7 @@ def race_the_peer():
     peer = Hierarchy(trials, priors, centred=("go.",))
     theirs, peer_seconds, gradients, diverged = peer.sample(np.concatenate(ours), 10_000, 0.8, PEER_SECONDS)
     print(
-        f"NumPyro: {len(theirs)} draws in {peer_seconds:.1f} s; {gradients / len(theirs):.0f} gradients a draw "
+        f"NumPyro: {len(theirs)} draws in {peer_seconds:.1f} s; {gradients / len(theirs):.0f} steps a draw "
         f"at {peer_seconds / gradients / 18 * 1e6:.0f} us a person; {diverged:.1%} diverged"
     )
     sizes, peer_sizes = effective_sizes(ours), effective_sizes(theirs[None])

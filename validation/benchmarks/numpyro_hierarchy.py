@@ -73,7 +73,7 @@ class Hierarchy:
         return np.concatenate(rows, axis=1).reshape(len(linked), -1)
 
     def sample(self, guide, draws, acceptance, seconds=np.inf):
-        """One chain of `linked`, its CPU seconds after tuning, its gradients, and its share of divergences."""
+        """One chain of `linked`, its CPU seconds after tuning, its gradients, and the share that diverged."""
         points = self.points(guide)
         covariance = np.cov(points.T)
         covariance = 0.98 * covariance + 0.02 * np.diag(np.diag(covariance))

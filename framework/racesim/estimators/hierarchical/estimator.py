@@ -178,6 +178,8 @@ class HierarchicalBayes(Bayes):
             if not entry.declaration.constant
         }
         derived = layout.derived(np.array(every))
+        for name in self.derived.keys() & (known | derived).keys():
+            raise InputError(f"The name {name} is taken, so a derived quantity cannot have it.")
         derived |= super().derived_truths(known | derived)
         found = {entry.name: known[entry.name] for entry in entries if entry.free} | derived
         return {name: np.broadcast_to(own, values.shape[:-1]) for name, own in found.items()}

@@ -80,4 +80,5 @@ class SamplePosterior:
         populations, people = np.empty_like(hypers), np.empty_like(linked)
         for arrays in zip(hypers, linked, populations, people, strict=True):
             find_coordinates(self.joint, *arrays)
-        return populations, people
+        # This is the warm-up, so a person who is out of the new coordinates' reach may start again.
+        return populations, np.where(np.isfinite(people).all(axis=-1, keepdims=True), people, 0.0)
