@@ -5,7 +5,8 @@
     python validation/hierarchical_samplers.py numpyro      HMC against NumPyro, 8 people x 240 trials
     python validation/hierarchical_samplers.py demcmc       DE-MCMC against HMC, the same sample
 
-The model is the paper's, with 22 parameters. Rates are compared on the probit scale.
+The model is the paper's, with 22 parameters; for `demcmc`, `rs.rdex`'s with 9.
+Rates are compared on the probit scale.
 """
 
 import sys
@@ -20,6 +21,8 @@ from racesim.inference.diagnostics import diagnose
 from racesim.inference.metric import Metric
 from racesim.inference.sampling import StoppingRule, sample
 from racesim.study.loading import load_study
+
+sys.path.append(str(Path(__file__).parent / "benchmarks"))
 
 RECOVERY = load_study("rdex_recovery")
 DESIGN = attrs.evolve(RECOVERY.design, trials=240, blocks=4, deadline=None)
@@ -72,23 +75,28 @@ def person():
     return agree("DE-MCMC against HMC", *draws)
 
 
-def hierarchy(peer):
-    sys.path.append(str(Path(__file__).parent / "benchmarks"))
+def eight_people():
+    return attrs.evolve(RECOVERY.generator, people=8).simulate(DESIGN, np.random.default_rng(1)).trials
+
+
+def numpyro():
     from numpyro_hierarchy import Hierarchy, linked_draws
 
-    trials = attrs.evolve(RECOVERY.generator, people=8).simulate(DESIGN, np.random.default_rng(1)).trials
-    fit = HIERARCHY.fit(trials, 1)
+    fit = HIERARCHY.fit(trials := eight_people(), 1)
     ours = linked_draws(fit, PRIORS)
-    if peer == "numpyro":
-        theirs, _, _, diverged = Hierarchy(trials, PRIORS, centred=()).sample(np.concatenate(ours), 6000, 0.9)
-        print(f"racesim: {fit.population.status}; NumPyro: {diverged:.2%} diverged")
-        return agree("NumPyro against HMC", ours, theirs[None])
-    other = attrs.evolve(HIERARCHY, sampler=rs.DEMCMC(), ess=1500, rhat=1.1).fit(trials, 1)
-    print(f"HMC: {fit.population.status}; DE-MCMC: {other.population.status}")
-    return agree("DE-MCMC against HMC", ours, linked_draws(other, PRIORS))
+    theirs, _, _, diverged = Hierarchy(trials, PRIORS, centred=()).sample(np.concatenate(ours), 6000, 0.9)
+    print(f"racesim: {fit.population.status}; NumPyro: {diverged:.2%} diverged")
+    return agree("NumPyro against HMC", ours, theirs[None])
+
+
+def demcmc():
+    from numpyro_hierarchy import linked_draws
+
+    hmc, trials = rs.rdex(hierarchical=True, likelihood="paper", ess=3000, threads=1), eight_people()
+    fits = [own.fit(trials, 1) for own in (hmc, attrs.evolve(hmc, sampler=rs.DEMCMC(), ess=1500, rhat=1.1))]
+    print([fit.population.status for fit in fits])
+    return agree("DE-MCMC against HMC", *(linked_draws(fit, hmc.priors_in(DESIGN)) for fit in fits))
 
 
 if __name__ == "__main__":
-    checks = {"gaussian": gaussian, "person": person}
-    checks |= {peer: lambda peer=peer: hierarchy(peer) for peer in ("numpyro", "demcmc")}
-    sys.exit(not checks[sys.argv[1]]())
+    sys.exit(not {check.__name__: check for check in (gaussian, person, numpyro, demcmc)}[sys.argv[1]]())

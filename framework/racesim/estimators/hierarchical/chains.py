@@ -17,6 +17,8 @@ from racesim.inference.optimising import laplace_root
 
 _WARM_UP = (10, 20, 40, 60)
 _STEP_TUNING = 25
+_MOST_STEPS = 40
+_MOST_REPEATS = 16
 # Each attempt aims at a higher acceptance rate than the last, which means smaller steps.
 ACCEPTANCE = (0.8, 0.9, 0.95)
 
@@ -45,6 +47,8 @@ class GradientChains:
         self.rngs = [np.random.default_rng(seed) for seed in rng.integers(2**63, size=chains)]
         states, self.approximation, self.evaluations = individual_starts(self.posterior, chains, rng)
         self.step_sizes = np.full(len(self.posterior.people) + 1, 0.3)
+        self.most_steps = np.full(len(self.step_sizes), _MOST_STEPS)
+        self.repeats = np.ones(len(self.posterior.people), dtype=np.intp)
         self._follow(states, self.posterior.scales(states.hypers))
         density, self.centre = self.posterior.density(self.people[0]), self.populations.mean(axis=0)
         self.metric = Metric([laplace_root(density, self.populations[0], least_curvature=1.0)])
@@ -52,6 +56,8 @@ class GradientChains:
     def tune(self, attempt: int) -> None:
         """Learn the coordinates, the population's metric and the step sizes."""
         for count in _WARM_UP if attempt == 0 else [_WARM_UP[-1] * 3**attempt]:
+            # Until the approximations are good the population takes tiny steps, and many would be wasted.
+            self.most_steps[-1] = min(count // 5, _MOST_STEPS)
             self._refit(self._sweep(count, ACCEPTANCE[attempt]))
         self._sweep(_STEP_TUNING * 2**attempt, ACCEPTANCE[attempt])
 
@@ -60,12 +66,17 @@ class GradientChains:
         log_likelihoods = trace.records[:, :, :-1, moves.LOG_LIKELIHOOD].copy()
         return Draws(trace.hypers, trace.linked, log_likelihoods, trace.records[..., moves.DIVERGED] > 0)
 
+    def favour(self, ess: Floats) -> None:
+        """Update the few people who hold up the rest more often. `ess` has the population's last."""
+        is_slow = ess[:-1] < min(0.7 * ess[-1], 0.5 * np.median(ess[:-1]))
+        self.repeats[is_slow] = np.minimum(2 * self.repeats[is_slow], _MOST_REPEATS)
+
     def _sweep(self, count: int, target: float = 0.0) -> moves.Trace:
         shared, own = self.populations.shape[1:], self.people.shape[1:]
         shapes = shared, own, own, shared, shared, (len(self.step_sizes), moves.RECORD)
         trace = moves.Trace(*(np.zeros((self.count, count, *shape)) for shape in shapes))
         root = np.array(self.metric.blocks[0], order="C")
-        tuning = self.centre, root, np.array(np.linalg.inv(root), order="C")
+        tuning = self.most_steps, self.repeats, self.centre, root, np.array(np.linalg.inv(root), order="C")
 
         def work(thread: int) -> None:
             for at in range(thread, self.count, len(self.posteriors)):

@@ -58,6 +58,9 @@ class EvolvingChains:
             hypers, linked, log_likelihoods, np.zeros((self.count, count, linked.shape[2] + 1), dtype=bool)
         )
 
+    def favour(self, ess: Floats) -> None:
+        """The paper's sampler treats everybody alike."""
+
     def _follow(self, states: State) -> None:
         self.posterior.follow(self.approximation, self.posterior.scales(states.hypers))
         self.populations, self.people = self.posterior.coordinates(states)

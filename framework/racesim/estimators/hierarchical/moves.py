@@ -4,6 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from racesim.estimators.hierarchical.centred import move_centred
 from racesim.estimators.hierarchical.density import (
@@ -18,7 +19,6 @@ from racesim.estimators.hierarchical.density import (
 from racesim.inference.density import Floats
 from racesim.numerics import helper, kernel
 
-_MOST_STEPS = 100
 _LONGEST_STEP = 0.9
 _DIVERGENT_ENERGY = 1000.0
 # The columns of a record. There is one for each person's update, and last one for the population's.
@@ -32,6 +32,8 @@ class Chain(NamedTuple):
     population: Floats
     people: Floats
     step_sizes: Floats
+    most_steps: NDArray[np.intp]
+    repeats: NDArray[np.intp]
     centre: Floats
     root: Floats
     inverse_root: Floats
@@ -66,8 +68,9 @@ def sweep(joint: Any, chain: Any, trace: Any, target: float, rng: Any) -> None:
         set_population(joint, chain.population)
         for person in range(people):
             eliminate(joint, person)
-            _copy(own[0], chain.people[person])
-            _orbit(joint, chain, person, own, trace, draw, target, gain, rng)
+            for _ in range(chain.repeats[person]):
+                _copy(own[0], chain.people[person])
+                _orbit(joint, chain, person, own, trace, draw, target, gain, rng)
         records[people, EVALUATIONS] *= people
 
         hypers = trace.hypers[draw]
@@ -95,12 +98,17 @@ def _orbit(
     for k in range(len(point)):
         momentum[k] = rng.standard_normal()
     energy = _kinetic(momentum) - _evaluate(joint, chain, block, rows)
+    if energy == np.inf and block < len(chain.people):
+        # Rounding has put the person on a bound, from where no step leads back.
+        for k in range(len(point)):
+            point[k] = 0.0
+        energy = _kinetic(momentum) - _evaluate(joint, chain, block, rows)
     _keep(joint, chain, block, rows, trace, draw)
     # The odd short step frees a chain from a corner that is too tight for the usual one.
     step = chain.step_sizes[block] * (0.35 if rng.random() < 0.1 else 0.85 + 0.3 * rng.random())
-    steps = max(1, min(int(0.6 * math.pi / step + rng.random()), _MOST_STEPS))
+    steps = max(1, min(int(0.6 * math.pi / step + rng.random()), chain.most_steps[block]))
     cosine, sine, error = math.cos(step), math.sin(step), 0.0
-    record[STEP_SIZE], record[EVALUATIONS] = chain.step_sizes[block], 1
+    record[STEP_SIZE], record[EVALUATIONS] = chain.step_sizes[block], record[EVALUATIONS] + 1
     for _ in range(steps):
         for k in range(len(point)):
             kicked = momentum[k] + 0.5 * step * (gradient[k] + point[k])

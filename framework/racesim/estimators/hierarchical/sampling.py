@@ -78,6 +78,10 @@ def sample(chains: Any, targets: Targets, rule: StoppingRule) -> SampleDraws:
             if not is_last and (is_crawling or not is_smooth):
                 break
             wanted = round(kept.sweeps * np.clip(1.1 * shortfall - 1, 0.25, 1.0))
+            ess, first = diagnostics.ess, len(kept.population_names)
+            chains.favour(
+                np.append(np.nanmin(ess[first:].reshape(people, -1), axis=1), np.nanmin(ess[:first]))
+            )
             del values
     raise AssertionError("the last attempt always returns")
 

@@ -27,11 +27,13 @@ def individual_starts(
         evaluations += searched + chains + person.density.size
     linked = population.link(np.stack(values, axis=1))
     hypers = np.array([_regressed(population, own) for own in linked])
-    return (
-        State(hypers, linked),
-        Approximation.through(*map(np.array, zip(*shapes, strict=True))),
-        evaluations,
+    curvatures, centres, slopes = map(np.array, zip(*shapes, strict=True))
+    # A peak's curvature can be far too sharp for the region that the starts come from.
+    offsets = (linked - centres).swapaxes(0, 1)
+    curvatures = np.linalg.solve(
+        np.eye(offsets.shape[2]) + curvatures @ offsets.mT @ offsets / (9 * chains), curvatures
     )
+    return State(hypers, linked), Approximation.through(curvatures, centres, slopes), evaluations
 
 
 def _near(person: Posterior, peak: Peak, rng: np.random.Generator) -> Floats:
