@@ -2,6 +2,7 @@
 
 # ruff: noqa: F401, F403
 from racesim.analysis import *
+from racesim.checking import *
 from racesim.contracts import Estimate, Fit, SampleFit, SampleSimulation, Simulation, Truth
 from racesim.data import *
 from racesim.design import *

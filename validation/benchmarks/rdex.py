@@ -138,7 +138,7 @@ def main():
     table = pd.DataFrame(rows)
     ratios = table.JAX / table.racesim
     print(
-        f"Likelihood with gradient, median of {len(table)} people: racesim {table.racesim.median():.1f} us, ",
+        f"A gradient, median of {len(table)} people: racesim {table.racesim.median():.1f} us, ",
         end="",
     )
     print(
