@@ -74,9 +74,7 @@ def topic(name):
 
 
 def reference():
-    parts = [
-        "# Reference\n\nEvery public name, as `rs.NAME`. Times are in seconds. `build_reference.py` writes this page.\n"
-    ]
+    parts = ["# Reference\n\nEvery public name, as `rs.NAME`. `build_reference.py` writes this page.\n"]
     for position, names in groupby(sorted(rs.__all__, key=topic), key=topic):
         parts += [
             f"## {list(TOPICS.values())[position]}\n",

@@ -46,8 +46,9 @@ def index():
     for name, path in scenario_files().items():
         if (GALLERY / name).is_dir():
             about = ast.get_docstring(ast.parse(path.read_text(encoding="utf-8"))).split("\n\n")[0]
-            links = f"[Report]({name}/report.html) · [summary]({name}/summary.csv) · [source](../scenarios/{name}.py)"
-            parts.append(f"## {name}\n\n{about}\n\n{links}\n\n![{name}]({name}/figure.png)\n")
+            links = f"[Report]({name}/report.html) · [summary]({name}/summary.csv)"
+            parts.append(f"## {name}\n\n{about}\n\n{links} · [source](../scenarios/{name}.py)\n")
+            parts.append(f"![{name}]({name}/figure.png)\n")
     return "\n".join(parts)
 
 

@@ -142,7 +142,7 @@ def main():
         end="",
     )
     print(
-        f"JAX {table.JAX.median():.1f} us; ratio {ratios.median():.2f} ({ratios.min():.2f} to {ratios.max():.2f})"
+        f"JAX {table.JAX.median():.1f} us; ratio {np.percentile(ratios, [50, 0, 100]).round(2)} (and range)"
     )
     if options.gradients_only:
         return

@@ -147,6 +147,15 @@ class Design:
 
     def cells(self, factors: Sequence[str]) -> tuple[list[dict[str, Any]], NDArray[np.intp]]:
         """The cells of some factors that can occur, and where among them each of `Schedule.cells` is."""
+        if tuple(factors) not in self._known_cells:
+            self._known_cells[tuple(factors)] = self._cells(factors)
+        return self._known_cells[tuple(factors)]
+
+    @cached_property
+    def _known_cells(self) -> dict[tuple[str, ...], Any]:
+        return {}
+
+    def _cells(self, factors: Sequence[str]) -> tuple[list[dict[str, Any]], NDArray[np.intp]]:
         occurs = np.zeros(prod(len(self.levels[name]) for name in factors), dtype=bool)
         if self.sequence is not None:
             occurs[self._fixed_schedule.cells(factors)] = True

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from pandas.api.internals import create_dataframe_from_blocks
 
 from racesim.design import Design
 from racesim.design.schedule import Schedule
@@ -54,7 +55,21 @@ def run_session(
     }
     if design.deadline is not None:
         columns["deadline"] = np.full(len(rt), float(design.deadline))
-    return pd.DataFrame(columns, copy=False), diagnostics
+    return _frame(columns, len(rt)), diagnostics
+
+
+def _frame(columns: dict[str, Any], rows: int) -> pd.DataFrame:
+    """The constructor's checks would cost as much as the rest of a simulation."""
+    blocks = [
+        (values[None] if isinstance(values, np.ndarray) else values, np.array([position]))
+        for position, values in enumerate(columns.values())
+    ]
+    return create_dataframe_from_blocks(blocks, pd.RangeIndex(rows), _names(tuple(columns)).copy())
+
+
+@lru_cache(maxsize=256)
+def _names(names: tuple[str, ...]) -> pd.Index:
+    return pd.Index(names)
 
 
 def _in_time(design: Design, finishes: Finishes) -> NDArray[np.float64]:
