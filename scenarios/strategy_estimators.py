@@ -84,19 +84,22 @@ study = rs.Study(
         "ordinal": rs.OrdinalHMM(states=(1, 2, 3, 4), bins=20, binning="paper"),
         "gaussian": rs.GaussianHMM(states=(1, 2, 3, 4)),
     },
-    sweep=rs.grid(
+    sweep=rs.one_at_a_time(
         {
-            "data": {
-                "baseline": {},
+            "true states": {
+                "one state": {"generator.states": {"fast": usual["fast"]}},
                 "Simulation 2": {"generator.states": {"guess": guess, **usual}, "design.trials": 750},
+            },
+            "distribution": {
                 "Simulation 3": {"generator.states": diffusions},
                 "1% outliers": {"generator.states": strategies(with_outliers)},
                 "ex-Gaussian": {"generator.states": strategies(ex_gaussian)},
                 "gamma": {"generator.states": strategies(ShiftedGamma)},
+            },
+            "less information": {
                 "100 trials": {"design.trials": 100},
                 "difference 0.15 s": {"generator.states.slow.rt.mean": 0.75},
-                "one state": {"generator.states": {"fast": usual["fast"]}},
-            }
+            },
         }
     ),
     replications=100,

@@ -43,17 +43,17 @@ def row(figure, value, error=math.nan, relation="", target=math.nan):
     }
 
 
-def percents(study, workers):
+def percents(study, column, workers):
     results = study.run(workers=workers, progress=False)
     print(f"{len(results.failures())} fits failed or did not converge. Those with estimates are included.")
-    summary = results.summary(failures="include").set_index(["data", "estimator", "target", "metric"])
+    summary = results.summary(failures="include").set_index([column, "estimator", "target", "metric"])
     return 100 * summary[["value", "mcse"]].sort_index()
 
 
 def cells(arguments):
     study = load_study("strategy_estimators")
     alone = study.replace(estimators={"hmm": study.estimators["hmm"]}, replications=arguments.people)
-    found = percents(alone, arguments.workers)
+    found = percents(alone, "level", arguments.workers)
     for cell, (points, people) in CELLS.items():
         if points:
             yield row(
@@ -91,7 +91,7 @@ def experiment1(arguments):
 
 def pooling(arguments):
     study = load_study("strategy_pooling")
-    found, (separate, pooled, full) = percents(study, arguments.workers), study.estimators
+    found, (separate, pooled, full) = percents(study, "data", arguments.workers), study.estimators
     for data, worse, better, share in [
         ("pace differs", separate, pooled, 0.5),
         ("items differ too", pooled, full, 1),
