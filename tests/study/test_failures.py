@@ -193,7 +193,7 @@ KILLED = """
         time.sleep(0.002)
         return {"x": data["x"].sum() + rng.random()}
 
-    study = rs.Study(generator=Sample(), estimators={"a": slow, "b": slow}, replications=100)
+    study = rs.Study(generator=Sample(), estimators={"a": slow, "b": slow}, replications=150)
     study.run(workers=1, progress=False).export("fresh.csv")
     # Small tasks and parts, so that the kills also fall on writing and on joining parts.
     scheduler.TASK_SECONDS = scheduler.SHORTEST_TASK_SECONDS = 0.003
@@ -218,5 +218,5 @@ KILLED = """
 @pytest.mark.skipif(sys.platform != "linux", reason="it forks, to save twenty starts")
 def test_a_run_killed_at_twenty_random_moments_resumes_to_the_same_export(script, tmp_path):
     output = script(KILLED).communicate(timeout=200)[0]
-    assert "Traceback" not in output and 0 < int(output.rpartition("done ")[2]) < 100, output
+    assert "Traceback" not in output and 0 < int(output.rpartition("done ")[2]) < 150, output
     assert (tmp_path / "resumed.csv").read_bytes() == (tmp_path / "fresh.csv").read_bytes()

@@ -184,7 +184,7 @@ def two_workers(replications):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--two-workers", type=int, nargs="?", const=6, metavar="REPLICATIONS")
+    parser.add_argument("--two-workers", type=int, nargs="?", const=10, metavar="REPLICATIONS")
     parser.add_argument("--life", nargs=2, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.life:
