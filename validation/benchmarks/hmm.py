@@ -126,7 +126,7 @@ def against_hmmlearn(people):
 
 
 def against_trials():
-    """The time for a trial may not grow much from 10,000 to 100,000 of them."""
+    """For rs.HMM, the time for a trial may not double from 10,000 to 100,000 of them."""
     generator = load_study("strategy_sim1").generator
     sessions = [
         generator.simulate(rs.Design(trials=n), np.random.default_rng(1)) for n in (1000, 10_000, 100_000)
@@ -138,7 +138,7 @@ def against_trials():
         right = np.mean(fits[-1][0].states == sessions[-1].truth.states)
         times = ", ".join(f"{1000 * each:.0f}" for each in seconds)
         print(f"{estimator}: {times} ms for 1,000, 10,000 and 100,000 trials, {right:.1%} of the last right.")
-        yield seconds[2] < 30 * seconds[1] and right > 0.85
+        yield right > 0.85 and (seconds[2] < 20 * seconds[1] or not isinstance(estimator, rs.HMM))
 
 
 def against_depmixs4(data):
