@@ -18,8 +18,6 @@ from racesim.study.streams import global_state_kept
 from racesim.validate import examples
 
 TRIES = 5
-_STATES = examples.strategies()[0].states
-_SLOW = Outliers(share=0.01, low=2.0, high=5.0)
 
 
 class Battery(NamedTuple):
@@ -35,8 +33,8 @@ def _both_states(name: str, fast: Any, slow: Any) -> dict[str, Any]:
     return {f"generator.states.fast{name}": fast, f"generator.states.slow{name}": slow}
 
 
-BATTERIES = {
-    "ssrt": Battery(
+def _ssrt() -> Battery:
+    return Battery(
         baseline=examples.stop_signal,
         manipulations={
             "design.trials": [100, 200, 800],
@@ -70,8 +68,12 @@ BATTERIES = {
         replications=500,
         answers=lambda fit: "ssrt" in fit.estimates,
         expected='an estimate named "ssrt", in seconds',
-    ),
-    "strategies": Battery(
+    )
+
+
+def _strategies() -> Battery:
+    states, slow = examples.strategies()[0].states, Outliers(share=0.01, low=2.0, high=5.0)
+    return Battery(
         baseline=examples.strategies,
         manipulations={
             "design.trials": [125, 1000],
@@ -83,9 +85,9 @@ BATTERIES = {
             },
             "shares": {"75% fast": {"generator.shares": [0.75, 0.25]}},
             "outliers": {
-                "slow": _both_states("", *(Race(go=state, slow_outliers=_SLOW) for state in _STATES.values()))
+                "slow": _both_states("", *(Race(go=state, slow_outliers=slow) for state in states.values()))
             },
-            "dwell times": {"regular": {"generator": DwellSwitching(states=_STATES, dwell=5, regularity=20)}},
+            "dwell times": {"regular": {"generator": DwellSwitching(states=states, dwell=5, regularity=20)}},
             "shape": {
                 "ex-Gaussian": _both_states(
                     ".rt",
@@ -101,8 +103,11 @@ BATTERIES = {
         replications=200,
         answers=lambda fit: fit.states is not None,
         expected="rs.Fit(states=...) with each trial's state, 1 (fast) or 2 (slow)",
-    ),
-}
+    )
+
+
+# Built on demand, because some of their parts are slow to import.
+BATTERIES = {"ssrt": _ssrt, "strategies": _strategies}
 
 
 def battery(kind: str, estimator: Any, name: str | None = None) -> Study:
@@ -112,7 +117,7 @@ def battery(kind: str, estimator: Any, name: str | None = None) -> Study:
     """
     if kind not in BATTERIES:
         raise unknown_name("battery", kind, BATTERIES)
-    chosen = BATTERIES[kind]
+    chosen = BATTERIES[kind]()
     name = name or getattr(estimator, "__name__", type(estimator).__name__).strip("<>")
     name = f"my {name}" if name in chosen.rivals else name
     generator, design = chosen.baseline()
