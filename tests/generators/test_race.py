@@ -126,3 +126,39 @@ def test_sources_can_depend_on_groups_and_on_each_other():
 def test_bad_populations_are_refused_before_simulating(parameters, message):
     with pytest.raises(rs.InputError, match=message):
         rs.Population(model=RACE, people=3, parameters=parameters).check(DESIGN)
+
+
+@pytest.mark.parametrize("prefix", ["", "model.", "parameters."])
+def test_a_sweep_reaches_parameters_that_a_population_draws_or_reads(prefix):
+    table = pd.DataFrame({"trigger_failure": [0.1, 0.2], "go.drift": [2.0, 2.5]})
+    population = rs.Population(model=RACE, table=table, parameters={"stop.mu": stats.uniform(0.15, 0.1)})
+    changes = {"trigger_failure": 0.5, "stop.mu": 0.3, "go.drift[match=True]": 4.0, "go.t0": 0.3}
+    sample = run(rs.with_changes(population, {prefix + name: value for name, value in changes.items()}))
+    assert {name: truths(sample, name) for name in changes} == {
+        name: [value] * 2 for name, value in changes.items()
+    }
+    assert truths(sample, "go.drift[match=False]") == [2.0, 2.5]
+
+
+def test_a_study_sweeps_a_populations_parameter_one_at_a_time():
+    study = rs.Study(
+        generator=rs.Population(model=RACE, people=2, parameters={"stop.mu": stats.uniform(0.15, 0.1)}),
+        design=DESIGN,
+        estimators={"own": lambda data: {"stop.mu": 0.0}},
+        sweep=rs.one_at_a_time({"generator.stop.mu": [0.4], "generator.go.t0": [0.3]}),
+        replications=1,
+    )
+    found = study.run(workers=1, progress=False).tables.estimates.groupby("condition").truth.min()
+    assert found[1] == 0.4 and found[0] == found[2] < 0.25
+
+
+def test_a_cells_source_beats_its_familys_in_any_order():
+    parameters = {"go.drift[match=True]": 3.3, "go.drift": stats.uniform(1, 0.1)}
+    assert truths(
+        run(rs.Population(model=RACE, people=2, parameters=parameters)), "go.drift[match=True]"
+    ) == [3.3, 3.3]
+
+
+def test_a_covariate_cannot_replace_a_factor():
+    with pytest.raises(rs.InputError, match="would replace a column"):
+        rs.Population(model=RACE, people=2, covariates={"stimulus": ["a", "b"]}).check(DESIGN)

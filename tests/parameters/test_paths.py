@@ -71,3 +71,12 @@ def test_values_come_from_tuples_or_a_function():
 def test_a_bad_cell_is_named(drift, message):
     with pytest.raises(rs.InputError, match=message):
         rs.with_changes(RACE, {"go.drift": drift}).check(DESIGN)
+
+
+def test_the_most_specific_cell_wins_in_any_order_and_stays_fixed():
+    race = rs.with_changes(RACE, {"go.drift[difficulty=hard,match=False]": rs.fixed(1.0)})
+    race = rs.with_changes(race, {"go.drift[difficulty=easy,match=False]": 0.7, "go.drift[match=False]": 0.5})
+    values, free = race.parameters(DESIGN), rs.Bayes(race).priors_in(DESIGN)
+    assert values["go.drift[difficulty=easy,match=False]"] == 0.7
+    assert values["go.drift[difficulty=hard,match=False]"] == 0.5
+    assert "go.drift[difficulty=hard,match=False]" not in free and len(free) == 4

@@ -17,6 +17,7 @@ from racesim.parameters import POSITIVE, REAL, model
 
 Floats = NDArray[np.float64]
 _LONGEST_DELAY = 30.0
+_USUAL_STEP = 0.05
 # Delays are rounded to this many decimals, so that the same rung of a staircase is always the same number.
 _DECIMALS = 9
 
@@ -57,7 +58,7 @@ class Staircase(Controller):
     """
 
     start: float = 0.2
-    step: float = 0.05
+    step: float = _USUAL_STEP
     up: float | None = None
     down: float | None = None
     lower: float = 0.0
@@ -70,6 +71,8 @@ class Staircase(Controller):
             if getattr(self, name) is not None:
                 POSITIVE.check(f"Staircase's {name}", getattr(self, name))
                 _check_delay(f"Staircase's {name}", getattr(self, name))
+        if None not in (self.up, self.down) and self.step != _USUAL_STEP:
+            raise InputError("Staircase's step has no effect when both up and down are given.")
         if self.lower is None or self.upper is None:
             raise InputError("For a staircase without a bound, give lower=-math.inf or upper=math.inf.")
         if not self.lower <= self.start <= self.upper:

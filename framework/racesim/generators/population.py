@@ -1,5 +1,6 @@
 """People who differ in their parameters."""
 
+import re
 import zlib
 from collections.abc import Hashable, Mapping
 from functools import cached_property
@@ -12,9 +13,10 @@ import pandas as pd
 
 from racesim.contracts import SampleSimulation, Truth
 from racesim.design import Design
+from racesim.design.design import RESERVED
 from racesim.errors import InputError, unknown_name
 from racesim.parameters import model, with_changes
-from racesim.parameters.values import By
+from racesim.parameters.values import By, closest_cover, covers, split_name
 
 MOST_PEOPLE = 1_000_000
 
@@ -59,6 +61,30 @@ class Population:
             )
         if len(set(self._participants)) < self._size:
             raise InputError("The table's participant column names someone twice.")
+
+    def routed(self, changes: Mapping[str, Any]) -> dict[str, Any]:
+        """A parameter's own name, or `model.NAME`, sets it for everybody, or to a new source."""
+        routed, sources = {}, {}
+        differing = {
+            split_name(str(name))[0] for name in [*self.parameters, *getattr(self.table, "columns", ())]
+        }
+        for path, value in changes.items():
+            name = re.sub(r"^(model|parameters)\.", "", path)
+            if name == path and path.partition(".")[0] in attrs.fields_dict(Population):  # type: ignore[arg-type]
+                routed[path] = value
+            elif path.startswith("parameters.") or split_name(name)[0] in differing or hasattr(value, "rvs"):
+                sources[name] = value
+            else:
+                routed[f"model.{name}"] = value
+        if sources:
+            before = routed.get("parameters", self.parameters)
+            kept = {
+                key: source
+                for key, source in before.items()
+                if key in sources or not closest_cover(sources, key)
+            }
+            routed["parameters"] = kept | sources
+        return routed
 
     def settle(self, rng: np.random.Generator) -> "Population":
         """The population with its people chosen, unless each replication is to have new ones."""
@@ -116,19 +142,23 @@ class Population:
         return self.seed or 0
 
     def _sources(self, design: Design) -> dict[str, str]:
-        """For each parameter to draw, the key of its source. A cell's own source beats its family's."""
+        """For each parameter to draw, the key of its source."""
+        return self._cell_by_cell(self.parameters, design)
+
+    def _cell_by_cell(self, keys: Any, design: Design) -> dict[str, str]:
+        """Each parameter that the keys cover, with the most specific key. Other keys stand for themselves."""
         known = self.model.parameter_names(design) if hasattr(self.model, "parameter_names") else []
-        sources: dict[str, str] = {}
-        for key in self.parameters:
-            cells = [name for name in known if name.startswith(f"{key}[")]
-            sources |= {name: key for name in cells if name not in self.parameters} if cells else {key: key}
-        return sources
+        covered = {key: [name for name in known if covers(key, name)] or [key] for key in keys}
+        return {name: closest_cover(keys, name) or key for key, names in covered.items() for name in names}
 
     def _columns(self, design: Design, seed: int) -> dict[str, list[Any]]:
         columns: dict[str, list[Any]] = {}
         if self.table is not None:
             rows = self.table.drop(columns="participant", errors="ignore").iloc[: self._size]
-            columns = {str(name): rows[name].tolist() for name in rows}
+            rows = rows.rename(columns=str)
+            columns = {
+                name: rows[key].tolist() for name, key in self._cell_by_cell(list(rows), design).items()
+            }
         drawn = {name: self.parameters[key] for name, key in self._sources(design).items()}
         for name, source in {**self.covariates, **drawn}.items():
             if isinstance(source, str):
@@ -145,6 +175,9 @@ class Population:
         last = vars(self).get("_last_sample")
         if last is not None and last[0] is design and last[1] == seed:
             return last[2]
+        for name in self.covariates:
+            if name in (*RESERVED, *getattr(design, "factors", ()), *getattr(design, "covariates", ())):
+                raise InputError(f"The population's covariate {name!r} would replace a column of the trials.")
         columns, people = self._columns(design, seed), {}
         for row, participant in enumerate(self._participants):
             changes = {name: values[row] for name, values in columns.items()}

@@ -148,7 +148,8 @@ class Race:
         elif self.responses is not None and not isinstance(self.responses, int):
             names = tuple(Factor(self.responses).levels)
         elif stimuli is not None and self.responses in (None, len(stimuli)):
-            names = tuple(stimuli)
+            # Sorted, so that a design and a file agree on which is the first: a DDM starts toward it.
+            names = tuple(sorted(stimuli, key=lambda level: label(level).lower()))
         elif stimuli is not None and self.responses != 1:
             raise InputError(
                 f"Race has {self.responses} responses for {len(stimuli)} stimuli. Give their names."

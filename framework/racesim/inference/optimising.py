@@ -7,6 +7,7 @@ import numpy as np
 from racesim.inference.density import Floats, LogDensity
 
 _MOST_STEPS = 500
+_PATIENCE = 40
 _LONGEST_STEP = 2.0
 # No direction counts as flatter than this, so that a parameter without information has a finite spread.
 _LEAST_CURVATURE = 1e-4
@@ -26,7 +27,12 @@ def climb(density: LogDensity, start: Floats, tolerance: float = 1e-6) -> Mode:
     """
     point, (value, gradient), evaluations = start, density(start), 1
     inverse, is_fresh = np.eye(density.size), True
+    values = []
     for _ in range(_MOST_STEPS + 10 * density.size):
+        # On the way to a bound, steps stay large while they gain next to nothing.
+        values.append(value)
+        if len(values) > _PATIENCE and value - values[-_PATIENCE] < 1000 * tolerance < 1:
+            return Mode(point, value, True, evaluations)
         direction = inverse @ gradient
         gain = gradient @ direction
         if not gain > 2 * tolerance:

@@ -16,7 +16,7 @@ SCALES = ("linear", "log", "probit")
 _LINKS: dict[str, Any] = {"linear": np.positive, "log": np.log, "probit": special.ndtri}
 _INVERSES: dict[str, Any] = {"linear": np.positive, "log": np.exp, "probit": special.ndtr}
 _RANGES = {"linear": (-math.inf, math.inf), "log": (0.0, math.inf), "probit": (0.0, 1.0)}
-_Z_95 = 1.959963984540054
+Z_95 = 1.959963984540054
 
 
 @model
@@ -64,7 +64,7 @@ class Prior:
             )
         start, end = map(float, _LINKS[scale]([low, high]))
         return cls(
-            mean=(start + end) / 2, sd=(end - start) / (2 * _Z_95), scale=scale, lower=lower, upper=upper
+            mean=(start + end) / 2, sd=(end - start) / (2 * Z_95), scale=scale, lower=lower, upper=upper
         )
 
     @classmethod
@@ -98,6 +98,10 @@ class Prior:
         """Values on the scale where the prior is normal."""
         with np.errstate(divide="ignore"):
             return _LINKS[self.scale](value)
+
+    def unlink(self, linked: ArrayLike) -> Floats:
+        """The inverse of `link`."""
+        return _INVERSES[self.scale](linked)
 
     def quantile(self, p: ArrayLike) -> Floats:
         sign, start, end = self._tail

@@ -9,7 +9,7 @@ from typing import Any
 import attrs
 
 from racesim.errors import InputError, unknown_name
-from racesim.parameters.values import By, Fixed, label, unfixed
+from racesim.parameters.values import By, Fixed, label, split_name, unfixed
 
 _STEP = re.compile(r"\[.*\]|[^.\[]+")
 Changes = list[tuple[list[str], Any]]
@@ -18,18 +18,17 @@ Changes = list[tuple[list[str], Any]]
 def with_changes(root: Any, changes: Mapping[str, Any], prefix: str = "") -> Any:
     """A copy of an attrs object or a mapping with the given paths set.
 
-    Each object takes all its changes at once and is then validated. `prefix` is the root's own name
-    in error messages.
+    Each object takes all its changes at once and is then validated; a cell's own change beats one to part
+    of a cell. `prefix` is the root's own name
+    in error messages. An object with a method `routed(changes)` may first say what its paths stand for.
     """
     return _changed(root, [(_STEP.findall(path), value) for path, value in changes.items()], prefix)
 
 
 def _changed(node: Any, changes: Changes, path: str) -> Any:
-    below: dict[str, Changes] = defaultdict(list)
+    below = _by_first_step(changes)
     for steps, value in changes:
-        if steps:
-            below[steps[0]].append((steps[1:], value))
-        else:
+        if not steps:
             node = _keeping_fixed(node, value)
     if not below:
         return node
@@ -38,6 +37,9 @@ def _changed(node: Any, changes: Changes, path: str) -> Any:
     if any(step.startswith("[") for step in below):
         return _with_cells(node, below, path)
 
+    if hasattr(node, "routed"):
+        routed = node.routed({_join("", steps): value for steps, value in changes if steps})
+        below = _by_first_step([(_STEP.findall(name), value) for name, value in routed.items()])
     children = _children(node)
     new = {}
     for step, inner in below.items():
@@ -55,6 +57,14 @@ def _changed(node: Any, changes: Changes, path: str) -> Any:
         raise InputError(f"In {path}: {error}" if path else str(error)) from None
 
 
+def _by_first_step(changes: Changes) -> dict[str, Changes]:
+    below: dict[str, Changes] = defaultdict(list)
+    for steps, value in changes:
+        if steps:
+            below[steps[0]].append((steps[1:], value))
+    return below
+
+
 def _keeping_fixed(old: Any, new: Any) -> Any:
     return Fixed(new) if isinstance(old, Fixed) and isinstance(new, Real) else new
 
@@ -62,13 +72,12 @@ def _keeping_fixed(old: Any, new: Any) -> Any:
 def _with_cells(node: Any, below: Mapping[str, Changes], path: str) -> By:
     if not isinstance(node, By):
         raise InputError(f"{path} does not vary by(...) any factor, so it has no cell {next(iter(below))}.")
-    for step, inner in below.items():
-        pairs = [pair.partition("=") for pair in re.split(r",(?=[^,]*=)", step[1:-1])]
-        steps, value = inner[-1]
-        if steps or not step.startswith("[") or not all(equals for _, equals, _ in pairs):
+    for step in sorted(below, key=lambda step: step.count("=")):
+        (steps, value), cell = below[step][-1], split_name(step)[1]
+        if steps or not cell or not all(cell.values()):
             example = f"{path}[{node.factors[0]}=LEVEL]"
             raise InputError(f"Cannot read {_join(path, [step, *steps])}. Name a cell as in {example}.")
-        node = node.changed({factor.strip(): level.strip() for factor, _, level in pairs}, value, path)
+        node = node.changed(cell, value, path)
     return node
 
 

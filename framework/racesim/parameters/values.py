@@ -1,6 +1,7 @@
 """What may stand for a parameter: a number, `by(...)` or `fixed(...)`."""
 
-from collections.abc import Callable, Iterator, Mapping
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import attrs
@@ -19,6 +20,25 @@ def label(level: object) -> str:
 def cell_name(name: str, cell: Cell) -> str:
     """A parameter's name in one cell, such as `go.drift[difficulty=easy,match=True]`."""
     return f"{name}[{','.join(f'{factor}={label(level)}' for factor, level in cell.items())}]"
+
+
+def split_name(name: str) -> tuple[str, dict[str, str]]:
+    """`go.drift[match=True]` as `go.drift` and its levels."""
+    family, _, cell = name.removesuffix("]").partition("[")
+    pairs = [pair.partition("=") for pair in re.split(r",(?=[^,]*=)", cell) if pair]
+    return family, {factor.strip(): level.strip() for factor, _, level in pairs}
+
+
+def covers(general: str, name: str) -> bool:
+    """Whether a name with all of a parameter's cell, part of it or none stands for that parameter."""
+    (family, levels), (own_family, own_levels) = split_name(general), split_name(name)
+    return family == own_family and levels.items() <= own_levels.items()
+
+
+def closest_cover(names: Iterable[str], name: str) -> str | None:
+    """The most specific of the names that cover a parameter; the last, among equals."""
+    covering = [general for general in names if covers(general, name)]
+    return max(reversed(covering), key=lambda general: general.count("="), default=None)
 
 
 @attrs.frozen
@@ -56,13 +76,15 @@ class By:
         """The value in one cell, or None if it has none."""
         levels = [cell[factor] for factor in self.factors]
         labels = dict(zip(self.factors, map(label, levels), strict=True))
-        for changed, value in reversed(self.changes):
-            if changed.items() <= labels.items():
-                return value
         if isinstance(self.values, Mapping):
             wanted = tuple(labels.values())
-            return next((value for key, value in self.values.items() if _labels(key) == wanted), None)
-        return self.values(*levels) if callable(self.values) else self.values
+            value = next((value for key, value in self.values.items() if _labels(key) == wanted), None)
+        else:
+            value = self.values(*levels) if callable(self.values) else self.values
+        for changed, new in self.changes:
+            if changed.items() <= labels.items():
+                value = fixed(new) if isinstance(value, Fixed) else new
+        return value
 
     def changed(self, cell: Mapping[str, str], value: Any, where: str) -> "By":
         """A copy with a new value in all cells that have the given levels."""

@@ -27,7 +27,7 @@ class DDM(CompiledRunner):
     drift: evidence a second, toward the correct response. On its own, that is the upper boundary.
     boundary: the full separation of the boundaries, above 0.
     start: the start point as a share of the separation, from the lower boundary. Left out, it is 0.5.
-        In a design, the upper boundary is the first response.
+        In a race, the upper boundary is the response that comes first in alphabetical order.
     t0: non-decision time in seconds, at least 0. Left out, it is 0.
     noise: the SD of the evidence after one second (s). It is 1 unless given, and never estimated.
         Drifts and boundaries from sources that use s = 0.1 need `noise=0.1`.

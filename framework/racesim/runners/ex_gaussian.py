@@ -17,6 +17,8 @@ from racesim.runners.base import CompiledRunner, Floats, Formulas, Landmarks
 
 _REDRAWS = 20
 _LEAST_MASS = 1e-9
+# With less than exp(this) above the lower bound, the ratio to it is all rounding, and counts as impossible.
+_NO_DIGITS = -1e10
 
 
 @model
@@ -128,14 +130,17 @@ def density_above(
     t: Vector, mu: Vector, sigma: Vector, tau: Vector, *, lower: Vector, upper: Vector
 ) -> Scaled:
     kept = survival(lower, mu, sigma, tau, lower=lower, upper=upper)
-    return zero_unless(t >= lower, density(t, mu, sigma, tau, lower=lower, upper=upper).over(kept))
+    return zero_unless(
+        (t >= lower) & (kept.scale > _NO_DIGITS),
+        density(t, mu, sigma, tau, lower=lower, upper=upper).over(kept),
+    )
 
 
 def survival_above(
     t: Vector, mu: Vector, sigma: Vector, tau: Vector, *, lower: Vector, upper: Vector
 ) -> Scaled:
     now, kept = (survival(time, mu, sigma, tau, lower=lower, upper=upper) for time in (t, lower))
-    return one_unless(t > lower, now.over(kept))
+    return one_unless(t > lower, zero_unless(kept.scale > _NO_DIGITS, now.over(kept)))
 
 
 def density_between(

@@ -32,6 +32,11 @@ def value_at(parts: Mapping[str, Any], path: str) -> Any:
     """What a path holds now, or `ABSENT`."""
     name, inner = _places(parts, path)[0]
     node = parts[name]
+    if inner and hasattr(node, "routed"):
+        ((routed, _),) = node.routed({inner: None}).items()
+        if routed == "parameters" != inner:
+            return "varies"
+        inner = routed
     for step in re.findall(r"\[.*\]|[^.\[]+", inner):
         node = unfixed(node)
         if isinstance(node, By):

@@ -263,3 +263,83 @@ def test_a_ddms_default_priors_follow_its_noise():
     )
     evidence = ["go.drift", "go.boundary"]
     np.testing.assert_allclose(tenth.estimate[evidence] * 10, unit.estimate[evidence], rtol=1e-3)
+
+
+@pytest.mark.parametrize("levels", [[1, 0], ["word", "nonword"]])
+def test_a_ddms_start_means_the_same_in_simulation_and_in_a_file(levels):
+    race = rs.Race(go=rs.DDM(drift=1.5, boundary=1.5, start=0.7, t0=0.2))
+    data = race.simulate(
+        rs.Design(factors={"stimulus": levels}, trials=1000), np.random.default_rng(1)
+    ).trials
+    for recorded in (data, data.astype({"stimulus": str, "response": str})):
+        assert rs.PosteriorMode(race).fit(recorded, 1).estimates["go.start"].value == pytest.approx(
+            0.7, abs=0.04
+        )
+
+
+def test_maximum_likelihood_gives_an_interval_only_where_it_means_something():
+    fits = [rs.MaximumLikelihood(RACE).fit(simulated(trials=400, seed=seed), seed) for seed in range(20)]
+    assert (
+        all(fit.estimates["loglik"].value < 200 for fit in fits)
+        and sum(fit.status == "ok" for fit in fits) >= 19
+    )
+    ssrt = pd.DataFrame([fit.estimates["ssrt"] for fit in fits]).dropna(subset="lower")
+    assert len(ssrt) >= 5 and ssrt.upper.max() < 0.6
+    assert ((ssrt.lower < 0.25) & (ssrt.upper > 0.25)).mean() > 0.7
+
+
+def test_a_stop_runner_with_no_digits_above_its_bound_is_not_likely():
+    race = rs.with_changes(RACE, {"stop.mu": 0.0213965, "stop.sigma": 2.09461e-14, "stop.tau": 5.96972e-22})
+    assert race.log_likelihood(pd.DataFrame({"rt": [np.nan], "ssd": 0.2}))[0] <= 0
+
+
+def test_a_cell_without_stop_trials_has_no_ssrt():
+    data = simulated().assign(half=lambda data: np.where(data.trial <= 480, "first", "second"))
+    fit = rs.rdex(by={"stop.mu": "half"}).fit(data[(data.half == "first") | data.ssd.isna()], 1)
+    assert (
+        np.isnan(fit.estimates["ssrt[half=second]"].value) and fit.estimates["ssrt[half=first]"].value > 0.2
+    )
+
+
+def test_presets_keep_match_and_fix_what_they_are_given():
+    families = rs.rdex(
+        by={"drift": "stimulus"}, **{"model.go.t0": 0.1, "model.trigger_failure": 0}
+    ).model.free_families
+    assert (
+        families["go.drift"] == ("stimulus", "match") and not {"go.t0", "trigger_failure"} & families.keys()
+    )
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"model.stop.lower": 50}, {"max_rt": 1500}, {"priors.go.t0": (100, 300)}, {"model.go.t0": 200}],
+)
+def test_options_in_milliseconds_are_refused(options):
+    with pytest.raises(rs.InputError, match="seconds"):
+        rs.rdex(**options).check(simulated(trials=100))
+
+
+def test_truths_follow_a_fitted_models_finer_or_reordered_cells():
+    design = rs.Design(factors={"stimulus": ["left", "right"]}, trials=50, stop_share=0.2, ssd=0.2)
+    finer = rs.Bayes(rs.with_changes(RACE, {"go.drift": rs.by("stimulus", "match")}))
+    truths = finer.data_truths(RACE.simulate(design, np.random.default_rng(1)))
+    assert truths["go.drift[stimulus=left,match=True]"] == 3.0 and np.isfinite(truths["log_likelihood"])
+
+
+def test_a_shift_by_any_name_finds_a_start():
+    @rs.model
+    class Delayed(rs.Runner):
+        delay: rs.Value = rs.parameter(rs.NON_NEGATIVE, typical=(0.2, 0.6))
+
+        def sample(self, size, rng):
+            return self.delay + rng.gamma(3, 0.05, size)
+
+        def logpdf(self, t):
+            return stats.gamma.logpdf(t, 3, self.delay, 0.05)
+
+        def logsf(self, t):
+            return stats.gamma.logsf(t, 3, self.delay, 0.05)
+
+    data = pd.DataFrame({"rt": Delayed(delay=0.1).sample(300, np.random.default_rng(1))})
+    fit = rs.PosteriorMode(Delayed(delay=0.1), likelihood="censored", starts=1).fit(data, 1)
+    assert fit.estimates["go.delay"].value == pytest.approx(0.1, abs=0.02)

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from racesim.contracts import Estimate, Simulation
 from racesim.design import Design
 from racesim.errors import InputError, unknown_name
+from racesim.estimators.bayes.modes import listed
 from racesim.estimators.bayes.posterior import Posterior
 from racesim.estimators.bayes.priors import check_names, priors_for
 from racesim.generators import Choice, Population, Race
@@ -19,6 +20,7 @@ from racesim.generators.likelihood import Likelihood
 from racesim.generators.likelihood.bound import KINDS
 from racesim.inference import Prior
 from racesim.parameters import NON_NEGATIVE, POSITIVE, model
+from racesim.parameters.values import closest_cover, split_name
 from racesim.runners import Runner
 
 Floats = NDArray[np.float64]
@@ -57,8 +59,10 @@ class RaceEstimator:
         NON_NEGATIVE.check("min_rt", self.min_rt)
         if self.max_rt != math.inf:
             POSITIVE.check("max_rt", self.max_rt)
-        if not self.min_rt < min(self.max_rt, 20):
-            raise InputError(f"min_rt ({self.min_rt}) must be in seconds, and below max_rt ({self.max_rt}).")
+        if not self.min_rt < min(self.max_rt, 20) or 100 <= self.max_rt < math.inf:
+            raise InputError(
+                f"min_rt ({self.min_rt}) and max_rt ({self.max_rt}) must be in seconds, and rise."
+            )
         extra: dict[str, tuple[str, ...]] = {"anticipation": ()} if self.likelihood == "robust" else {}
         check_names(self.priors, self.model.free_families | extra)
 
@@ -99,13 +103,19 @@ class RaceEstimator:
         return {name: function(_Named(values)) for name, function in self.derived.items()}
 
     def data_truths(self, simulation: Simulation) -> dict[str, float]:
-        """The log-likelihood at the true values, where the truth has all that this model estimates."""
-        likelihood, truth = (
-            self.bound_likelihood(simulation.trials),
-            {"anticipation": 0.0, **simulation.truth.values},
+        """The true values under this model's own names and, if it has them all, the log-likelihood there."""
+        likelihood, truth = self.bound_likelihood(simulation.trials), simulation.truth.values
+        entries = likelihood.layout.table.entries
+        sources = {
+            e.name: e.name if e.name in truth else closest_cover(truth, e.name) for e in entries if e.free
+        }
+        found = {name: truth[source] for name, source in sources.items() if source is not None}
+        values = [
+            ({"anticipation": 0.0} | found).get(e.name, math.nan) if e.free else e.value for e in entries
+        ]
+        return (
+            found if np.isnan(values).any() else found | {"log_likelihood": likelihood(np.array(values))[0]}
         )
-        values = [truth.get(e.name, math.nan) if e.free else e.value for e in likelihood.layout.table.entries]
-        return {} if np.isnan(values).any() else {"log_likelihood": likelihood(np.array(values))[0]}
 
     def priors_in(self, design: Design) -> dict[str, Prior]:
         """The prior of each of the model's free parameters in a design."""
@@ -124,10 +134,18 @@ def beyond_the_data(posterior: Posterior, names: list[str]) -> tuple[list[str], 
     trials = posterior.likelihood.trials
     if not (trials.winners > 0).any():
         return names, ["There are no responses."]
-    if posterior.likelihood.layout.stop is not None and np.isinf(trials.ssd).all():
-        unknown = [name for name in names if name.startswith(("stop.", "ssrt", "trigger_failure"))]
-        return unknown, ["There are no stop trials, so stopping is not estimated."]
-    return [], []
+    if not (unknown := posterior.uninformed()):
+        return [], []
+    stop_cells = [split_name(name)[1].items() for name in unknown if name.startswith("stop.")]
+    derived = [
+        name
+        for name in names
+        if name.startswith("ssrt") and any(cell <= split_name(name)[1].items() for cell in stop_cells)
+    ]
+    cause = (
+        "There are no stop trials" if np.isinf(trials.ssd).all() else "Some cells have no trials that tell"
+    )
+    return unknown + derived, [f"{cause}, so there is no estimate of {listed(unknown)}."]
 
 
 def likelihood_notes(posterior: Posterior, values: Floats) -> list[str]:

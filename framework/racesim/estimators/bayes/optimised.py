@@ -10,11 +10,13 @@ from racesim.errors import InputError
 from racesim.estimators.bayes.base import NO_ESTIMATE, RaceEstimator, beyond_the_data, likelihood_notes
 from racesim.estimators.bayes.modes import Peak, find_peaks, listed
 from racesim.estimators.bayes.posterior import Posterior
+from racesim.inference.priors import Z_95, Prior
 from racesim.parameters import model
 
-_DRAWS = 2000
-# A coordinate whose standard error is larger than this has run off to a bound, or has no information.
-_UNDETERMINED = 15.0
+_STEP = 1e-5
+# A logarithm or a probit whose standard error is larger than this has no information.
+_UNDETERMINED = 3.0
+_LEAST_SPREAD = 0.01
 
 
 @model
@@ -40,32 +42,49 @@ class PosteriorMode(RaceEstimator):
         if unknown == names:
             return Fit(estimates=dict.fromkeys(names, NO_ESTIMATE), status="no responses")
         (peak, *others), _ = find_peaks(posterior, self.starts, rng, tolerance=1e-6, least_curvature=1e-4)
-        offsets = rng.standard_normal((_DRAWS // 2, len(peak.point))) @ peak.root.T
-        points = peak.point + np.clip(
-            np.vstack([0 * peak.point, offsets, -offsets]), -_UNDETERMINED, _UNDETERMINED
-        )
-        with np.errstate(all="ignore"):
-            values = np.array(list(self.quantities(posterior, points).values()))
-            rows = np.column_stack(
-                [values[:, 0], *np.quantile(values[:, 1:], [0.025, 0.975], axis=1)]
-            ).tolist()
-
+        estimates = self._with_intervals(posterior, peak)
         notes += likelihood_notes(posterior, posterior.values(peak.point))
         if others:
             notes.append(
                 f"There is a second mode, {abs(peak.value - others[0].value):.1f} log units from this one."
             )
-        spreads = np.linalg.norm(peak.root, axis=1)
-        if loose := [
-            name for name, spread in zip(posterior.names, spreads, strict=True) if spread > _UNDETERMINED
-        ]:
-            notes.append(f"On a bound or undetermined, so with no reliable interval: {listed(loose)}.")
-        estimates = {name: Estimate(*row) for name, row in zip(names, rows, strict=True)}
+        if loose := [name for name in names if math.isnan(estimates[name].lower) and name not in unknown]:
+            notes.append(f"On a bound or undetermined, so without an interval: {listed(loose)}.")
         return Fit(
             estimates=estimates | dict.fromkeys(unknown, NO_ESTIMATE) | self._scores(posterior, peak),
             status=OK if peak.converged else "not converged: the optimiser stopped short of a mode",
             notes=tuple(notes),
         )
+
+    def _with_intervals(self, posterior: Posterior, peak: Peak) -> dict[str, Estimate]:
+        """By the delta method: on its prior's scale for a parameter, and the log scale for `ssrt_sd`."""
+        points = peak.point + _STEP * np.vstack([0 * peak.point, peak.root.T])
+        priors, estimates = dict(zip(posterior.names, posterior.priors, strict=True)), {}
+        with np.errstate(all="ignore"):
+            for name, values in self.quantities(posterior, points).items():
+                prior = priors.get(name) or Prior(
+                    mean=0, sd=1, scale="log" if name.startswith("ssrt_sd") else "linear"
+                )
+                linked = prior.link(values)
+                error = np.linalg.norm(linked[1:] - linked[0]) / _STEP
+                limits = np.clip(prior.unlink(linked[0] + Z_95 * error * np.array([-1, 1])), *prior.bounds)
+                on_bound = np.abs(prior.link(prior.bounds) - linked[0]).min() < 0.01 * (
+                    prior.sd if name in priors else 0
+                )
+                is_loose = on_bound or not error < (math.inf if prior.scale == "linear" else _UNDETERMINED)
+                estimates[name] = Estimate(float(values[0]), *([] if is_loose else limits.tolist()))
+        # A stop runner without spread makes the likelihood a staircase, whose curvature means nothing.
+        if any(
+            estimate.value < _LEAST_SPREAD
+            for name, estimate in estimates.items()
+            if name.startswith("ssrt_sd")
+        ):
+            estimates |= {
+                name: Estimate(each.value)
+                for name, each in estimates.items()
+                if name.startswith(("ssrt", "stop."))
+            }
+        return estimates
 
     def _scores(self, posterior: Posterior, peak: Peak) -> dict[str, Estimate]:
         return {}

@@ -1,5 +1,6 @@
 """One person's posterior under a race, as a log density for samplers and optimisers."""
 
+import math
 from collections.abc import Mapping
 from functools import cache
 from typing import Annotated, Any, NamedTuple
@@ -20,15 +21,20 @@ from racesim.estimators.bayes.coordinates import (
     transform,
     unshear,
 )
-from racesim.estimators.bayes.priors import fits, priors_for
+from racesim.estimators.bayes.priors import fits, priors_for, refuse_milliseconds
 from racesim.generators.likelihood import Likelihood
+from racesim.inference import Prior
 from racesim.inference.density import LogDensity
 from racesim.numerics.compiling import entry_point
 from racesim.numerics.memory import Packed, c_signature, call, floats_at, unpacker
+from racesim.parameters import Domain
 from racesim.runners import ExGaussian
 
 Floats = NDArray[np.float64]
-_START_TRIES = 200
+_START_TRIES, _TRIES_BY_NAME = 200, 40
+_SHIFTS = (".t0", ".shift", ".loc")
+# Without priors, a spread could shrink until the likelihood has no digits. This many prior SDs stop it.
+_FLOOR = 8.0
 _LIKELIHOOD, _LIKELIHOOD_CONTEXT, _COORDINATES, _USES_PRIOR = range(4)
 
 
@@ -59,6 +65,10 @@ class Posterior:
             raise InputError("Every parameter of the model is fixed, so there is nothing to estimate.")
         self.unused_priors = [name for name in priors if not any(fits(name, entry) for entry in self.entries)]
         self.priors = priors_for(self.entries, priors)
+        if not uses_prior:
+            self.priors = [_with_floor(prior) for prior in self.priors]
+        for entry in entries:
+            refuse_milliseconds(entry, 0.0 if entry.free else entry.value)
         self.log_prior_normaliser = sum(prior.log_normaliser for prior in self.priors)
         self._known = np.array([0.0 if entry.free else entry.value for entry in entries])
         if np.isnan(self._known).any():
@@ -101,24 +111,35 @@ class Posterior:
         free = dict(zip(self.names, np.moveaxis(values, -1, 0), strict=True))
         return free | self.likelihood.layout.derived(self.with_known(values))
 
+    def uninformed(self) -> list[str]:
+        """The parameters that none of the trials depends on."""
+        layout, trials = self.likelihood.layout, self.likelihood.trials
+        cells, stop_cells = np.unique(trials.cell), np.unique(trials.cell[np.isfinite(trials.ssd)])
+        used = [where[cells] for placed in layout.go for where in placed.fields.values()]
+        used += [where[stop_cells] for where in layout.stop.fields.values()] if layout.stop else []
+        used += [
+            where[stop_cells if name == "trigger_failure" else cells] for name, where in layout.rates.items()
+        ]
+        is_used = np.isin(self.free, np.concatenate(used))
+        return [name for name, own in zip(self.names, is_used, strict=True) if not own]
+
     def starts(self, count: int, rng: np.random.Generator) -> Floats:
         """Points from the priors under which the data are possible.
 
         A non-decision time has to lie below the RTs, so after failures it comes from ever lower quantiles.
-        Slopes move toward their medians likewise.
+        Slopes move toward their medians likewise. In the end, any parameter may be a shift by another name.
         """
         is_shift = np.array(
-            [
-                entry.family.removesuffix(".intercept").endswith((".t0", ".shift", ".loc"))
-                for entry in self.entries
-            ]
+            [entry.family.removesuffix(".intercept").endswith(_SHIFTS) for entry in self.entries]
         )
         is_slope = np.array([".slopes." in entry.family for entry in self.entries])
         found: list[Floats] = []
         for attempt in range(_START_TRIES):
-            shares = rng.uniform(0.1, 0.9, (4 * count, len(self.free))) * np.where(
-                is_shift, 0.5 * 0.5 ** (attempt**2 / 8), 1
-            )
+            shares = rng.uniform(0.1, 0.9, (4 * count, len(self.free)))
+            if attempt < _TRIES_BY_NAME:
+                shares *= np.where(is_shift, 0.5 * 0.5 ** (attempt**2 / 8), 1)
+            else:
+                shares *= np.where(rng.random(shares.shape) < 0.3, 10 ** -rng.uniform(0, 12, shares.shape), 1)
             shares = np.where(is_slope, 0.5 + (shares - 0.5) * 0.5**attempt, np.maximum(shares, 1e-300))
             points = self.point(
                 np.column_stack([prior.quantile(p) for prior, p in zip(self.priors, shares.T, strict=True)])
@@ -159,6 +180,14 @@ class Posterior:
             if all(at in coordinate and used.count(at) == 1 for at in triple)
         ]
         return [(coordinate[mu], coordinate[sigma], coordinate[tau]) for mu, sigma, tau in alone]
+
+
+def _with_floor(prior: Prior) -> Prior:
+    return (
+        prior.within(Domain(lower=math.exp(prior.mean - _FLOOR * prior.sd)))
+        if prior.scale == "log"
+        else prior
+    )
 
 
 @cache

@@ -8,7 +8,7 @@ from racesim.estimators.bayes.sampled import Bayes
 from racesim.generators import Race
 from racesim.inference import DEMCMC
 from racesim.parameters import by as tied
-from racesim.parameters import with_changes
+from racesim.parameters import fixed, with_changes
 from racesim.runners import ExGaussian, Wald
 
 ByFactors = Mapping[str, str | Sequence[str]]
@@ -21,17 +21,18 @@ _STOP = ExGaussian(mu=0.2, sigma=0.04, tau=0.05, lower=0.05)
 def rdex(by: ByFactors | None = None, **options: Any) -> Any:
     """`Bayes` for Wald go runners against an ex-Gaussian stop runner, with both kinds of failure.
 
-    by: the factors of each parameter, as in `{"drift": ["difficulty", "match"]}`. Drift varies by `match`
-        unless it is named. Naming `start_range` adds it to the model.
+    by: the factors of each parameter, as in `{"drift": ["difficulty", "match"]}`. Drift keeps varying by
+        `match` unless it is given `accumulator` or no factors. Naming `start_range` adds it to the model.
     sampler: also by name, "hmc" or "demcmc".
     hierarchical: if true, the estimator is a `HierarchicalBayes`.
     Other options are those of the estimator, or paths into it, such as `model.stop.lower` or `priors.go.t0`.
+    A value for a parameter, as in `model.go.t0`, fixes it.
     """
     return _estimator(Wald(drift=tied("match", values=2.0), threshold=1.5, t0=0.2), by, options)
 
 
 def beests(by: ByFactors | None = None, **options: Any) -> Any:
-    """As `rdex`, with ex-Gaussian go runners whose three parameters vary by `match` unless they are named."""
+    """As `rdex`, with ex-Gaussian go runners whose three parameters vary by `match`."""
     go = {name: tied("match", values=value) for name, value in {"mu": 0.5, "sigma": 0.1, "tau": 0.1}.items()}
     return _estimator(ExGaussian(**go, lower=0.0), by, options)
 
@@ -45,8 +46,17 @@ def _estimator(go: Any, by: ByFactors | None, options: Mapping[str, Any]) -> Any
         if path not in paths:
             raise unknown_name("parameter", name, [path.removeprefix("go.") for path in paths], "by")
         factors = [factors] if isinstance(factors, str) else list(factors)
+        if (
+            factors
+            and "match" in race.free_families.get(path, ())
+            and not {"match", "accumulator"} & {*factors}
+        ):
+            factors.append("match")
         changes[path] = tied(*factors, values=0.1) if factors else 0.1
-    given = dict(options)
+    given: dict[str, Any] = {
+        key: fixed(value) if key.startswith("model.") and key[6:].partition("[")[0] in paths else value
+        for key, value in options.items()
+    }
     if isinstance(sampler := given.get("sampler"), str):
         if sampler.lower() not in _SAMPLERS:
             raise unknown_name("sampler", sampler, _SAMPLERS)

@@ -8,6 +8,10 @@ from racesim.errors import InputError, unknown_name
 from racesim.inference import Prior
 from racesim.parameters import Domain
 from racesim.parameters.table import Entry
+from racesim.parameters.values import closest_cover, covers, split_name
+
+_TIMES = (".t0", ".shift", ".mu", ".sigma", ".tau", ".mean", ".sd", ".lower")
+_TOO_LONG = 20.0
 
 
 def priors_for(entries: Sequence[Entry], given: Mapping[str, Any]) -> list[Prior]:
@@ -25,32 +29,34 @@ def check_names(given: Iterable[str], families: Mapping[str, Sequence[str]]) -> 
             raise unknown_name("factor", factor, families[family], f"the prior of {name}")
 
 
-def split_name(name: str) -> tuple[str, dict[str, str]]:
-    """`go.drift[match=True]` as `go.drift` and its levels."""
-    family, _, cell = name.removesuffix("]").partition("[")
-    pairs = [pair.partition("=") for pair in cell.split(",") if pair]
-    return family, {factor.strip(): level.strip() for factor, _, level in pairs}
-
-
 def fits(name: str, entry: Entry) -> bool:
     """Whether a name, with all of its cell, part of it or none, covers an entry."""
-    family, cell = split_name(name)
-    return family == entry.family and cell.items() <= split_name(entry.name)[1].items()
+    return covers(name, entry.name)
 
 
 def _prior(entry: Entry, given: Mapping[str, Any]) -> Prior:
     declared = entry.declaration
     default = declared.typical_stop if entry.family.startswith("stop.") else declared.typical
-    name = max((name for name in given if fits(name, entry)), key=lambda name: name.count("="), default=None)
+    name = closest_cover(given, entry.name)
     chosen = given[name] if name is not None else default or _vague(declared.domain)
     try:
         if isinstance(chosen, Prior):
-            return chosen.within(declared.domain)
-        if not isinstance(chosen, tuple | list) or len(chosen) != 2:
+            prior = chosen.within(declared.domain)
+        elif isinstance(chosen, tuple | list) and len(chosen) == 2:
+            prior = Prior.typical(chosen[0], chosen[1], declared.domain)
+        else:
             raise InputError(f"give a Prior or a 95% range (low, high), not {chosen!r}.")
-        return Prior.typical(chosen[0], chosen[1], declared.domain)
+        if name is not None:
+            refuse_milliseconds(entry, float(prior.quantile(0.5)))
+        return prior
     except InputError as error:
         raise InputError(f"The prior of {name or entry.name}: {error}") from None
+
+
+def refuse_milliseconds(entry: Entry, value: float) -> None:
+    """Refuse a time for a parameter that can only have been meant in milliseconds."""
+    if entry.family.endswith(_TIMES) and value >= _TOO_LONG:
+        raise InputError(f"{value:g} for {entry.name} looks like milliseconds. Times are in seconds.")
 
 
 def _vague(domain: Domain) -> tuple[float, float]:

@@ -6,8 +6,8 @@ from typing import Any
 import attrs
 
 from racesim.errors import InputError, unknown_name
-from racesim.estimators.bayes.priors import split_name
 from racesim.parameters import REAL, model
+from racesim.parameters.values import split_name
 
 
 @model

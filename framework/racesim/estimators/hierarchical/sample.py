@@ -69,16 +69,7 @@ class Sample:
 
     def uninformed(self, participant: Hashable) -> list[str]:
         """The parameters that none of a person's trials depends on."""
-        posterior = self.posteriors[participant]
-        layout, trials = posterior.likelihood.layout, posterior.likelihood.trials
-        cells, stop_cells = np.unique(trials.cell), np.unique(trials.cell[np.isfinite(trials.ssd)])
-        used = [where[cells] for placed in layout.go for where in placed.fields.values()]
-        used += [where[stop_cells] for where in layout.stop.fields.values()] if layout.stop else []
-        used += [
-            where[stop_cells if name == "trigger_failure" else cells] for name, where in layout.rates.items()
-        ]
-        is_used = np.isin(posterior.free, np.concatenate(used))
-        return [name for name, own in zip(posterior.names, is_used, strict=True) if not own]
+        return self.posteriors[participant].uninformed()
 
     def notes(self, participant: Hashable, unknown: list[str]) -> list[str]:
         names = [name for name in self.uninformed(participant) if name not in unknown]
