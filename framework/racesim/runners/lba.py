@@ -36,7 +36,7 @@ class LBA(CompiledRunner):
     """
 
     drift: Value = parameter(REAL, typical=(-2.0, 7.0), typical_stop=(0.0, 12.0))
-    threshold: Value = parameter(POSITIVE, typical=(0.15, 4.0))
+    threshold: Value = parameter(POSITIVE, typical=(-2.0, 4.5), typical_stop=(0.15, 4.0))
     start_range: Value = parameter(NON_NEGATIVE, default=fixed(0.0), typical=(0.05, 2.5))
     t0: Value = parameter(NON_NEGATIVE, default=fixed(0.0), typical=(0.04, 0.8), typical_stop=(0.02, 0.3))
     drift_sd: Value = parameter(POSITIVE, default=fixed(1.0), typical=(0.3, 2.5))

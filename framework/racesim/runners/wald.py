@@ -37,7 +37,8 @@ class Wald(CompiledRunner):
     """
 
     drift: Value = parameter(NON_NEGATIVE, typical=(-3.0, 7.0), typical_stop=(0.0, 20.0))
-    threshold: Value = parameter(POSITIVE, typical=(0.4, 4.5))
+    # Log-scale priors on the thresholds of many cells add up to a pull that t0 then makes up for.
+    threshold: Value = parameter(POSITIVE, typical=(-2.0, 6.0), typical_stop=(0.4, 4.5))
     t0: Value = parameter(NON_NEGATIVE, default=fixed(0.0), typical=(0.04, 0.8), typical_stop=(0.02, 0.3))
     start_range: Value | None = parameter(NON_NEGATIVE, default=None, typical=(0.05, 2.5))
 

@@ -130,10 +130,12 @@ class RaceEstimator:
 
 
 def beyond_the_data(posterior: Posterior, names: list[str]) -> tuple[list[str], list[str]]:
-    """The targets on which the data say nothing, which get no estimate, and a note on why."""
+    """The targets on which the data say nothing, which get no estimate, and why."""
     trials = posterior.likelihood.trials
     if not (trials.winners > 0).any():
-        return names, ["There are no responses."]
+        return names, ["no responses"]
+    if np.nanmin(trials.rt) == np.nanmax(trials.rt):
+        return names, ["no variation in the RTs"]
     if not (unknown := posterior.uninformed()):
         return [], []
     stop_cells = [split_name(name)[1].items() for name in unknown if name.startswith("stop.")]

@@ -58,7 +58,9 @@ def shape_notes(posterior: Posterior, draws: Mapping[str, Floats]) -> list[str]:
 
 def has_two_modes(draws: Floats) -> bool:
     """Whether the smoothed histogram dips under half the lower of two peaks, each with 5% of the draws."""
-    counts = np.histogram(draws, _BINS, tuple(np.quantile(draws, [0.002, 0.998])))[0]
+    counts = np.diff(
+        np.searchsorted(np.sort(draws), np.linspace(*np.quantile(draws, [0.002, 0.998]), _BINS + 1))
+    )
     smooth, share = np.convolve(counts, [1, 3, 4, 3, 1], "same") / 12, np.cumsum(counts) / len(draws)
     lower_peak = np.minimum(np.maximum.accumulate(smooth), np.maximum.accumulate(smooth[::-1])[::-1])
     is_valley = (smooth < 0.5 * lower_peak) & (lower_peak - smooth > 3 * np.sqrt(lower_peak))

@@ -40,7 +40,7 @@ class PosteriorMode(RaceEstimator):
         names = list(self.quantities(posterior, np.zeros((1, posterior.density.size))))
         unknown, notes = beyond_the_data(posterior, names)
         if unknown == names:
-            return Fit(estimates=dict.fromkeys(names, NO_ESTIMATE), status="no responses")
+            return Fit(estimates=dict.fromkeys(names, NO_ESTIMATE), status=notes[0])
         (peak, *others), _ = find_peaks(posterior, self.starts, rng, tolerance=1e-6, least_curvature=1e-4)
         estimates = self._with_intervals(posterior, peak)
         notes += likelihood_notes(posterior, posterior.values(peak.point))

@@ -67,7 +67,7 @@ class Bayes(RaceEstimator):
         names = list(self.quantities(posterior, np.zeros((1, posterior.density.size))))
         unknown, notes = beyond_the_data(posterior, names)
         if unknown == names:
-            return Fit(estimates=dict.fromkeys(names, NO_ESTIMATE), status="no responses")
+            return Fit(estimates=dict.fromkeys(names, NO_ESTIMATE), status=notes[0])
         samples, searched = self.sample(posterior, rng)
 
         draws = dict(zip(names, samples.quantities, strict=True))
