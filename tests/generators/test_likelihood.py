@@ -96,13 +96,13 @@ def test_the_reference_participant(point, reference):
     assert ours.sum() == pytest.approx(expected.sum(), abs=1e-4)
 
 
-def assert_gradient_matches_differences(likelihood, values, tolerance):
+def assert_gradient_matches_differences(likelihood, values, tolerance, stop_step=1e-5):
     total, gradient = likelihood(values)
     assert np.isfinite(total)
     for at, entry in enumerate(likelihood.layout.table.entries):
         if entry.free:
             # The likelihood bends sharply in t0 when an RT lies just above it.
-            size = 1e-7 if entry.name == "go.t0" else 1e-5
+            size = 1e-7 if entry.name == "go.t0" else stop_step if entry.name.startswith("stop.") else 1e-5
             step = size * values[at] * np.eye(len(values))[at]
             difference = (likelihood(values + step)[0] - likelihood(values - step)[0]) / (2 * size)
             assert gradient[at] * values[at] == pytest.approx(difference, rel=tolerance, abs=tolerance), (
@@ -224,10 +224,13 @@ def test_the_stop_integral_matches_adaptive_quadrature_at_the_priors_extremes(na
 def test_gradients_and_total_probability_hold_at_the_priors_extremes(name):
     for race in prior_extremes(RACES[name], 25):
         likelihood = Likelihood.of(race, simulated(race, 40))
-        assert_gradient_matches_differences(likelihood, likelihood.layout.table.values(), 2e-3)
+        # Stop parameters move the nodes, so their step must be large beside the quadrature's error.
+        assert_gradient_matches_differences(
+            likelihood, likelihood.layout.table.values(), 2e-3, stop_step=1e-3
+        )
         start = race.parameters(rs.Design(trials=1)).get("go.t0", 0.0)
         edges = np.unique(
-            np.clip([0.25, *np.linspace(0, 3, 200), *(start + np.geomspace(1e-6, 1, 40))], 0, 3)
+            np.clip([0.25, *np.linspace(0, 3, 200), *(start + np.geomspace(1e-9, 1, 60))], 0, 3)
         )
         assert outcome_probabilities(race, 0.2, edges, 3.0).sum() == pytest.approx(1, abs=2e-5), race
 

@@ -29,7 +29,7 @@ def state_choices(tables: StudyTables, failures: str) -> pd.DataFrame:
     targets = [target for target in STATE_COUNTS if target in tables.targets]
     summary = by_condition(tables, failures, targets=targets)
     summary = summary[summary["metric"].astype(str).str.startswith("chose_")]
-    fit = [summary["condition"], summary["estimator"]]
+    fit = summary["estimator"]
     by_criterion = summary["target"] != "states"
     undecided = summary["value"].between(0, 1, inclusive="neither").groupby(fit).transform("any")
     return summary[by_criterion | (undecided & ~by_criterion.groupby(fit).transform("any"))]
