@@ -53,3 +53,15 @@ def test_trials_beyond_the_cut_offs_and_the_deadline_are_as_the_fit_saw_them(rac
     (found,) = posterior_predictive(certain(race, own, min_rt=0.45)).people
     assert found.rt.shape == (101, (~(own.rt < 0.45)).sum())
     assert np.nanmin(found.rt) > 0.4499 and np.nanmax(found.rt) < 0.7001
+
+
+def test_parameters_that_depend_on_the_delay_or_the_trial(race, certain):
+    drift = rs.linear(3.0, {"ssd": -3.0, "trial": 0.002})
+    race = rs.with_changes(race, {"go.drift": drift})
+    design = rs.Design(trials=600, stop_share=0.5, ssd=[0.2, 0.5], deadline=2.0)
+    rng = np.random.default_rng(1)
+    trials = race.simulate(design, rng).trials.assign(half=lambda rows: rows.trial > 300)
+    table = posterior_predictive(certain(race, trials)).inhibition("half", bins=2)
+    many = pd.concat([race.simulate(design, rng).trials for _ in range(60)])
+    expected = many.rt.notna().groupby([many.trial > 300, many.ssd]).mean()
+    np.testing.assert_allclose(table.predicted[table.statistic == "p_respond"], expected, atol=0.03)

@@ -41,7 +41,7 @@ def add_checks(page: Page, fits: FitTables, workers: int | None = None) -> None:
 
 def _convergence(page: Page, models: dict[str, Model]) -> None:
     page.heading("Convergence")
-    page.table(convergence_of(models), "Participants' fits, and the worst diagnostics of any target")
+    page.table(_spaced(convergence_of(models)), "Participants' fits, and the worst diagnostics of any target")
     for name, model in models.items():
         caption = (
             f"{name}: all targets' diagnostics, and the chains of those with the fewest effective draws."
@@ -147,7 +147,8 @@ def _collapsed(page: Page, name: str, check: Predictive, table: pd.DataFrame, fi
     page.figure(plot_predictive_cdfs(check, by), f"cdfs-{name}", caption)
     if check.has_stop_trials:
         caption = (
-            "The inhibition function and the median signal-respond RT, over fifths of each person's delays."
+            "The inhibition function and the median signal-respond RT, over fifths of each person's delays. "
+            "A staircase makes the observed inhibition function slightly steeper than even the true model's."
         )
         page.figure(plot_predictive_inhibition(check, by), f"inhibition-{name}", caption)
     misses = table[is_outside(table)]
