@@ -278,3 +278,16 @@ def test_an_error_in_a_users_runner_reaches_the_user():
     race = rs.Race(go=Broken(shape=9, scale=0.05), responses=2)
     with pytest.raises(ZeroDivisionError, match="in my runner"):
         race.log_likelihood(pd.DataFrame({"rt": [0.5]}))
+
+
+@pytest.mark.parametrize("sigma", [8.0, 8.3, 12.0])
+def test_a_stop_density_too_sharp_to_resolve_is_never_overcounted(sigma):
+    race = rs.Race(go=WALD, stop=rs.LogNormal(mu=-3, sigma=sigma, t0=0.1))
+    stopped = race.simulate(
+        rs.Design(trials=40_000, stop_share=1, ssd=0.3), np.random.default_rng(1)
+    ).trials.rt.isna()
+    assert (
+        -0.07
+        < np.exp(race.log_likelihood(pd.DataFrame({"rt": [np.nan], "ssd": 0.3}))[0]) - stopped.mean()
+        < 0.01
+    )

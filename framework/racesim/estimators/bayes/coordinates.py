@@ -1,7 +1,7 @@
 """Unbounded coordinates in which a race's posterior is close to normal, and the priors' density in them.
 
 Drifts, thresholds and t0 trade off along straight lines, so they stay linear except near their bounds.
-An ex-Gaussian's data fix its mean and SD much better than the split into sigma and tau, so its coordinates
+The data fix a stop runner's mean and SD much better than the split into sigma and tau, so its coordinates
 are the mean, the log SD and log(tau / sigma). That is a shear, which needs no Jacobian.
 """
 
@@ -40,10 +40,18 @@ class Coordinates(NamedTuple):
 coordinates_at = unpacker(Coordinates)
 
 
-def coordinates_for(priors: Sequence[Prior], ex_gaussians: Sequence[tuple[int, int, int]]) -> Coordinates:
-    """`ex_gaussians` has the positions of mu, sigma and tau wherever these belong to one another alone."""
+def coordinates_for(
+    priors: Sequence[Prior], ex_gaussians: Sequence[tuple[int, int, int]], tails: Sequence[int]
+) -> Coordinates:
+    """`ex_gaussians` has the positions of mu, sigma and tau wherever these belong to one another alone.
+
+    Those in `tails` are often left to their priors, as is the tau of a runner that seldom wins, so they are
+    logarithmic.
+    """
     shears = [triple for triple in ex_gaussians if _suits_shear(*(priors[at] for at in triple))]
-    spreads = {at for triple in shears for at in triple[1:]}
+    spreads = {at for triple in shears for at in triple[1:]} | {
+        at for at in tails if _suits_shear(priors[at])
+    }
     rows = [_row(prior, at in spreads) for at, prior in enumerate(priors)]
     return Coordinates(
         kinds=np.array(

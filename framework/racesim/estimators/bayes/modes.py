@@ -58,9 +58,9 @@ def shape_notes(posterior: Posterior, draws: Mapping[str, Floats]) -> list[str]:
 
 def has_two_modes(draws: Floats) -> bool:
     """Whether the smoothed histogram dips under half the lower of two peaks, each with 5% of the draws."""
-    counts = np.diff(
-        np.searchsorted(np.sort(draws), np.linspace(*np.quantile(draws, [0.002, 0.998]), _BINS + 1))
-    )
+    low, high = np.quantile(draws, [0.002, 0.998]).tolist()
+    below = np.searchsorted(np.sort(draws), np.linspace(low, high, _BINS + 1))
+    counts = below[1:] - below[:-1]
     smooth, share = np.convolve(counts, [1, 3, 4, 3, 1], "same") / 12, np.cumsum(counts) / len(draws)
     lower_peak = np.minimum(np.maximum.accumulate(smooth), np.maximum.accumulate(smooth[::-1])[::-1])
     is_valley = (smooth < 0.5 * lower_peak) & (lower_peak - smooth > 3 * np.sqrt(lower_peak))

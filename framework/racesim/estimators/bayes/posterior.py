@@ -74,7 +74,8 @@ class Posterior:
         if np.isnan(self._known).any():
             raise InputError(f"{entries[np.argmax(np.isnan(self._known))].name} is fixed, but has no value.")
 
-        self._coordinates = Packed(coordinates_for(self.priors, self._ex_gaussians()))
+        tails = [at for at, entry in enumerate(self.entries) if entry.family.endswith(".tau")]
+        self._coordinates = Packed(coordinates_for(self.priors, self._ex_gaussians(), tails))
         settings = np.array(
             [likelihood.function, likelihood.context, self._coordinates.address, uses_prior], dtype=np.intp
         )
@@ -167,7 +168,7 @@ class Posterior:
         )
         triples = {
             tuple(positions)
-            for placed in [*layout.go, layout.stop]
+            for placed in [layout.stop]
             if placed is not None and isinstance(placed.runner, ExGaussian)
             for positions in zip(
                 *(placed.fields[name].tolist() for name in ("mu", "sigma", "tau")), strict=True

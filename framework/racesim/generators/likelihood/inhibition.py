@@ -53,7 +53,7 @@ _MOST_PANELS_EACH = 100
 # Lobatto's nodes include the ends, so no sharp drop can hide between an end and the first node.
 # They are pulled in a little, to stay on the right side of a jump at the end of a support.
 _last = np.polynomial.Legendre.basis(PANEL_TILES * WIDTH - 1)
-_nodes = np.r_[-1, _last.deriv().roots(), 1]
+_nodes = np.r_[-1, _last.deriv().roots().real, 1]
 _weights = 2 / (len(_nodes) * (len(_nodes) - 1) * _last(_nodes) ** 2)
 _nodes[[0, -1]] *= 1 - 1e-8
 _NODES, _WEIGHTS = _nodes.reshape(-1, WIDTH).copy(), _weights.reshape(-1, WIDTH).copy()
@@ -189,9 +189,12 @@ def _take_panel(model: Any, work: Any, position: int, waiting: int, may_refine: 
     go_failure = model.parameters[stop + 1, work.cell[which], GO_FAILURE, 0]
     size = state[SIZE] + (go_failure * math.exp(min(-level, 700.0)) if level else go_failure)
 
-    if may_refine and high - low > _NARROWEST and _is_rough(terms, size, seems_smooth):
-        waiting = _push(work.panels, waiting, which, work.grids[grid, 3], high)
-        return _push(work.panels, waiting, which, low, work.grids[grid, 3])
+    if _is_rough(terms, size, seems_smooth):
+        if may_refine and high - low > _NARROWEST:
+            waiting = _push(work.panels, waiting, which, work.grids[grid, 3], high)
+            return _push(work.panels, waiting, which, low, work.grids[grid, 3])
+        # A density without bound at its start would count for far more than its mass, and make a false mode.
+        area, terms[0, FACTOR, 0] = area - terms[0, FACTOR, 0], 0.0
 
     is_first = state[TOTAL] == 0
     state[TOTAL] += area

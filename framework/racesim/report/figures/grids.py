@@ -32,7 +32,11 @@ def state_choices(tables: StudyTables, failures: str) -> pd.DataFrame:
     fit = summary["estimator"]
     by_criterion = summary["target"] != "states"
     undecided = summary["value"].between(0, 1, inclusive="neither").groupby(fit).transform("any")
-    return summary[by_criterion | (undecided & ~by_criterion.groupby(fit).transform("any"))]
+    has_criteria = by_criterion.groupby(fit).transform("any")
+    if (undecided & ~has_criteria).any():
+        # An estimator with a rule of its own can only be set beside what the others chose in the end.
+        return summary[~by_criterion & (undecided | has_criteria)]
+    return summary[by_criterion]
 
 
 @styled
