@@ -50,7 +50,9 @@ study = rs.Study(
     title="Hierarchical and individual fits of the racing-diffusion ex-Gaussian model",
     notes=(
         "The design, model and 18 people of rdex_recovery. The people are the same in every replication, so "
-        "the averages over them have true values, and the population's parameters have none."
+        "the averages over them have true values, and the population's parameters have none. Each "
+        "person's thresholds rise and fall together, as do their drifts. The paper's population model takes "
+        "them to be independent, which biases its thresholds, drifts and t0, though hardly its contrasts."
     ),
     generator=recovery.generator,
     design=recovery.design,

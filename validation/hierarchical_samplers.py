@@ -41,7 +41,18 @@ def agree(label, ours, theirs):
         f"{np.sqrt((1 / sizes).sum(axis=0)).max():.3f}), SDs within {ratios.max():.1%}; "
         f"least effective sizes {sizes[0].min():.0f} and {sizes[1].min():.0f}"
     )
+    # A heavy tail makes an SD far less certain than a mean.
+    squares = [(own - own.mean(axis=(1, 2), keepdims=True)) ** 2 for own in both]
+    errors = np.hypot(*(_error_of_mean(own) / (2 * own.mean(axis=(1, 2))) for own in squares))
+    for at in np.argsort(-ratios)[:3]:
+        place = tuple(map(int, np.unravel_index(at, ours.shape[2:])))
+        print(f"  SD at {place}: {sd[at]:.4g} against {other_sd[at]:.4g}, Monte Carlo error {errors[at]:.1%}")
     return gaps.max() < 0.15 and ratios.max() < 0.10
+
+
+def _error_of_mean(draws, batches=20):
+    means = [batch.mean(axis=1) for batch in np.array_split(draws.reshape(len(draws), -1), batches, axis=1)]
+    return np.std(means, axis=0, ddof=1) / np.sqrt(batches)
 
 
 def gaussian():
@@ -84,7 +95,7 @@ def numpyro():
 
     fit = HIERARCHY.fit(trials := eight_people(), 1)
     ours = linked_draws(fit, PRIORS)
-    theirs, _, _, diverged = Hierarchy(trials, PRIORS, centred=()).sample(np.concatenate(ours), 6000, 0.9)
+    theirs, _, _, diverged = Hierarchy(trials, PRIORS, centred=()).sample(np.concatenate(ours), 24_000, 0.9)
     print(f"racesim: {fit.population.status}; NumPyro: {diverged:.2%} diverged")
     return agree("NumPyro against HMC", ours, theirs[None])
 
