@@ -60,6 +60,9 @@ class GradientChains:
             self.most_steps[-1] = min(count // 5, _MOST_STEPS)
             self._refit(self._sweep(count, ACCEPTANCE[attempt]))
         self._sweep(_STEP_TUNING * 2**attempt, ACCEPTANCE[attempt])
+        # Steps far shorter than the others' mark a posterior that is far from normal, and slow to cross.
+        shortness = 0.5 * np.median(self.step_sizes[:-1]) / self.step_sizes[:-1]
+        self.repeats = np.clip(shortness, self.repeats, _MOST_REPEATS).astype(np.intp)
 
     def run(self, count: int) -> Draws:
         trace = self._sweep(count)
@@ -68,8 +71,8 @@ class GradientChains:
 
     def favour(self, ess: Floats) -> None:
         """Update the few people who hold up the rest more often. `ess` has the population's last."""
-        is_slow = ess[:-1] < min(0.7 * ess[-1], 0.5 * np.median(ess[:-1]))
-        self.repeats[is_slow] = np.minimum(2 * self.repeats[is_slow], _MOST_REPEATS)
+        wanted = min(ess[-1], 0.5 * np.median(ess[:-1]))
+        self.repeats = np.clip(self.repeats * wanted / ess[:-1], self.repeats, _MOST_REPEATS).astype(np.intp)
 
     def _sweep(self, count: int, target: float = 0.0) -> moves.Trace:
         shared, own = self.populations.shape[1:], self.people.shape[1:]

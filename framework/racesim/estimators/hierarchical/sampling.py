@@ -16,6 +16,8 @@ _PATIENCE = 6
 # Beyond this many draws for each effective one that is asked for, every second draw is dropped.
 _MOST_KEPT = 16
 _LONGEST_RUN = 50
+# The population's update diverges if any one person is in a tight corner, so it may do so more often.
+_TOW_ALLOWANCE = 5
 
 
 @attrs.frozen(kw_only=True, eq=False)
@@ -60,8 +62,8 @@ def sample(chains: Any, targets: Targets, rule: StoppingRule) -> SampleDraws:
                 kept.add(chains.run(_LONGEST_RUN))
             values, log_likelihoods, diverged = kept.arrays()
             diagnostics = diagnose(values)
-            shortfall, is_smooth = rule.shortfall(diagnostics), diverged[[-1]].mean() <= rule.divergent
-            is_smooth &= diverged.mean() <= rule.divergent
+            shortfall = rule.shortfall(diagnostics)
+            is_smooth = max(diverged.mean(), diverged[-1].mean() / _TOW_ALLOWANCE) <= rule.divergent
             is_last = attempt == chains.attempts - 1 or chains.evaluations > budget / 3
             if (shortfall < 1 and (is_smooth or is_last)) or chains.evaluations >= budget:
                 return SampleDraws(
