@@ -1,4 +1,4 @@
-"""Rebuild the gallery: run each scenario at full size, and keep its report, its summary and one figure.
+"""Rebuild the gallery: run each scenario at full size, and keep its report.
 
     python reports/build.py [SCENARIO...] [--runs DIR] [--stored]
 
@@ -7,10 +7,8 @@ Runs resume, so only what is missing or stale is computed.
 
 import argparse
 import ast
-import shutil
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 from racesim.scenario_files import scenario_files
@@ -29,16 +27,9 @@ def racesim(*arguments):
     subprocess.run([sys.executable, "-m", "racesim", *map(str, arguments)], check=True)
 
 
-def collect(name, run):
-    with tempfile.TemporaryDirectory() as temporary:
-        fresh, target = Path(temporary) / "report", GALLERY / name
-        racesim("report", run, "--out", fresh)
-        figures = sorted((fresh / "figures").glob("*.png"))
-        leading = next(path for start in LEADING_FIGURES for path in figures if path.name.startswith(start))
-        target.mkdir(exist_ok=True)
-        shutil.copy(leading, target / "figure.png")
-        for file in ("report.html", "summary.csv"):
-            shutil.copy(fresh / file, target)
+def leading_figure(name):
+    figures = sorted(path.name for path in (GALLERY / name / "figures").glob("*.png"))
+    return next(figure for start in LEADING_FIGURES for figure in figures if figure.startswith(start))
 
 
 def index():
@@ -48,7 +39,7 @@ def index():
             about = ast.get_docstring(ast.parse(path.read_text(encoding="utf-8"))).split("\n\n")[0]
             links = f"[Report]({name}/report.html) · [summary]({name}/summary.csv)"
             parts.append(f"## {name}\n\n{about}\n\n{links} · [source](../scenarios/{name}.py)\n")
-            parts.append(f"![{name}]({name}/figure.png)\n")
+            parts.append(f"![{name}]({name}/figures/{leading_figure(name)})\n")
     return "\n".join(parts)
 
 
@@ -63,5 +54,5 @@ if __name__ == "__main__":
     for scenario in options.scenarios or scenario_files():
         if not options.stored:
             racesim("run", scenario, "--out", options.runs / scenario)
-        collect(scenario, options.runs / scenario)
+        racesim("report", options.runs / scenario, "--out", GALLERY / scenario)
     (GALLERY / "README.md").write_text(index(), encoding="utf-8")

@@ -343,3 +343,18 @@ def test_a_shift_by_any_name_finds_a_start():
     data = pd.DataFrame({"rt": Delayed(delay=0.1).sample(300, np.random.default_rng(1))})
     fit = rs.PosteriorMode(Delayed(delay=0.1), likelihood="censored", starts=1).fit(data, 1)
     assert fit.estimates["go.delay"].value == pytest.approx(0.1, abs=0.02)
+
+
+@pytest.mark.parametrize(("name", "participant"), [("flashing_dots", 2), ("hedge2018", 10)])
+def test_two_anticipations_do_not_move_a_real_persons_fit(name, participant, shared):
+    trials = pd.read_csv(shared / "data" / "tidy" / f"{name}.csv").query("participant == @participant")
+    dirty = pd.concat([trials, trials[trials.ssd.isna() & trials.rt.notna()].head(2).assign(rt=0.03)])
+    before, after = (rs.rdex(ess=1500).fit(data, 1) for data in (trials, dirty))
+    assert before.status == after.status == "ok"
+    for target in ("go.t0", "ssrt"):
+        assert after.estimates[target].value == pytest.approx(before.estimates[target].value, abs=0.01)
+
+
+def test_equal_rts_give_no_estimates():
+    data = simulated(trials=100)
+    assert rs.Bayes(RACE).fit(data.assign(rt=data.rt * 0 + 0.5), 1).status == "no variation in the RTs"
