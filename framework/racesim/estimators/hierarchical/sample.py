@@ -53,6 +53,8 @@ class Sample:
                     data.iloc[rows],
                     Posterior(likelihood, estimator.priors),
                 )
+        if posteriors and np.nanmin(observed.rt) == np.nanmax(observed.rt):
+            raise InputError("A hierarchical fit needs RTs that vary, and these are all equal.")
         if len(posteriors) < 2:
             raise InputError(
                 f"A hierarchical fit needs two people with responses; the data have {len(posteriors)}. "
