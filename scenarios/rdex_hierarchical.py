@@ -11,9 +11,8 @@ import numpy as np
 import pandas as pd
 
 import racesim as rs
-from racesim.study.loading import load_study
 
-recovery = load_study("rdex_recovery")
+recovery = rs.load_study("rdex_recovery")
 model = recovery.generator.model
 
 

@@ -1,6 +1,7 @@
 """Studies: sweeps, their runs and their stored results. They know the contracts, never a particular model."""
 
 from racesim.study.external import External
+from racesim.study.loading import load_study
 from racesim.study.precision import Precision
 from racesim.study.results import Results
 from racesim.study.running import EverythingFailed
@@ -8,4 +9,14 @@ from racesim.study.shards import merge
 from racesim.study.study import Study
 from racesim.study.sweeps import grid, one_at_a_time
 
-__all__ = ["EverythingFailed", "External", "Precision", "Results", "Study", "grid", "merge", "one_at_a_time"]
+__all__ = [
+    "EverythingFailed",
+    "External",
+    "Precision",
+    "Results",
+    "Study",
+    "grid",
+    "load_study",
+    "merge",
+    "one_at_a_time",
+]
