@@ -1,7 +1,6 @@
 """A plain function as an estimator."""
 
 import inspect
-import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -57,12 +56,8 @@ def _as_estimate(name: object, value: Any) -> Estimate:
         return value
     try:
         if isinstance(value, float) or np.ndim(value) == 0:
-            estimate = Estimate(float(value))
-        else:
-            point, lower, upper = value
-            estimate = Estimate(float(point), float(lower), float(upper))
+            return Estimate(float(value))
+        point, lower, upper = value
+        return Estimate(float(point), float(lower), float(upper))
     except (TypeError, ValueError):
         raise TypeError(f"Estimate {name!r} must be a number or (value, lower, upper): {value!r}") from None
-    if math.isinf(estimate.value) or estimate.lower > estimate.upper:
-        raise ValueError(f"Estimate {name!r} is infinite, or its lower limit is above its upper: {value!r}")
-    return estimate

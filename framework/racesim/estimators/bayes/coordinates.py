@@ -21,7 +21,7 @@ Floats = NDArray[np.float64]
 # How a coordinate maps to its value, or to the value's probit where that is its prior's scale.
 SAME, SOFT_ABOVE, SOFT_BELOW, BETWEEN, EXPONENTIAL = range(5)
 _LINEAR, _LOG, _PROBIT = range(len(SCALES))
-# A one-sided coordinate turns linear this share of the way from its bound to its prior's median.
+# A coordinate turns linear this share of the way from its nearest bound to its prior's median.
 _KNEE_SHARE = 0.1
 # The columns of `Coordinates.numbers`.
 _LOWER, _UPPER, _KNEE, _MEAN, _PRECISION = range(5)
@@ -79,11 +79,9 @@ def _row(prior: Prior, is_logarithmic: bool) -> tuple[int, float, float, float]:
         return EXPONENTIAL, lower, upper, 1.0
     if math.isinf(lower) and math.isinf(upper):
         return SAME, lower, upper, 1.0 if prior.scale == "probit" else prior.sd / 2
-    if not math.isinf(lower) and not math.isinf(upper):
-        return BETWEEN, lower, upper, upper - lower
     median = prior.link(prior.quantile(0.5)) if prior.scale == "probit" else prior.quantile(0.5)
-    kind, bound = (SOFT_ABOVE, lower) if math.isinf(upper) else (SOFT_BELOW, upper)
-    return kind, lower, upper, abs(float(median) - bound) * _KNEE_SHARE
+    kind = SOFT_ABOVE if math.isinf(upper) else SOFT_BELOW if math.isinf(lower) else BETWEEN
+    return kind, lower, upper, min(float(median) - lower, upper - float(median)) * _KNEE_SHARE
 
 
 def to_point(coordinates: Coordinates, priors: Sequence[Prior], values: Floats) -> Floats:
@@ -97,7 +95,8 @@ def to_point(coordinates: Coordinates, priors: Sequence[Prior], values: Floats) 
         above, below = (inner - lower) / knee, (upper - inner) / knee
         soft = [distance + np.log(-np.expm1(-distance)) for distance in (above, below)]
         point = np.choose(
-            coordinates.kinds[:, 0], [inner / knee, soft[0], -soft[1], np.log(above / below), np.log(above)]
+            coordinates.kinds[:, 0],
+            [inner / knee, soft[0], -soft[1], soft[0] - np.log(-np.expm1(-below)), np.log(above)],
         )
     for mu, sigma, tau in coordinates.shears:
         point[..., mu] += np.exp(point[..., tau]) / knee[mu]
@@ -182,7 +181,10 @@ def _stretch(kind: int, x: float, numbers: Any) -> tuple[float, float, float]:
         return numbers[_LOWER] + knee * softened, knee * share, 1 - share
     if kind == SOFT_BELOW:
         return numbers[_UPPER] - knee * softened, knee * share, share - 1
-    return numbers[_LOWER] + knee * share, knee * share * math.exp(-softened), 1 - 2 * share
+    span = (numbers[_UPPER] - numbers[_LOWER]) / knee
+    beyond, beyond_share = _softplus(x - span)
+    slope = knee * share * math.exp(-beyond) * -math.expm1(-span)
+    return min(numbers[_LOWER] + knee * (softened - beyond), numbers[_UPPER]), slope, 1 - share - beyond_share
 
 
 @helper
