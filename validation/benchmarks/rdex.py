@@ -3,7 +3,7 @@
     taskset -c 0 python validation/benchmarks/rdex.py [--people 20] [--gradients-only]
 
 Both have the paper's likelihood and the reference prior. Compilation is left out, warm-up is not.
-NumPyro has a dense mass matrix, its own transforms, and four chains of 1,000 draws after 500 of warm-up.
+NumPyro has a dense mass matrix, its own transforms, and four chains of 1,000 draws after 1,000 of warm-up.
 """
 
 import argparse
@@ -111,7 +111,7 @@ def jax_microseconds(values, data):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--people", type=int, default=20)
-    parser.add_argument("--warm-up", type=int, default=500)
+    parser.add_argument("--warm-up", type=int, default=1000)
     parser.add_argument("--gradients-only", action="store_true")
     options = parser.parse_args()
 

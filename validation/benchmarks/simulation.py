@@ -40,6 +40,8 @@ def runner_rows():
             times = ours.sample(size, rng)
             for method in ("logpdf", "logsf"):
                 both = [partial(getattr(each, method), times) for each in (ours, theirs)]
+                if (name, method) == ("ExGaussian", "logsf"):  # SciPy's own takes a millisecond an element
+                    both[1] = lambda theirs=theirs, times=times: np.log(theirs.sf(times))
                 np.testing.assert_allclose(both[0](), both[1](), atol=1e-8)
                 yield f"{name}.{method}", "SciPy", size, *map(seconds, both)
             yield (

@@ -61,7 +61,9 @@ class SciPyRunner(Runner):
         return self._call("logpdf", t)
 
     def logsf(self, t: ArrayLike) -> Floats:
-        return self._call("logsf", t)
+        # SciPy's default logsf solves for the median once an element, which is thousands of times slower.
+        with np.errstate(divide="ignore"):
+            return np.log(self._call("sf", t))
 
     def support(self) -> tuple[Any, Any]:
         return self._call("support")
