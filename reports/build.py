@@ -15,7 +15,7 @@ from racesim.scenario_files import scenario_files
 
 GALLERY = Path(__file__).parent
 # The figure that stands for a scenario is the first whose name starts with one of these.
-LEADING_FIGURES = ("confusion", "calibration", "accuracy", "nested", "recovery", "bias", "")
+LEADING_FIGURES = ("confusion", "calibration", "accuracy", "heat", "recovery", "bias", "")
 INTRODUCTION = """# Gallery
 
 Scenarios at full size. Download a report to open it; it needs no other file. `racesim run NAME` repeats one,

@@ -31,7 +31,8 @@ def state_choices(tables: StudyTables, failures: str) -> pd.DataFrame:
     summary = summary[summary["metric"].astype(str).str.startswith("chose_")]
     fit = summary["estimator"]
     by_criterion = summary["target"] != "states"
-    undecided = summary["value"].between(0, 1, inclusive="neither").groupby(fit).transform("any")
+    chosen = summary["metric"].astype(str).where((summary["value"] > 0) & (summary["metric"] != "chose_true"))
+    undecided = chosen.where(~by_criterion).groupby(fit).transform("nunique") > 1
     has_criteria = by_criterion.groupby(fit).transform("any")
     if (undecided & ~has_criteria).any():
         # An estimator with a rule of its own can only be set beside what the others chose in the end.
