@@ -162,18 +162,11 @@ class Posterior:
         return f"Trial {number} has an RT of {rt:g} s, which this model and its priors rule out. {remedy}"
 
     def _ex_gaussians(self) -> list[tuple[int, int, int]]:
-        layout, coordinate = (
-            self.likelihood.layout,
-            {at: place for place, at in enumerate(self.free.tolist())},
-        )
-        triples = {
-            tuple(positions)
-            for placed in [layout.stop]
-            if placed is not None and isinstance(placed.runner, ExGaussian)
-            for positions in zip(
-                *(placed.fields[name].tolist() for name in ("mu", "sigma", "tau")), strict=True
-            )
-        }
+        stop = self.likelihood.layout.stop
+        if stop is None or not isinstance(stop.runner, ExGaussian):
+            return []
+        coordinate = {at: place for place, at in enumerate(self.free.tolist())}
+        triples = set(zip(*(stop.fields[name].tolist() for name in ("mu", "sigma", "tau")), strict=True))
         used = [at for triple in triples for at in triple]
         alone = [
             triple

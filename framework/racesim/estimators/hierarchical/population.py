@@ -20,7 +20,6 @@ from racesim.inference.density import Floats
 from racesim.inference.truncated import FAR
 from racesim.parameters.table import Entry
 
-_UNLINK: dict[str, Any] = {"linear": np.positive, "log": np.exp, "probit": special.ndtr}
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(64)
 
 
@@ -97,7 +96,7 @@ class PopulationModel:
         return np.stack([prior.link(values[..., at]) for at, prior in enumerate(self.priors)], axis=-1)
 
     def unlink(self, linked: Floats) -> Floats:
-        return np.stack([_UNLINK[p.scale](linked[..., at]) for at, p in enumerate(self.priors)], axis=-1)
+        return np.stack([p.unlink(linked[..., at]) for at, p in enumerate(self.priors)], axis=-1)
 
     def moments(self, at: int, hypers: Floats, shares: Floats) -> tuple[Floats, Floats]:
         """A parameter's mean and SD in its own units, in populations made up like each row of `shares`.
@@ -136,5 +135,5 @@ def _raw_moments(prior: Prior, location: Floats, scale: Floats) -> Floats:
     )
     z = start[..., None] + (end - start)[..., None] * (_NODES + 1) / 2
     weights = _WEIGHTS * np.exp(-0.5 * z**2)
-    values = _UNLINK[prior.scale](location[..., None] + scale[..., None] * z)
+    values = prior.unlink(location[..., None] + scale[..., None] * z)
     return np.array([np.average(values**power, axis=-1, weights=weights) for power in (1, 2)])
