@@ -95,7 +95,7 @@ def numpyro():
 
     fit = HIERARCHY.fit(trials := eight_people(), 1)
     ours = linked_draws(fit, PRIORS)
-    theirs, _, _, diverged = Hierarchy(trials, PRIORS, centred=()).sample(np.concatenate(ours), 24_000, 0.9)
+    theirs, _, _, diverged = Hierarchy(trials, PRIORS).sample(np.concatenate(ours), 24_000, 0.9)
     print(f"racesim: {fit.population.status}; NumPyro: {diverged:.2%} diverged")
     return agree("NumPyro against HMC", ours, theirs[None])
 

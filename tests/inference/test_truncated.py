@@ -14,7 +14,20 @@ def everything(z, lower, upper):
 
 
 @pytest.mark.parametrize(
-    "bounds", [(-FAR, FAR), (0, FAR), (-2, 0.5), (6, FAR), (-FAR, -20), (3, 3.1), (-9, 9)]
+    "bounds",
+    [
+        (-FAR, FAR),
+        (0, FAR),
+        (-2, 0.5),
+        (6, FAR),
+        (-FAR, -20),
+        (3, 3.1),
+        (-9, 9),
+        (26, FAR),
+        (-FAR, -60),
+        (40, 40.05),
+        (-30.1, -30),
+    ],
 )
 @pytest.mark.parametrize("z", [-4.0, -0.3, 0.0, 1.0, 5.0])
 def test_the_map_keeps_quantiles_and_has_the_derivatives_it_claims(bounds, z):

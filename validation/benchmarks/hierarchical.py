@@ -54,7 +54,7 @@ def race_the_peer():
     trials, priors = trials_of(18), ESTIMATOR.priors_in(RECOVERY.design)
     fit, seconds = timed_fit(attrs.evolve(ESTIMATOR, threads=1), trials)
     ours = linked_draws(fit, priors)
-    peer = Hierarchy(trials, priors, centred=("go.",))
+    peer = Hierarchy(trials, priors)
     theirs, peer_seconds, gradients, diverged = peer.sample(np.concatenate(ours), 10_000, 0.8, PEER_SECONDS)
     print(
         f"NumPyro: {len(theirs)} draws in {peer_seconds:.1f} s; {gradients / len(theirs):.0f} steps a draw "

@@ -12,65 +12,104 @@ from numpyro import distributions
 from numpyro.infer.hmc import hmc
 from scipy import special
 
+from racesim.parameters.values import split_name
+
 ndtr, ndtri = jax.scipy.special.ndtr, jax.scipy.special.ndtri
 
 
-class Hierarchy:
-    """A point has a row for the locations, one for the scales, and one for each person.
+def shared_effects(names):
+    """Each effect's name and its loadings on the parameters, for factors of two levels."""
+    parts, effects = [split_name(name) for name in names], {}
+    for family, cell in dict(reversed(parts)).items():
+        if cell:
+            effects[family] = [own == family for own, _ in parts]
+        for factor in cell if len(cell) > 1 else ():
+            effects[f"{family} | {factor}"] = [
+                own == family and (1 if levels[factor] == cell[factor] else -1) for own, levels in parts
+            ]
+    return {name: np.array(loadings, dtype=float) for name, loadings in effects.items()}
 
-    Rates are on the probit scale and all else is above 0. `centred` names the parameters, by their
-    beginnings, whose coordinates are the people's own values rather than their normal quantiles.
+
+def linked_draws(fit, priors):
+    """A racesim fit as chains by draws by the locations, the scales, and each person's parameters."""
+    names = [f"{kind}({name})" for kind in ("location", "scale") for name in priors]
+    rows = [
+        fit.population.draws[name] for name in names + [f"shared({own})" for own in shared_effects(priors)]
+    ]
+    rows += [prior.link(own.draws[name]) for own in fit.people.values() for name, prior in priors.items()]
+    return np.moveaxis(np.array(rows), 0, -1)
+
+
+class Hierarchy:
+    """A point has the locations, the scales, and for each person the parameters and then the effects.
+
+    Rates are on the probit scale and all other parameters are above 0. A variable is centred if the data
+    say more about it than the population does, and otherwise its coordinate is its normal quantile.
     """
 
-    def __init__(self, trials, priors, centred):
-        self.names = list(priors)
+    def __init__(self, trials, priors):
+        names = list(priors)
         people = [own for _, own in trials.groupby("participant", sort=False)]
-        sizes = np.max(
-            [[len(part[0]) for part in bind(own, self.names)[:3]] for own in people], axis=0
-        ).tolist()
-        self.data = jax.tree.map(
-            lambda *own: jnp.stack(own), *(bind(own, self.names, sizes) for own in people)
-        )
+        sizes = np.max([[len(part[0]) for part in bind(own, names)[:3]] for own in people], axis=0).tolist()
+        self.data = jax.tree.map(lambda *own: jnp.stack(own), *(bind(own, names, sizes) for own in people))
         self.is_rate = np.array([prior.scale == "probit" for prior in priors.values()])
-        self.is_centred = np.array([name.startswith(centred) for name in self.names])
         self.means, self.sds = np.array([(prior.mean, prior.sd) for prior in priors.values()]).T
-        self.shape = (2 + len(people), len(priors))
-        self.knees = np.ones((2, len(priors)))
+        self.loadings = np.array([*shared_effects(names).values()])
+        self.people, self.size, self.variables = len(people), len(names), len(names) + len(self.loadings)
 
     def linked(self, point):
-        """The locations, the scales and the people's values, and the log of the Jacobian."""
-        point = point.reshape(self.shape)
-        positive, slopes = self.knees[0] * jax.nn.softplus(point), jax.nn.log_sigmoid(point)
-        own, slopes = jnp.where(self.is_rate, point, positive), jnp.where(self.is_rate, 0.0, slopes)
-        location, scale = own[0], self.knees[1] * jax.nn.softplus(point[1])
-        mass = jnp.where(self.is_rate, 1.0, ndtr(location / scale))
-        quantiles = jnp.where(self.is_centred, 0.0, point[2:])
-        people = jnp.where(self.is_centred, own[2:], location - scale * ndtri(mass * ndtr(-quantiles)))
-        centred = distributions.Normal(location, scale).log_prob(people) - jnp.log(mass) + slopes[2:]
-        log_prior = jnp.where(self.is_centred, centred, -0.5 * quantiles**2).sum()
-        log_prior += (distributions.Normal(self.means, self.sds).log_prob(location) + slopes[0]).sum()
-        log_prior += (distributions.Exponential(1.0).log_prob(scale) + jax.nn.log_sigmoid(point[1])).sum()
-        return jnp.vstack([location, scale, people]), log_prior
+        """What a point stands for, laid out as by `linked_draws`, and its log prior with the Jacobian."""
+        size = self.size
+        first, second, rest = jnp.split(point, [size, size + self.variables])
+        cells, shared = jnp.split(rest.reshape(self.people, -1), [size], axis=1)
+        location, log_prior = self._positive(first)
+        scales = self.scale_knees * jax.nn.softplus(second)
+        log_prior = (log_prior + distributions.Normal(self.means, self.sds).log_prob(location)).sum()
+        log_prior += (distributions.Exponential(1.0).log_prob(scales) + jax.nn.log_sigmoid(second)).sum()
+
+        units = jnp.where(self.is_centred[size:], scales[size:], 1.0)
+        log_prior += distributions.Normal(0.0, units).log_prob(shared).sum()
+        centre, scale = location + (shared / units * scales[size:]) @ self.loadings, scales[:size]
+        is_centred, (own, slopes) = self.is_centred[:size], self._positive(cells)
+        mass = jnp.where(self.is_rate, 1.0, ndtr(centre / scale))
+        quantiles = jnp.where(is_centred, 0.0, cells)
+        people = jnp.where(is_centred, own, centre - scale * ndtri(mass * ndtr(-quantiles)))
+        centred = distributions.Normal(centre, scale).log_prob(people) - jnp.log(mass) + slopes
+        log_prior += jnp.where(is_centred, centred, -0.5 * quantiles**2).sum()
+        return jnp.concatenate([location, scales, people.ravel()]), log_prior
+
+    def _positive(self, coordinates):
+        values = jnp.where(self.is_rate, coordinates, self.knees * jax.nn.softplus(coordinates))
+        return values, jnp.where(self.is_rate, 0.0, jax.nn.log_sigmoid(coordinates))
 
     def potential(self, point):
         linked, log_prior = self.linked(point)
-        values = jnp.where(self.is_rate, ndtr(linked[2:]), linked[2:])
+        people = linked[self.size + self.variables :].reshape(self.people, -1)
+        values = jnp.where(self.is_rate, ndtr(people), people)
         return -log_prior - jax.vmap(log_likelihood)(values, self.data).sum()
 
     def points(self, linked):
-        """The inverse of `linked`, for many draws. It first sets the knees to suit them."""
-        location, scale, people = linked[:, :1], linked[:, 1:2], linked[:, 2:]
-        self.knees = np.abs([location.mean(axis=(0, 1)) / 4, scale.mean(axis=(0, 1)) / 2])
+        """Points for many draws, with effects to suit each. It first chooses the coordinates."""
+        size = self.size
+        location, scales, people = np.split(linked[:, None], [size, size + self.variables], axis=-1)
+        people, scale = people.reshape(len(linked), self.people, size), scales[..., :size]
+        weighted = self.loadings / scale**2
+        covariance = np.linalg.inv(
+            weighted @ self.loadings.T + np.eye(len(self.loadings)) / scales[..., size:] ** 2
+        )
+        effects = (people - location) @ weighted.mT @ covariance
+        effects += np.random.default_rng(1).standard_normal(effects.shape) @ np.linalg.cholesky(covariance).mT
+        centre = location + effects @ self.loadings
+        mass = np.where(self.is_rate, 0.0, special.log_ndtr(centre / scale))
+        quantiles = -special.ndtri_exp(special.log_ndtr((centre - people) / scale) - mass)
+        standard = np.concatenate([quantiles, effects / scales[..., size:]], axis=-1)
+        self.is_centred = standard.var(axis=0).mean(axis=0) < 0.5
+        self.knees, self.scale_knees = np.abs(location.mean(axis=(0, 1))) / 4, scales.mean(axis=(0, 1)) / 2
         with np.errstate(all="ignore"):
-            own = np.where(self.is_rate, linked, _unsoftened(linked / self.knees[0]))
-        mass = np.where(self.is_rate, 1.0, special.ndtr(location / scale))
-        quantiles = -special.ndtri(special.ndtr((location - people) / scale) / mass)
-        rows = [
-            own[:, :1],
-            _unsoftened(scale / self.knees[1]),
-            np.where(self.is_centred, own[:, 2:], quantiles),
-        ]
-        return np.concatenate(rows, axis=1).reshape(len(linked), -1)
+            first, own = (np.where(self.is_rate, x, _unsoftened(x / self.knees)) for x in (location, people))
+        rest = np.where(self.is_centred, np.concatenate([own, effects], axis=-1), standard)
+        parts = first, _unsoftened(scales / self.scale_knees), rest
+        return np.hstack([part.reshape(len(linked), -1) for part in parts])
 
     def sample(self, guide, draws, acceptance, seconds=np.inf):
         """One chain of `linked`, its CPU seconds after tuning, its gradients, and the share that diverged."""
@@ -102,10 +141,3 @@ class Hierarchy:
 
 def _unsoftened(x):
     return x + np.log(-np.expm1(-x))
-
-
-def linked_draws(fit, priors):
-    """A racesim fit as chains by draws by the rows of a point by parameters."""
-    rows = [[fit.population.draws[f"{kind}({name})"] for name in priors] for kind in ("location", "scale")]
-    rows += [[prior.link(own.draws[name]) for name, prior in priors.items()] for own in fit.people.values()]
-    return np.moveaxis(np.array(rows), (0, 1), (2, 3))

@@ -2,12 +2,14 @@
 
 import math
 
-from racesim.numerics import helper
+from racesim.numerics import helper, kernel
 
 # Stands for an absent bound, so that a bound times a derivative of 0 is 0.
 FAR = 1e30
 # A bound this many SDs away cuts off less than rounding does.
 _REACH = 8.5
+# Beyond this many SDs, probabilities are taken relative to the density at the bound, lest they underflow.
+_DEEP = 25.0
 _PEAK = 1 / math.sqrt(2 * math.pi)
 
 
@@ -28,6 +30,12 @@ def log_mass(lower: float, upper: float) -> tuple[float, float, float]:
     """The log probability of a standard normal between two bounds, and its derivative by each."""
     if lower < -_REACH and upper > _REACH:
         return 0.0, 0.0, 0.0
+    if lower > _DEEP or upper < -_DEEP:
+        near, far = (lower, upper) if lower > 0 else (-upper, -lower)
+        mass = _mills(near) * -math.expm1(_log_beyond(near, far))
+        by_near, by_far = 1 / mass, _fall(near, far) / mass
+        by_lower, by_upper = (by_near, by_far) if lower > 0 else (by_far, by_near)
+        return math.log(_PEAK * mass) - 0.5 * near * near, -by_lower, by_upper
     mass = _mass(lower, upper)
     return math.log(mass), -normal_density(lower) / mass, normal_density(upper) / mass
 
@@ -37,6 +45,11 @@ def truncate(z: float, lower: float, upper: float) -> tuple[float, float, float,
     """The image of z between the bounds, and its derivatives by z and by each bound."""
     if lower < -_REACH and upper > _REACH:
         return z, 1.0, 0.0, 0.0
+    if lower > _DEEP:
+        return _truncate_deep(z, lower, upper)
+    if upper < -_DEEP:
+        image, by_z, by_upper, by_lower = _truncate_deep(-z, -upper, -lower)
+        return -image, by_z, by_lower, by_upper
     mass, tail = _mass(lower, upper), normal_cdf(-abs(z))
     below, above = (tail, 1 - tail) if z < 0 else (1 - tail, tail)
     image = _quantile(normal_cdf(lower) + below * mass, normal_cdf(-upper) + above * mass)
@@ -50,8 +63,44 @@ def untruncate(image: float, lower: float, upper: float) -> float:
     """The inverse of `truncate`."""
     if lower < -_REACH and upper > _REACH:
         return image
+    if lower > _DEEP or upper < -_DEEP:
+        sign, near, far = (1, lower, upper) if lower > 0 else (-1, -upper, -lower)
+        passed, cut = _log_beyond(near, sign * image), _log_beyond(near, far)
+        share = -math.expm1(cut)
+        return sign * _quantile(-math.expm1(passed) / share, (math.exp(passed) - math.exp(cut)) / share)
     mass = _mass(lower, upper)
     return _quantile(_mass(lower, image) / mass, _mass(image, upper) / mass)
+
+
+@kernel(allocates=False)
+def _truncate_deep(z: float, lower: float, upper: float) -> tuple[float, float, float, float]:
+    """Newton's method on the log probability, which is nearly linear out here."""
+    cut, below, above = math.exp(_log_beyond(lower, upper)), normal_cdf(z), normal_cdf(-z)
+    goal, image = math.log1p(below * (cut - 1)) if z < 0 else math.log(above + below * cut), lower
+    for _ in range(4):
+        image += (_log_beyond(lower, image) - goal) * _mills(image)
+    stretch = 1 / _fall(lower, image)
+    by_z = _mills(lower) * (1 - cut) * normal_density(z) * stretch
+    return image, by_z, above * stretch, below * _fall(lower, upper) * stretch
+
+
+@helper
+def _mills(x: float) -> float:
+    """The upper tail's probability over the density, by its series for a large x."""
+    r = 1 / (x * x)
+    return (1 - r * (1 - 3 * r * (1 - 5 * r * (1 - 7 * r * (1 - 9 * r * (1 - 11 * r)))))) / x
+
+
+@helper
+def _fall(near: float, far: float) -> float:
+    """The density at `far` over that at `near`."""
+    return math.exp(0.5 * (near - far) * (near + far))
+
+
+@helper
+def _log_beyond(near: float, far: float) -> float:
+    """The log probability of passing `far`, given that `near` is passed."""
+    return 0.5 * (near - far) * (near + far) + math.log(_mills(far) / _mills(near))
 
 
 @helper

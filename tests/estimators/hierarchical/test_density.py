@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 import racesim as rs
 from racesim.estimators.hierarchical.chains import GradientChains
@@ -51,32 +51,43 @@ def test_the_density_is_the_written_model_times_the_jacobian(posterior):
         chains.populations[:4], chains.people, chains.scores[:, 0], strict=False
     ):
         point = np.append(population, people)
-        coefficients, scales, linked = np.split(values(point), [len(model.owners), posterior.size])
-        linked = linked.reshape(3, -1)
-        locations = [np.bincount(model.owners, weights * coefficients) for weights in model.weights]
+        coefficients, scales, variables = np.split(values(point), [len(model.owners), posterior.size])
+        variables = variables.reshape(3, -1)
+        linked, (level, ease, match) = variables[:, :-3], variables[:, -3:].T
+        locations = np.array([np.bincount(model.owners, weights * coefficients) for weights in model.weights])
+        for at, name in enumerate(model.names):
+            if name.startswith("go.drift"):
+                locations[:, at] += (
+                    level + ease * (1 if "ease=0" in name else -1) + match * (1 if "True" in name else -1)
+                )
         written = truncated(coefficients, *model.coefficient_priors.T) + stats.expon.logpdf(scales).sum()
-        written += truncated(linked, np.array(locations), scales, *model.bounds.T)
+        written += truncated(linked, locations, scales[:-3], *model.bounds[:-3].T)
+        written += stats.norm.logpdf(variables[:, -3:], 0, scales[-3:]).sum()
         for person, own in zip(posterior.people, model.unlink(linked), strict=True):
             written += person.likelihood(person.with_known(own))[0]
         gaps.append(score - written - np.linalg.slogdet(jacobian(values, point))[1])
-        back = posterior.coordinates(State(np.append(coefficients, scales)[None], linked[None]))
+        back = posterior.coordinates(State(np.append(coefficients, scales)[None], variables[None]))
         assert np.append(*back) == pytest.approx(point, abs=1e-7)
     assert np.ptp(gaps) < 1e-4
 
 
-@pytest.mark.parametrize("name", ["go.t0", "go.threshold", "stop.tau", "trigger_failure"])
+@pytest.mark.parametrize(
+    "name", ["go.drift[ease=0,match=False]", "go.t0", "go.threshold", "stop.tau", "trigger_failure"]
+)
 def test_the_moments_are_those_of_simulated_people(posterior, name):
     model, rng = posterior.population, np.random.default_rng(1)
     at, count = model.names.index(name), 400_000
     hypers = np.append(
-        model.coefficient_priors[:, 0] + 0.002 * np.arange(len(model.owners)), [0.4] * len(model.names)
+        model.coefficient_priors[:, 0] + 0.002 * np.arange(len(model.owners)),
+        [0.4] * len(model.names) + [0.8, 0.3, 0.5],
     )
     locations = model.weights[:, model.owners == at] @ hypers[: len(model.owners)][model.owners == at]
     prior = model.priors[at]
-    people = [
-        rs.Prior(mean=own, sd=0.4, scale=prior.scale, lower=prior.lower, upper=prior.upper)
-        for own in locations
-    ]
-    draws = np.concatenate([own.rvs(count, rng) for own in people])
+    centres = np.repeat(locations, count)
+    if name.startswith("go.drift"):
+        centres += rng.normal(0, [0.8, 0.3, 0.5], (len(centres), 3)).sum(axis=1)
+    lower, upper = (prior.link(prior.bounds)[:, None] - centres) / 0.4
+    low, high = special.ndtr(-upper), special.ndtr(-lower)
+    draws = prior.unlink(centres - 0.4 * special.ndtri(rng.uniform(low, high)))
     mean, sd = model.moments(at, hypers, np.full((1, 3), 1 / 3))
     assert (mean[0], sd[0]) == pytest.approx((draws.mean(), draws.std()), rel=0.005)

@@ -21,13 +21,14 @@ from racesim.estimators.bayes.coordinates import (
     transform,
     unshear,
 )
-from racesim.estimators.bayes.priors import fits, priors_for, refuse_milliseconds
+from racesim.estimators.bayes.priors import priors_for, refuse_milliseconds
 from racesim.generators.likelihood import Likelihood
 from racesim.inference import Prior
 from racesim.inference.density import LogDensity
 from racesim.numerics.compiling import entry_point
 from racesim.numerics.memory import Packed, c_signature, call, floats_at, unpacker
 from racesim.parameters import Domain
+from racesim.parameters.values import covers
 from racesim.runners import ExGaussian
 
 Floats = NDArray[np.float64]
@@ -63,7 +64,9 @@ class Posterior:
         self.names = [entry.name for entry in self.entries]
         if not self.entries:
             raise InputError("Every parameter of the model is fixed, so there is nothing to estimate.")
-        self.unused_priors = [name for name in priors if not any(fits(name, entry) for entry in self.entries)]
+        self.unused_priors = [
+            name for name in priors if not any(covers(name, entry.name) for entry in self.entries)
+        ]
         self.priors = priors_for(self.entries, priors)
         if not uses_prior:
             self.priors = [_with_floor(prior) for prior in self.priors]

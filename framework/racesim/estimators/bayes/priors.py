@@ -8,7 +8,7 @@ from racesim.errors import InputError, unknown_name
 from racesim.inference import Prior
 from racesim.parameters import Domain
 from racesim.parameters.table import Entry
-from racesim.parameters.values import closest_cover, covers, split_name
+from racesim.parameters.values import closest_cover, split_name
 
 _TIMES = (".t0", ".shift", ".mu", ".sigma", ".tau", ".mean", ".sd", ".lower")
 _TOO_LONG = 20.0
@@ -27,11 +27,6 @@ def check_names(given: Iterable[str], families: Mapping[str, Sequence[str]]) -> 
             raise unknown_name("free parameter", family, families, "priors")
         for factor in cell.keys() - set(families[family]):
             raise unknown_name("factor", factor, families[family], f"the prior of {name}")
-
-
-def fits(name: str, entry: Entry) -> bool:
-    """Whether a name, with all of its cell, part of it or none, covers an entry."""
-    return covers(name, entry.name)
 
 
 def _prior(entry: Entry, given: Mapping[str, Any]) -> Prior:

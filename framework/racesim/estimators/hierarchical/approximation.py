@@ -21,17 +21,17 @@ class Approximation:
     pulls: Floats
     centres: Floats
 
-    def refitted(self, linked: Floats, slopes: Floats, precisions: Floats) -> "Approximation":
+    def refitted(self, linked: Floats, slopes: Floats, precision: Floats) -> "Approximation":
         """Regress gradients on draws, both people by draws by parameters, for a symmetric curvature.
 
-        `precisions` are typical of the population. They set the units, in which the draws have an SD near 1.
+        `precision` is typical of the population. It sets the units, in which the draws have an SD near 1.
         """
-        roots = np.linalg.cholesky(self.curvatures + np.diag(precisions))
+        roots = np.linalg.cholesky(self.curvatures + precision)
         inverses, centres = np.linalg.inv(roots), linked.mean(axis=1)
         offsets = linked - centres[:, None]
         points = offsets @ roots
         misses = (slopes + offsets @ self.curvatures) @ inverses.mT
-        spreads, axes = np.linalg.eigh(points.mT @ points + _WEIGHT * np.eye(len(precisions)))
+        spreads, axes = np.linalg.eigh(points.mT @ points + _WEIGHT * np.eye(len(precision)))
         products = axes.mT @ points.mT @ misses @ axes
         change = axes @ ((products + products.mT) / (spreads[:, None] + spreads[..., None])) @ axes.mT
         values, axes = np.linalg.eigh(inverses @ self.curvatures @ inverses.mT - change)
@@ -43,8 +43,12 @@ class Approximation:
         """The approximation with these gradients at the centres."""
         return cls(curvatures, slopes + np.einsum("pij,pj->pi", curvatures, centres), centres)
 
-    def orders(self, precisions: Floats, bounds: Floats) -> NDArray[np.intp]:
-        """Each person's parameters, the nearest to a bound first: only the first is truncated exactly."""
-        variances = np.diagonal(np.linalg.inv(self.curvatures + np.diag(precisions)), axis1=1, axis2=2)
-        room = np.minimum(self.centres - bounds[:, 0], bounds[:, 1] - self.centres)
-        return np.argsort(room / np.sqrt(variances), axis=1, kind="stable")
+    def orders(self, precision: Floats, bounds: Floats, loadings: Floats) -> NDArray[np.intp]:
+        """Each person's variables, the nearest to a bound first: only the first is truncated exactly.
+
+        An effect comes before all the cells that it acts on, as it does in the population.
+        """
+        variances = np.diagonal(np.linalg.inv(self.curvatures + precision), axis1=1, axis2=2)
+        room = np.minimum(self.centres - bounds[:, 0], bounds[:, 1] - self.centres) / np.sqrt(variances)
+        least = np.where(loadings != 0, room[..., None], np.inf).min(axis=1)
+        return np.argsort(np.hstack([room, np.nextafter(least, -np.inf)]), axis=1, kind="stable")

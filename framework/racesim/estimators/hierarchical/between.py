@@ -9,10 +9,9 @@ import pandas as pd
 
 from racesim.data.trials import numeric_column
 from racesim.errors import InputError, unknown_name
-from racesim.estimators.bayes.priors import fits
 from racesim.inference.density import Floats
 from racesim.parameters.table import Entry
-from racesim.parameters.values import label
+from racesim.parameters.values import covers, label
 
 Effects = str | Sequence[str] | Mapping[str, str | Sequence[str]]
 MOST_GROUPS = 20
@@ -21,7 +20,7 @@ MOST_GROUPS = 20
 def columns_of(effects: Effects, entry: Entry | None = None) -> list[str]:
     """The columns that act on an entry's location, or on any."""
     if isinstance(effects, Mapping):
-        own = [columns for name, columns in effects.items() if entry is None or fits(name, entry)]
+        own = [columns for name, columns in effects.items() if entry is None or covers(name, entry.name)]
         return list(dict.fromkeys(column for columns in own for column in columns_of(columns)))
     return [effects] if isinstance(effects, str) else list(effects)
 

@@ -12,18 +12,29 @@ _ROUNDS = 6
 
 
 @kernel
-def move_centred(joint: Any, hypers: Any, linked: Any, rng: Any) -> None:
+def move_centred(joint: Any, hypers: Any, variables: Any, rng: Any) -> None:
     """Random-walk Metropolis on each coefficient and log scale, with steps that suit the scale."""
-    count, people = len(joint.owners), len(linked)
-    locations = np.empty(people)
-    for parameter in range(linked.shape[1]):
-        values, bounds, scale = linked[:, parameter], joint.bounds[parameter], hypers[count + parameter]
+    count, people = len(joint.owners), len(variables)
+    size, effects = joint.loadings.shape
+    for parameter in range(len(joint.scale_means)):
+        # An effect with several variables is like a parameter with so many more people.
+        start, end = (
+            np.searchsorted(joint.scale_of, parameter),
+            np.searchsorted(joint.scale_of, parameter + 1),
+        )
+        values, bounds, scale = (
+            variables[:, start:end].flatten(),
+            joint.bounds[start],
+            hypers[count + parameter],
+        )
+        locations = np.zeros(len(values))
         first, last = np.searchsorted(joint.owners, parameter), np.searchsorted(joint.owners, parameter + 1)
-        for person in range(people):
-            locations[person] = 0.0
+        for person in range(people if parameter < size else 0):
+            for j in range(effects):
+                locations[person] += joint.loadings[parameter, j] * variables[person, size + j]
             for at in range(first, last):
                 locations[person] += joint.weights[person, at] * hypers[at]
-        density = _density(values, locations, joint.weights[:, first], 0.0, scale, bounds)
+        density = _density(values, locations, locations, 0.0, scale, bounds)
         for _ in range(_ROUNDS):
             for at in range(first, last):
                 weights, prior, information = joint.weights[:, at], joint.coefficient_priors[at], 0.0
@@ -37,9 +48,9 @@ def move_centred(joint: Any, hypers: Any, linked: Any, rng: Any) -> None:
                         hypers[at], density = hypers[at] + shift, new
                         for person in range(people):
                             locations[person] += shift * weights[person]
-            growth = 2 * rng.standard_normal() / math.sqrt(people)
+            growth = 2 * rng.standard_normal() / math.sqrt(len(values))
             grown = scale * math.exp(growth)
-            new = _density(values, locations, joint.weights[:, first], 0.0, grown, bounds)
+            new = _density(values, locations, locations, 0.0, grown, bounds)
             by_prior = growth - (grown - scale) / joint.scale_means[parameter]
             if math.log(rng.random()) < new - density + by_prior < np.inf:
                 scale, density = grown, new

@@ -27,7 +27,7 @@ class Draws(NamedTuple):
     """All have chains and draws first. `diverged` has each person's update, and then the population's."""
 
     hypers: Floats
-    linked: Floats
+    variables: Floats
     log_likelihoods: Floats
     diverged: NDArray[np.bool_]
 
@@ -67,7 +67,7 @@ class GradientChains:
     def run(self, count: int) -> Draws:
         trace = self._sweep(count)
         log_likelihoods = trace.records[:, :, :-1, moves.LOG_LIKELIHOOD].copy()
-        return Draws(trace.hypers, trace.linked, log_likelihoods, trace.records[..., moves.DIVERGED] > 0)
+        return Draws(trace.hypers, trace.variables, log_likelihoods, trace.records[..., moves.DIVERGED] > 0)
 
     def favour(self, ess: Floats) -> None:
         """Update the few people who hold up the rest more often. `ess` has the population's last."""
@@ -76,7 +76,8 @@ class GradientChains:
 
     def _sweep(self, count: int, target: float = 0.0) -> moves.Trace:
         shared, own = self.populations.shape[1:], self.people.shape[1:]
-        shapes = shared, own, own, shared, shared, (len(self.step_sizes), moves.RECORD)
+        slopes = len(self.posterior.people), len(self.posterior.population.names)
+        shapes = shared, own, slopes, shared, shared, (len(self.step_sizes), moves.RECORD)
         trace = moves.Trace(*(np.zeros((self.count, count, *shape)) for shape in shapes))
         root = np.array(self.metric.blocks[0], order="C")
         tuning = self.most_steps, self.repeats, self.centre, root, np.array(np.linalg.inv(root), order="C")
@@ -100,11 +101,11 @@ class GradientChains:
     def _refit(self, trace: moves.Trace) -> None:
         kept = moves.Trace(*(np.concatenate(part[:, part.shape[1] // 5 :]) for part in trace))
         joint, scales = self.posterior.joint, self.posterior.scales(kept.hypers)
-        self.approximation = self.approximation.refitted(
-            kept.linked.swapaxes(0, 1), kept.slopes.swapaxes(0, 1), scales**-2
+        self.approximation = self.posterior.refitted(
+            self.approximation, State(kept.hypers, kept.variables), kept.slopes
         )
         own, old_knees = np.s_[:, len(joint.owners) :], joint.knees.copy()
-        self._follow(State(trace.hypers[:, -1], trace.linked[:, -1]), scales)
+        self._follow(State(trace.hypers[:, -1], trace.variables[:, -1]), scales)
         # The knees have moved, and the scales' coordinates with them.
         softened = np.logaddexp(0, kept.points[own]) * old_knees / joint.knees
         old, new = special.expit(kept.points[own]), -np.expm1(-softened)

@@ -13,7 +13,7 @@ import pandas as pd
 from racesim.contracts import SampleFit, SampleSimulation
 from racesim.design import Design
 from racesim.errors import InputError, unknown_name
-from racesim.estimators.bayes.priors import check_names, fits
+from racesim.estimators.bayes.priors import check_names
 from racesim.estimators.bayes.sampled import Bayes
 from racesim.estimators.hierarchical.between import Between, Effects, columns_of
 from racesim.estimators.hierarchical.chains import GradientChains
@@ -30,6 +30,7 @@ from racesim.generators.likelihood.observations import observe
 from racesim.inference import DEMCMC, Prior
 from racesim.inference.density import Floats
 from racesim.parameters import POSITIVE, model
+from racesim.parameters.values import covers
 
 
 @model
@@ -44,13 +45,16 @@ class HierarchicalBayes(Bayes):
     scales: by name, the mean of the exponential prior on a population's scale. The default is 1.
     groups: a column, or several, whose levels each get their own locations; or such columns by parameter.
     covariates: as `groups`, for numeric columns that shift the locations linearly.
+    correlated: whether a person's cells of one parameter share a level and an effect of each factor, which
+        add to the locations. False gives the paper's independent cells, and a bias if they are not so.
     budget: gradients for each person.
     sampler: `DEMCMC()`, in place of Hamiltonian Monte Carlo.
     threads: how many chains run at once, which has no effect on the draws. By default one for each core,
         or just one in a worker process.
 
     The population's targets are `mean(NAME)` and `sd(NAME)` in the parameter's own units, `location(NAME)`
-    and `scale(NAME)`, `population(NAME)` for a derived quantity at the population's means, and
+    and `scale(NAME)`, `shared(PARAMETER)` and `shared(PARAMETER | FACTOR)` for the SDs of what cells share,
+    `population(NAME)` for a derived quantity at the population's means, and
     `average(NAME)` over the people measured. Groups add `mean(NAME | group=old)`, differences such as
     `mean(NAME | group=young - old)` and the like, and covariates add `slope(NAME | age)`.
 
@@ -62,6 +66,7 @@ class HierarchicalBayes(Bayes):
     scales: Mapping[str, float] = attrs.field(factory=dict)
     groups: Effects = ()
     covariates: Effects = ()
+    correlated: bool = True
     budget: int = 500_000
     threads: int | None = None
 
@@ -156,7 +161,7 @@ class HierarchicalBayes(Bayes):
         """The population model for a race's layout, and what is reported of it."""
         entries = [entry for entry in layout.table.entries if entry.free]
         population = PopulationModel.of(
-            entries, self.priors, self.scales, between, self.groups, self.covariates
+            entries, self.priors, self.scales, between, self.groups, self.covariates, self.correlated
         )
         targets = Targets(population=population, between=between, derive=partial(self._derive, layout))
         columns = {entry.name: columns_of(self.groups, entry) for entry in entries}
@@ -201,7 +206,7 @@ class HierarchicalBayes(Bayes):
         first = people.first
         for option, names in self._by_name.items():
             for name in names:
-                if not any(fits(name, entry) for entry in first.entries):
+                if not any(covers(name, entry.name) for entry in first.entries):
                     raise unknown_name("parameter", name, first.names, option)
         if self.sampler is not None:
             self.sampler.chains_for(len(first.names))

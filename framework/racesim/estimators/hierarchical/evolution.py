@@ -6,12 +6,12 @@ import numpy as np
 
 from racesim.estimators.hierarchical.chains import Draws
 from racesim.estimators.hierarchical.density import (
-    VALUE,
-    eliminate,
     person_density,
     read_person,
     set_population,
 )
+from racesim.estimators.hierarchical.elimination import eliminate
+from racesim.estimators.hierarchical.joint import SPARE, VALUE
 from racesim.estimators.hierarchical.posterior import SamplePosterior, State
 from racesim.estimators.hierarchical.starts import individual_starts
 from racesim.inference.demcmc import BUDGET_FACTOR, DEMCMC, Ensemble
@@ -30,7 +30,7 @@ class EvolvingChains:
 
     def __init__(self, posterior: SamplePosterior, sampler: DEMCMC, rng: np.random.Generator) -> None:
         self.posterior, self.sampler, self.rng = posterior, sampler, rng
-        self.size = len(posterior.population.names)
+        self.size = len(posterior.population.scale_of)
         self.count = sampler.chains_for(self.size)
         states, self.approximation, self.evaluations = individual_starts(posterior, self.count, rng)
         self._follow(states)
@@ -40,9 +40,7 @@ class EvolvingChains:
             for _ in range(20 + 2 * self.size):
                 self._iterate(self.sampler.migration)
             _, state, slopes, _ = self._evaluate(self.populations, self.people)
-            self.approximation = self.approximation.refitted(
-                state.linked.swapaxes(0, 1), slopes.swapaxes(0, 1), self.posterior.scales(state.hypers) ** -2
-            )
+            self.approximation = self.posterior.refitted(self.approximation, state, slopes)
             self._follow(state)
         self.sampler.burn_in(self._iterate, self.size)
 
@@ -53,9 +51,12 @@ class EvolvingChains:
                 self._iterate(0.0)
             _, state, _, log_likelihoods = self._evaluate(self.populations, self.people)
             kept.append((*state, log_likelihoods))
-        hypers, linked, log_likelihoods = (np.stack(parts, axis=1) for parts in zip(*kept, strict=True))
+        hypers, variables, log_likelihoods = (np.stack(parts, axis=1) for parts in zip(*kept, strict=True))
         return Draws(
-            hypers, linked, log_likelihoods, np.zeros((self.count, count, linked.shape[2] + 1), dtype=bool)
+            hypers,
+            variables,
+            log_likelihoods,
+            np.zeros((self.count, count, variables.shape[2] + 1), dtype=bool),
         )
 
     def favour(self, ess: Floats) -> None:
@@ -81,7 +82,9 @@ class EvolvingChains:
         population = Ensemble(
             self.populations[:, None], self.scores[:, None], of_population, self.sampler.jitter
         )
-        owners = np.append(self.posterior.population.owners, np.arange(self.size))
+        owners = np.append(
+            self.posterior.population.owners, np.arange(len(self.posterior.population.scale_means))
+        )
         by_parameter = np.argsort(self.rng.permutation(self.size)[owners], kind="stable")
         for columns in np.array_split(by_parameter, -(-len(owners) // self.size)):
             population.step(self.rng, migration, columns)
@@ -90,7 +93,8 @@ class EvolvingChains:
     def _evaluate(self, populations: Floats, people: Floats) -> tuple[Floats, State, Floats, Floats]:
         """A chain's scores are the joint log density, its population's term, and each person's."""
         scores, log_likelihoods = np.empty((len(people), 2 + people.shape[1])), np.empty(people.shape[:2])
-        state, slopes = State(np.empty_like(populations), np.empty_like(people)), np.empty_like(people)
+        state = State(np.empty_like(populations), np.empty_like(people))
+        slopes = np.empty((*people.shape[:2], len(self.posterior.population.names)))
         _evaluate_chains(self.posterior.joint, populations, people, scores, *state, slopes, log_likelihoods)
         self.posterior.raise_errors()
         self.evaluations += log_likelihoods.size
@@ -104,7 +108,7 @@ def _evaluate_chains(
     people: Any,
     scores: Any,
     hypers: Any,
-    linked: Any,
+    variables: Any,
     slopes: Any,
     log_likelihoods: Any,
 ) -> None:
@@ -114,7 +118,7 @@ def _evaluate_chains(
             hypers[chain, at] = joint.hypers[VALUE, at]
         for person in range(people.shape[1]):
             eliminate(joint, person)
-            scores[chain, 2 + person] = person_density(joint, person, people[chain, person], joint.spare[0])
+            scores[chain, 2 + person] = person_density(joint, person, people[chain, person], joint.own[SPARE])
             scores[chain, 0] += scores[chain, 2 + person]
-            read_person(joint, person, linked[chain, person], slopes[chain, person])
+            read_person(joint, person, variables[chain, person], slopes[chain, person])
             log_likelihoods[chain, person] = joint.log_likelihoods[person]

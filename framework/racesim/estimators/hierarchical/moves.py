@@ -8,14 +8,14 @@ from numpy.typing import NDArray
 
 from racesim.estimators.hierarchical.centred import move_centred
 from racesim.estimators.hierarchical.density import (
-    VALUE,
-    eliminate,
     find_coordinates,
     joint_density,
     person_density,
     read_person,
     set_population,
 )
+from racesim.estimators.hierarchical.elimination import eliminate
+from racesim.estimators.hierarchical.joint import VALUE
 from racesim.inference.density import Floats
 from racesim.numerics import helper, kernel
 
@@ -43,7 +43,7 @@ class Trace(NamedTuple):
     """All have the sweeps first. `points` and `gradients` are the population's, for tuning."""
 
     hypers: Floats
-    linked: Floats
+    variables: Floats
     slopes: Floats
     points: Floats
     gradients: Floats
@@ -75,8 +75,8 @@ def sweep(joint: Any, chain: Any, trace: Any, target: float, rng: Any) -> None:
 
         hypers = trace.hypers[draw]
         _copy(hypers, joint.hypers[VALUE])
-        move_centred(joint, hypers, trace.linked[draw], rng)
-        if find_coordinates(joint, hypers, trace.linked[draw], population, points):
+        move_centred(joint, hypers, trace.variables[draw], rng)
+        if find_coordinates(joint, hypers, trace.variables[draw], population, points):
             _copy(chain.population, population)
             for person in range(people):
                 _copy(chain.people[person], points[person])
@@ -147,7 +147,7 @@ def _keep(joint: Any, chain: Any, block: int, rows: Any, trace: Any, draw: int) 
     """Make the last point that was evaluated the chain's."""
     if block < len(chain.people):
         _copy(chain.people[block], rows[0])
-        read_person(joint, block, trace.linked[draw, block], trace.slopes[draw, block])
+        read_person(joint, block, trace.variables[draw, block], trace.slopes[draw, block])
         trace.records[draw, block, LOG_LIKELIHOOD] = joint.log_likelihoods[block]
     else:
         _copy(chain.population, rows[3])

@@ -1,7 +1,8 @@
 """The population distributions, with their priors.
 
 A parameter is normal over people on its prior's scale, the *linked* scale, and is cut off at the prior's
-bounds. A person's location is a weighted sum of *coefficients*: their group's location, and slopes.
+bounds. A person's location is a weighted sum of *coefficients*, which are their group's location and
+slopes, plus the *effects* that they have in common with the parameter's other cells.
 """
 
 import math
@@ -13,14 +14,17 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from racesim.estimators.bayes.priors import fits, priors_for
+from racesim.estimators.bayes.priors import priors_for
 from racesim.estimators.hierarchical.between import Between, Effects, columns_of
+from racesim.estimators.hierarchical.effects import Effect, shared_effects
 from racesim.inference import Prior
 from racesim.inference.density import Floats
 from racesim.inference.truncated import FAR
 from racesim.parameters.table import Entry
+from racesim.parameters.values import closest_cover, covers
 
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(64)
+_EFFECT_NODES, _EFFECT_WEIGHTS = np.polynomial.hermite_e.hermegauss(32)
 
 
 def location_priors(entries: Sequence[Entry], given: Mapping[str, Any]) -> list[Prior]:
@@ -29,7 +33,9 @@ def location_priors(entries: Sequence[Entry], given: Mapping[str, Any]) -> list[
     for entry, prior in zip(entries, priors_for(entries, given), strict=True):
         domain = entry.declaration.domain
         as_given = [
-            own.within(domain) for name, own in given.items() if isinstance(own, Prior) and fits(name, entry)
+            own.within(domain)
+            for name, own in given.items()
+            if isinstance(own, Prior) and covers(name, entry.name)
         ]
         if prior.scale == "log" and prior not in as_given:
             low, high = np.exp(prior.mean + prior.sd * special.ndtri([0.025, 0.975])).tolist()
@@ -42,11 +48,13 @@ def location_priors(entries: Sequence[Entry], given: Mapping[str, Any]) -> list[
 class PopulationModel:
     """`weights` is people by coefficients, and `owners` has the parameter on which each coefficient acts.
 
-    `coefficient_priors` has a row of mean, SD and bounds for each. The scales' priors are exponential.
+    `coefficient_priors` has a row of mean, SD and bounds for each. The scales' priors are exponential;
+    `scale_means` has the parameters' and then the effects'.
     """
 
     names: list[str]
     priors: list[Prior]
+    effects: list[Effect]
     scale_means: Floats
     coefficient_names: list[str]
     coefficient_priors: Floats
@@ -62,6 +70,7 @@ class PopulationModel:
         between: Between,
         groups: Effects,
         covariates: Effects,
+        correlated: bool,
     ) -> "PopulationModel":
         chosen, rows, scale_means = location_priors(entries, priors), [], []
         for owner, (entry, prior) in enumerate(zip(entries, chosen, strict=True)):
@@ -73,12 +82,14 @@ class PopulationModel:
                 values = between.numbers[column].to_numpy()
                 numbers = (0.0, prior.sd / (2 * values.std()), -FAR, FAR)
                 rows.append((f"slope({entry.name} | {column})", numbers, owner, values - values.mean()))
-            named = sorted((name for name in scales if fits(name, entry)), key=lambda name: name.count("="))
-            scale_means.append(scales[named[-1]] if named else 1.0)
+            scale_means.append(scales.get(closest_cover(scales, entry.name) or "", 1.0))
+        effects = shared_effects(entries, chosen) if correlated else []
+        scale_means += [np.average(scale_means, weights=own.loadings.any(axis=1)) for own in effects]
         names, numbers_by_row, owners, weights = zip(*rows, strict=True)
         return cls(
             names=[entry.name for entry in entries],
             priors=chosen,
+            effects=effects,
             scale_means=np.array(scale_means, dtype=float),
             coefficient_names=list(names),
             coefficient_priors=np.array(numbers_by_row),
@@ -88,14 +99,36 @@ class PopulationModel:
 
     @property
     def bounds(self) -> Floats:
-        """Parameters by lower and upper bound, on the linked scale."""
-        return np.array([_bounds(prior) for prior in self.priors])
+        """A person's variables by lower and upper bound, on the linked scale."""
+        return np.array([*map(_bounds, self.priors), *[(-FAR, FAR)] * self.loadings.shape[1]])
+
+    @property
+    def loadings(self) -> Floats:
+        """Parameters by the variables of all the effects."""
+        return np.hstack([np.empty((len(self.names), 0)), *(effect.loadings for effect in self.effects)])
+
+    @property
+    def scale_of(self) -> NDArray[np.intp]:
+        """Which scale each of a person's variables has."""
+        counts = [1] * len(self.names) + [effect.loadings.shape[1] for effect in self.effects]
+        return np.repeat(np.arange(len(counts)), counts)
+
+    @property
+    def hyper_names(self) -> list[str]:
+        scales = [f"scale({name})" for name in self.names]
+        return [*self.coefficient_names, *scales, *(f"shared({effect.name})" for effect in self.effects)]
+
+    def precision(self, scales: Floats) -> Floats:
+        """Of the parameters in a population with these scales, but for truncation."""
+        root = np.hstack([np.eye(len(self.names)), self.loadings]) * scales[self.scale_of]
+        return np.linalg.inv(root @ root.T)
 
     def link(self, values: Floats) -> Floats:
         """Both have the parameters on their last axis."""
         return np.stack([prior.link(values[..., at]) for at, prior in enumerate(self.priors)], axis=-1)
 
     def unlink(self, linked: Floats) -> Floats:
+        """Effects that follow the parameters are left out."""
         return np.stack([p.unlink(linked[..., at]) for at, p in enumerate(self.priors)], axis=-1)
 
     def moments(self, at: int, hypers: Floats, shares: Floats) -> tuple[Floats, Floats]:
@@ -106,8 +139,13 @@ class PopulationModel:
         own = np.flatnonzero(self.owners == at)
         kinds, kind_of = np.unique(self.weights[:, own], axis=0, return_inverse=True)
         scale, mixed = hypers[..., len(self.owners) + at], np.zeros((2, *hypers.shape[:-1], len(shares)))
+        shifts, weights = np.zeros(1), np.ones(1)
+        if acting := [k for k, effect in enumerate(self.effects) if effect.loadings[at].any()]:
+            shared = np.linalg.norm(hypers[..., np.array(acting) - len(self.effects)], axis=-1, keepdims=True)
+            shifts, weights = shared * _EFFECT_NODES, _EFFECT_WEIGHTS / _EFFECT_WEIGHTS.sum()
         for number, kind in enumerate(kinds):
-            moments = _raw_moments(self.priors[at], hypers[..., own] @ kind, scale)
+            locations = (hypers[..., own] @ kind)[..., None] + shifts
+            moments = _raw_moments(self.priors[at], locations, scale[..., None]) @ weights
             mixed += np.multiply.outer(moments, shares[:, kind_of == number].sum(axis=1))
         return mixed[0], np.sqrt(np.maximum(mixed[1] - mixed[0] ** 2, 0))
 
@@ -120,9 +158,9 @@ def _raw_moments(prior: Prior, location: Floats, scale: Floats) -> Floats:
     """The means of a parameter and of its square."""
     lower, upper = ((bound - location) / scale for bound in _bounds(prior))
     if prior.scale == "linear":
-        sign = np.where(lower > 0, -1, 1)
-        mass = math.sqrt(2 * math.pi) * np.abs(special.ndtr(sign * upper) - special.ndtr(sign * lower))
-        at_lower, at_upper = np.exp(-0.5 * lower**2) / mass, np.exp(-0.5 * upper**2) / mass
+        low, high = special.log_ndtr(np.where(lower > 0, [-upper, -lower], [lower, upper]))
+        log_mass = high + np.log(-np.expm1(low - high)) + 0.5 * math.log(2 * math.pi)
+        at_lower, at_upper = np.exp(-0.5 * lower**2 - log_mass), np.exp(-0.5 * upper**2 - log_mass)
         first, second = at_lower - at_upper, 1 + lower * at_lower - upper * at_upper
         return np.array(
             [location + scale * first, location**2 + scale * (2 * location * first + scale * second)]
@@ -134,6 +172,6 @@ def _raw_moments(prior: Prior, location: Floats, scale: Floats) -> Floats:
         np.minimum(upper, np.maximum(lower, 0) + reach),
     )
     z = start[..., None] + (end - start)[..., None] * (_NODES + 1) / 2
-    weights = _WEIGHTS * np.exp(-0.5 * z**2)
+    weights = _WEIGHTS * special.softmax(-0.5 * z**2, axis=-1)
     values = prior.unlink(location[..., None] + scale[..., None] * z)
     return np.array([np.average(values**power, axis=-1, weights=weights) for power in (1, 2)])

@@ -1,26 +1,27 @@
 """A sample's posterior: the people's likelihoods, tied together by the population."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from racesim.estimators.bayes.posterior import Posterior
 from racesim.estimators.hierarchical.approximation import Approximation
-from racesim.estimators.hierarchical.density import Joint, find_coordinates, joint_density, workspace
+from racesim.estimators.hierarchical.density import find_coordinates, joint_density
+from racesim.estimators.hierarchical.joint import MASS_BY_UPPER, SPARE, Joint
 from racesim.estimators.hierarchical.population import PopulationModel
 from racesim.inference.density import Floats, LogDensity
 from racesim.inference.priors import SCALES
 
 
 class State(NamedTuple):
-    """The coefficients and then the scales, and people by parameters on the linked scale.
+    """The coefficients and then the scales, and people by variables.
 
     Both may have further axes in front, such as chains and draws.
     """
 
     hypers: Floats
-    linked: Floats
+    variables: Floats
 
 
 class SamplePosterior:
@@ -35,16 +36,11 @@ class SamplePosterior:
                 [(p.likelihood.function, p.likelihood.context) for p in people], dtype=np.intp
             ),
             parameters=np.column_stack([people[0].free, links]),
-            bounds=population.bounds,
-            owners=population.owners,
-            weights=population.weights,
-            coefficient_priors=population.coefficient_priors,
-            scale_means=population.scale_means,
             values=values,
             slopes=np.zeros_like(values),
-            **workspace(len(people), size, len(population.owners)),
+            **_population_fields(population),
         )
-        self.size = len(population.owners) + size
+        self.size = len(population.hyper_names)
 
     def density(self, people: Floats) -> LogDensity:
         """Over the population's point, with the people's points held fixed."""
@@ -65,20 +61,47 @@ class SamplePosterior:
 
     def follow(self, approximation: Approximation, scales: Floats) -> None:
         """Change the coordinates to suit an approximation, and scales of about this size."""
-        joint, orders = self.joint, approximation.orders(scales**-2, self.joint.bounds)
-        rows = np.arange(len(orders))[:, None]
-        joint.knees[:], joint.orders[:], joint.pulls[:] = (
-            scales / 2,
-            orders,
-            approximation.pulls[rows, orders],
+        joint, (size, effects) = self.joint, self.joint.loadings.shape
+        orders = approximation.orders(self.population.precision(scales), joint.bounds[:size], joint.loadings)
+        rows, padding = np.arange(len(orders))[:, None], [(0, 0), (0, effects), (0, effects)]
+        joint.knees[:], joint.orders[:] = scales / 2, orders
+        joint.pulls[:] = np.pad(approximation.pulls, padding[:2])[rows, orders]
+        curvatures = np.pad(approximation.curvatures, padding)
+        joint.curvatures[:] = curvatures[rows[..., None], orders[..., None], orders[:, None]]
+
+    def refitted(self, approximation: Approximation, draws: State, slopes: Floats) -> Approximation:
+        """An approximation that has learnt from draws, and from the log-likelihoods' gradients there."""
+        linked, precision = (
+            draws.variables[..., : slopes.shape[-1]],
+            self.population.precision(self.scales(draws.hypers)),
         )
-        joint.curvatures[:] = approximation.curvatures[rows[..., None], orders[..., None], orders[:, None]]
+        return approximation.refitted(linked.swapaxes(0, 1), slopes.swapaxes(0, 1), precision)
 
     def coordinates(self, states: State) -> tuple[Floats, Floats]:
         """The population's point and the people's, for the state of each chain."""
-        hypers, linked = (np.array(part, order="C") for part in states)
-        populations, people = np.empty_like(hypers), np.empty_like(linked)
-        for arrays in zip(hypers, linked, populations, people, strict=True):
+        hypers, variables = (np.array(part, order="C") for part in states)
+        populations, people = np.empty_like(hypers), np.empty_like(variables)
+        for arrays in zip(hypers, variables, populations, people, strict=True):
             find_coordinates(self.joint, *arrays)
         # This is the warm-up, so a person who is out of the new coordinates' reach may start again.
         return populations, np.where(np.isfinite(people).all(axis=-1, keepdims=True), people, 0.0)
+
+
+def _population_fields(population: PopulationModel) -> dict[str, Any]:
+    """The fields of `Joint` that do not depend on the people's trials."""
+    people, size, scales = len(population.weights), len(population.scale_of), len(population.scale_means)
+    shapes = {
+        "knees": (scales,),
+        "curvatures": (people, size, size),
+        "pulls": (people, size),
+        "hypers": (3, len(population.owners) + scales),
+        "log_likelihoods": (people,),
+        "mapped": (MASS_BY_UPPER + 1, size),
+        "own": (SPARE + 1, size),
+    } | dict.fromkeys(("precision", "precision_bar", "factor", "factor_bar"), (size, size))
+    given = ("bounds", "loadings", "scale_of", "owners", "weights", "coefficient_priors", "scale_means")
+    return (
+        {name: np.zeros(shape) for name, shape in shapes.items()}
+        | {name: getattr(population, name) for name in given}
+        | {"orders": np.zeros((people, size), dtype=np.intp)}
+    )

@@ -48,7 +48,11 @@ def _draw(population: PopulationModel, rng: np.random.Generator) -> tuple[Any, A
         truncated(*population.coefficient_priors.T),
         rng.exponential(population.scale_means),
     )
-    locations = population.weights * coefficients @ np.eye(len(scales))[population.owners]
+    size, spreads = len(population.names), scales[population.scale_of]
+    effects = rng.normal(0, spreads[size:], (len(population.weights), len(spreads) - size))
+    locations = (
+        population.weights * coefficients @ np.eye(size)[population.owners] + effects @ population.loadings.T
+    )
     return np.append(coefficients, scales), population.unlink(
-        truncated(locations, scales, *population.bounds.T)
+        truncated(locations, scales[:size], *population.bounds[:size].T)
     )

@@ -1,6 +1,5 @@
 """From a sample's draws to its fits."""
 
-from collections import Counter
 from collections.abc import Hashable
 from types import SimpleNamespace
 from typing import Any
@@ -16,8 +15,6 @@ from racesim.estimators.hierarchical.sampling import SampleDraws
 from racesim.estimators.hierarchical.targets import Targets
 from racesim.inference.diagnostics import Diagnostics
 from racesim.inference.sampling import StoppingRule
-
-_MANY_CELLS = 4
 
 
 def sample_fit(people: Sample, targets: Targets, draws: SampleDraws, rule: StoppingRule) -> SampleFit:
@@ -52,12 +49,6 @@ def sample_fit(people: Sample, targets: Targets, draws: SampleDraws, rule: Stopp
             cautions.append(f"{diverged} of {draws.diverged[at].size} draws diverged.")
         fits[participant] = fit(at, draws.person_names, cautions, log_likelihood=draws.log_likelihoods[at])
     notes += [*people.common_notes, *targets.between.notes()]
-    cells = Counter(entry.family for entry in people.first.entries)
-    if many := [family for family, count in cells.items() if count >= _MANY_CELLS]:
-        notes.append(
-            f"The population takes the cells of {' and '.join(many)} as independent. If they rise and fall "
-            "together over people, their levels and t0 are biased: compare them with individual fits."
-        )
     if unknown:
         notes.append(f"Nobody's trials inform {listed(unknown)}, so there is no estimate.")
     if silent := [str(who) for who in people.everybody if who not in people.posteriors]:
@@ -80,5 +71,5 @@ def _unknown(people: Sample, targets: Targets) -> list[str]:
 def _subject(target: str) -> str:
     """`go.t0`, for `go.t0` itself and for `mean(go.t0 | group=old)`."""
     kind, _, rest = target.partition("(")
-    is_of_population = kind in ("mean", "sd", "location", "scale", "slope", "population", "average")
+    is_of_population = kind in ("mean", "sd", "location", "scale", "shared", "slope", "population", "average")
     return rest[:-1].partition(" | ")[0] if is_of_population and rest else target

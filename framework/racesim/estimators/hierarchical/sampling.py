@@ -98,7 +98,7 @@ class _Kept:
     def add(self, draws: Draws) -> None:
         chosen = np.s_[:, -self.sweeps % self.every :: self.every]
         self.sweeps += draws.hypers.shape[1]
-        people = self.targets.of_people(draws.linked[chosen])
+        people = self.targets.of_people(draws.variables[chosen])
         population = self.targets.of_population(draws.hypers[chosen])
         population |= averages(people, self.targets.between, self.targets.groups)
         self.population_names, self.person_names = list(population), list(people)

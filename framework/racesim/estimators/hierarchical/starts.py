@@ -26,14 +26,14 @@ def individual_starts(
         shapes.append(_shape(person, peaks[0], population))
         evaluations += searched + chains + person.density.size
     linked = population.link(np.stack(values, axis=1))
-    hypers = np.array([_regressed(population, own) for own in linked])
+    hypers, variables = map(np.array, zip(*(_regressed(population, own) for own in linked), strict=True))
     curvatures, centres, slopes = map(np.array, zip(*shapes, strict=True))
     # A peak's curvature can be far too sharp for the region that the starts come from.
     offsets = (linked - centres).swapaxes(0, 1)
     curvatures = np.linalg.solve(
         np.eye(offsets.shape[2]) + curvatures @ offsets.mT @ offsets / (9 * chains), curvatures
     )
-    return State(hypers, linked), Approximation.through(curvatures, centres, slopes), evaluations
+    return State(hypers, variables), Approximation.through(curvatures, centres, slopes), evaluations
 
 
 def _near(person: Posterior, peak: Peak, rng: np.random.Generator) -> Floats:
@@ -58,10 +58,10 @@ def _shape(person: Posterior, peak: Peak, population: PopulationModel) -> tuple[
     return half @ half.T, linked[0], slopes[0]
 
 
-def _regressed(population: PopulationModel, linked: Floats) -> Floats:
-    """Coefficients and scales that suit these people."""
+def _regressed(population: PopulationModel, linked: Floats) -> tuple[Floats, Floats]:
+    """Hypers that suit these people's parameters, and the people's variables."""
     means, sds, lower, upper = population.coefficient_priors.T
-    coefficients, scales = np.empty(len(means)), np.empty(linked.shape[1])
+    coefficients, residuals = np.empty(len(means)), np.empty_like(linked)
     for at, values in enumerate(linked.T):
         own = population.owners == at
         weights, spread = population.weights[:, own], max(values.std(), 0.01 * population.priors[at].sd)
@@ -70,5 +70,14 @@ def _regressed(population: PopulationModel, linked: Floats) -> Floats:
             weights.T @ weights + np.diag(ridge), weights.T @ values + ridge * means[own]
         )
         margin = 0.01 * min(spread, (upper - lower)[own].min())
-        coefficients[own], scales[at] = np.clip(fitted, lower[own] + margin, upper[own] - margin), spread
-    return np.concatenate([coefficients, scales])
+        coefficients[own] = np.clip(fitted, lower[own] + margin, upper[own] - margin)
+        residuals[:, at] = values - weights @ coefficients[own]
+    loadings = population.loadings
+    effects = np.linalg.solve(
+        loadings.T @ loadings + 0.5 * np.eye(loadings.shape[1]), (residuals @ loadings).T
+    ).T
+    variances = np.mean(np.hstack([residuals - effects @ loadings.T, effects]) ** 2, axis=0)
+    scales = np.sqrt(np.bincount(population.scale_of, variances) / np.bincount(population.scale_of))
+    sds = np.array([prior.sd for prior in population.priors])
+    least = 0.01 * np.append(sds, [sds[effect.loadings.any(axis=1)].min() for effect in population.effects])
+    return np.append(coefficients, np.maximum(scales, least)), np.hstack([linked, effects])

@@ -41,9 +41,9 @@ class Targets:
             for name, own in found.items()
         }
 
-    def of_people(self, linked: Floats) -> dict[str, Floats]:
+    def of_people(self, variables: Floats) -> dict[str, Floats]:
         """Each has the people on its last axis."""
-        return self.derive(self.population.unlink(linked))
+        return self.derive(self.population.unlink(variables))
 
     def of_population(self, hypers: Floats) -> dict[str, Floats]:
         model, columns = self.population, list(self.between.levels)
@@ -58,8 +58,7 @@ class Targets:
             kind = "mean" if name in model.names else "population"
             found |= _by_group(kind, name, by_group, self.between, self.groups[name])
         found |= {f"sd({name})": sd[..., 0] for name, sd in zip(model.names, sds, strict=True)}
-        names = [*model.coefficient_names, *(f"scale({name})" for name in model.names)]
-        return found | dict(zip(names, np.moveaxis(hypers, -1, 0), strict=True))
+        return found | dict(zip(model.hyper_names, np.moveaxis(hypers, -1, 0), strict=True))
 
 
 def averages(
