@@ -32,7 +32,7 @@ def trials():
 def exact_moments(trials):
     """Of the scales, by weighting draws from their prior, with the people and locations integrated out."""
     means = np.log(trials["rt"]).to_numpy().reshape(PEOPLE, 6, TRIALS).mean(axis=2)
-    scales = np.random.default_rng(1).exponential(SCALE_MEAN, (150_000, len(PATTERNS)))
+    scales = np.random.default_rng(1).exponential(SCALE_MEAN, (250_000, len(PATTERNS)))
     within = np.tensordot(scales**2, np.array([*PATTERNS.values()]), 1) + NOISE**2 / TRIALS * np.eye(6)
 
     def deviance(covariance, scatter, count):
