@@ -18,7 +18,6 @@ import numpy as np
 import racesim as rs
 from racesim.inference.density import LogDensity
 from racesim.inference.diagnostics import diagnose
-from racesim.inference.metric import Metric
 from racesim.inference.sampling import StoppingRule, sample
 from racesim.study.loading import load_study
 
@@ -66,7 +65,7 @@ def gaussian():
 
     rule = StoppingRule(ess=10_000, budget=2_000_000)
     runs = {
-        "HMC": sample(density, starts(4, rng), Metric([np.eye(size)]), rng, rule),
+        "HMC": sample(density, starts(4, rng), np.eye(size), rng, rule),
         "DE-MCMC": rs.DEMCMC().sample(density, starts, rng, rule),
     }
     misses = {name: np.abs(run.points.std(axis=(0, 1)) / sds - 1).max() for name, run in runs.items()}

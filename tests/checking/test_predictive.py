@@ -70,6 +70,14 @@ def test_inhibition_in_bins_of_equal_counts(race, certain):
     np.testing.assert_allclose(table.observed["median_rt"], [np.nan, 0.5, 0.7], rtol=1e-6)
 
 
+def test_a_delay_that_spans_several_bins_stands_for_each(race, certain):
+    ssd = np.repeat([0.1, 0.2, 0.3], [2, 6, 2])
+    trials = pd.DataFrame({"ssd": ssd, "rt": np.where(ssd > 0.1, 0.5, np.nan), "correct": 1.0})
+    table = posterior_predictive(certain(race, trials)).inhibition(bins=5).set_index("statistic")
+    np.testing.assert_allclose(table.ssd["p_respond"], [0.1, 0.2, 0.2, 0.2, 0.3])
+    np.testing.assert_allclose(table.observed["p_respond"], [0, 1, 1, 1, 1])
+
+
 def test_under_the_true_values_p_is_uniform(race, design, certain):
     design, rng = rs.with_changes(design, {"ssd": [0.2, 0.3, 0.4]}), np.random.default_rng(2)
     checks = [

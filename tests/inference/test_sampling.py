@@ -5,7 +5,6 @@ from scipy import signal, stats
 import racesim as rs
 from racesim.inference.density import LogDensity
 from racesim.inference.diagnostics import diagnose
-from racesim.inference.metric import Metric
 from racesim.inference.nuts import run_chains
 from racesim.inference.optimising import climb, laplace_root
 from racesim.inference.sampling import StoppingRule, sample
@@ -20,7 +19,7 @@ def correlated_gaussian(size=22):
 
 def test_a_correlated_gaussians_sds_are_reproduced_within_3_percent():
     (density, covariance), rng = correlated_gaussian(), np.random.default_rng(1)
-    samples = sample(density, rng.normal(size=(4, 22)), Metric([np.eye(22)]), rng, StoppingRule(ess=8000))
+    samples = sample(density, rng.normal(size=(4, 22)), np.eye(22), rng, StoppingRule(ess=8000))
     assert samples.converged
     np.testing.assert_allclose(samples.points.std(axis=(0, 1)), np.sqrt(np.diag(covariance)), rtol=0.03)
 
@@ -32,7 +31,7 @@ def test_each_kind_of_trajectory_samples_a_skewed_density_with_a_wall(duration):
             return -np.inf, np.zeros(2)
         return 2 * x[0] - np.exp(x[0]) + 2 * np.log(x[1]) - x[1], np.array([2 - np.exp(x[0]), 2 / x[1] - 1])
 
-    metric, rng = Metric([np.array([[0.8]]), np.array([[1.7]])]), np.random.default_rng(1)
+    metric, rng = np.diag([0.8, 1.7]), np.random.default_rng(1)
     run = run_chains(
         LogDensity.from_python(log_density, 2), np.ones((4, 2)), metric, 0.5, 5000, rng, duration=duration
     )
@@ -47,9 +46,7 @@ def test_chains_in_separate_modes_are_not_called_converged():
         return -0.5 * (abs(x[0]) - 30) ** 2, (30 - np.abs(x)) * np.sign(x)
 
     starts, rule = np.array([[-30.0], [30], [-30], [30]]), StoppingRule(budget=3000)
-    samples = sample(
-        LogDensity.from_python(two_modes, 1), starts, Metric([np.eye(1)]), np.random.default_rng(1), rule
-    )
+    samples = sample(LogDensity.from_python(two_modes, 1), starts, np.eye(1), np.random.default_rng(1), rule)
     assert not samples.converged and samples.evaluations < 20_000
 
 

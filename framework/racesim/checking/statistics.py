@@ -87,10 +87,15 @@ def stopping(people: Sequence[Replicates], by: list[str], bins: int) -> Averaged
             group = cell * bins + _equal_count_bins(ssd, cell, bins)
             rt, count = person.rt[:, chosen], len(levels) * bins
             counts, medians = _by_group(rt, np.where(np.isnan(rt), count, group), count + 1, [50])
-            for at in np.unique(group).tolist():
-                delays = ssd[group == at]
-                values = [np.full(len(rt), delays.mean()), counts[at] / len(delays), medians[at, 0]]
-                yield (*levels[at // bins], at % bins + 1), np.array(values)
+            for number, key in enumerate(levels):
+                # A delay that is common enough to span a bin stands for it, so that all bins have everybody.
+                ordered = np.sort(group[cell == number])
+                for own in range(bins):
+                    at = number * bins + own
+                    at = at if at in ordered else ordered[int((own + 0.5) * len(ordered) / bins)]
+                    delays = ssd[group == at]
+                    values = [np.full(len(rt), delays.mean()), counts[at] / len(delays), medians[at, 0]]
+                    yield (*key, own + 1), np.array(values)
 
     return _averaged(rows(), by, ["bin"], ["ssd", "p_respond", "median_rt"])
 

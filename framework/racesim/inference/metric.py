@@ -1,47 +1,25 @@
 """The linear map under which a density looks most like a standard normal one."""
 
-from collections.abc import Sequence
-
-import attrs
 import numpy as np
 
 from racesim.inference.density import Floats
 
+# In a refit, the root so far counts as this many draws.
+_WEIGHT = 10.0
 
-@attrs.frozen(eq=False)
-class Metric:
-    """A block-diagonal matrix R, such that R R' is near the density's covariance."""
 
-    blocks: Sequence[Floats]
+def refitted_root(root: Floats, points: Floats, gradients: Floats) -> Floats:
+    """A matrix R, with R R' near the covariance, that minimises the Fisher divergence, as nutpie's does.
 
-    @property
-    def edges(self) -> np.ndarray:
-        return np.cumsum([0, *map(len, self.blocks)], dtype=np.intp)
-
-    def spread(self, normal: Floats) -> Floats:
-        """R times each row."""
-        parts = np.split(normal, self.edges[1:-1], axis=-1)
-        return np.concatenate(
-            [part @ block.T for part, block in zip(parts, self.blocks, strict=True)], axis=-1
-        )
-
-    def refitted(self, points: Floats, gradients: Floats, weight: float = 10.0) -> "Metric":
-        """The metric that minimises the Fisher divergence to a standard normal, as nutpie does.
-
-        For a normal density it is exact from a few more draws than dimensions. The present metric counts
-        as `weight` draws.
-        """
-        blocks = []
-        for start, block in zip(self.edges, self.blocks, strict=False):
-            own = slice(start, start + len(block))
-            whitened = np.linalg.solve(block, points[:, own].T), (gradients[:, own] @ block).T
-            spread, steepness = (
-                np.atleast_2d(np.cov(rows)) * len(points) + weight * np.eye(len(block)) for rows in whitened
-            )
-            inverse_root = _power(steepness, -0.5)
-            root = np.linalg.inv(inverse_root)
-            blocks.append(block @ inverse_root @ _power(root @ spread @ root, 0.25))
-        return Metric(blocks)
+    For a normal density it is exact from a few more draws than dimensions.
+    """
+    spread, steepness = (
+        np.atleast_2d(np.cov(rows)) * len(points) + _WEIGHT * np.eye(len(root))
+        for rows in (np.linalg.solve(root, points.T), (gradients @ root).T)
+    )
+    inverse_half = _power(steepness, -0.5)
+    half = np.linalg.inv(inverse_half)
+    return root @ inverse_half @ _power(half @ spread @ half, 0.25)
 
 
 def _power(matrix: Floats, exponent: float) -> Floats:

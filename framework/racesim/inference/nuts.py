@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from racesim.inference.density import Floats, LogDensity
-from racesim.inference.metric import Metric
+from racesim.inference.vectors import add, combine, copy, dot
 from racesim.numerics import helper, kernel
 from racesim.numerics.memory import call
 
@@ -20,6 +20,13 @@ _POINT, _GRADIENT, _FORCE, _MOMENTUM = range(4)
 # The states in use: the trajectory's two ends, its chosen state, and that of the subtree being built.
 _CHOSEN, _CANDIDATE = 2, 3
 _LOG_DENSITY, _ACCEPTANCE, _STEPS, _DIVERGED, _STEP_SIZE = range(5)
+
+
+class _Model(NamedTuple):
+    function: int
+    context: int
+    root: Floats
+    transposed_root: Floats
 
 
 class Run(NamedTuple):
@@ -53,7 +60,7 @@ class Run(NamedTuple):
 def run_chains(
     density: LogDensity,
     starts: Floats,
-    metric: Metric,
+    root: Floats,
     step_size: float,
     draws: int,
     rng: np.random.Generator,
@@ -62,12 +69,12 @@ def run_chains(
 ) -> Run:
     """Take the chains a draw at a time, in turn. With a target, they tune one step size together.
 
-    Trajectories last `duration`, give or take 40%, or by default until they turn back.
+    `root` times its transpose is near the covariance. Trajectories last `duration`, give or take 40%, or by
+    default until they turn back.
     """
     chains, size = starts.shape
     run = Run(np.empty((chains, draws, size)), np.empty((chains, draws, size)), np.zeros((chains, draws, 5)))
-    flat = np.concatenate([part.ravel() for block in metric.blocks for part in (block, block.T)])
-    model = (density.function, density.context, flat, metric.edges)
+    model = _Model(density.function, density.context, np.array(root, order="C"), np.array(root.T, order="C"))
     scratch = (np.empty((4, 4, size)), np.empty((2, DEEPEST_TREE + 1, size)), np.empty((3, size)))
     momenta, stream = rng.standard_normal((chains, draws, size)), rng.integers(2**63, size=1, dtype=np.uint64)
     _run(
@@ -103,20 +110,20 @@ def _run(
     for draw in range(points.shape[1]):
         for chain in range(len(starts)):
             record = statistics[chain, draw]
-            _copy(chosen[_POINT], points[chain, draw - 1] if draw else starts[chain])
+            copy(chosen[_POINT], points[chain, draw - 1] if draw else starts[chain])
             if draw:
-                _copy(chosen[_GRADIENT], gradients[chain, draw - 1])
+                copy(chosen[_GRADIENT], gradients[chain, draw - 1])
                 record[_LOG_DENSITY] = statistics[chain, draw - 1, _LOG_DENSITY]
             else:
                 record[_LOG_DENSITY] = _evaluate(model, chosen)
-            _copy(chosen[_MOMENTUM], momenta[chain, draw])
+            copy(chosen[_MOMENTUM], momenta[chain, draw])
             record[_STEP_SIZE] = step_size
             if duration > 0:
                 _fixed_transition(model, scratch, stream, record, duration)
             else:
                 _transition(model, scratch, stream, record)
-            _copy(points[chain, draw], chosen[_POINT])
-            _copy(gradients[chain, draw], chosen[_GRADIENT])
+            copy(points[chain, draw], chosen[_POINT])
+            copy(gradients[chain, draw], chosen[_GRADIENT])
             if target > 0:
                 step_size *= math.exp(
                     (record[_ACCEPTANCE] - target) * 2 / (4 + draw * len(starts) + chain) ** 0.6
@@ -131,12 +138,12 @@ def _transition(model: Any, scratch: Any, stream: Any, record: Any) -> None:
         (scratch[1][0], scratch[1][1]),
         (scratch[2][0], scratch[2][1], scratch[2][2]),
     )
-    _multiply(model, True, states[_CHOSEN, _GRADIENT], states[_CHOSEN, _FORCE])
+    combine(states[_CHOSEN, _FORCE], states[_CHOSEN, _GRADIENT], model.root)
     for side in range(2):
         for row in range(4):
-            _copy(states[side, row], states[_CHOSEN, row])
-    _copy(momentum_sum, states[_CHOSEN, _MOMENTUM])
-    start_energy = 0.5 * _dot(momentum_sum, momentum_sum) - record[_LOG_DENSITY]
+            copy(states[side, row], states[_CHOSEN, row])
+    copy(momentum_sum, states[_CHOSEN, _MOMENTUM])
+    start_energy = 0.5 * dot(momentum_sum, momentum_sum) - record[_LOG_DENSITY]
     weight, acceptance, steps, going = 1.0, 0.0, 0, True
     for depth in range(DEEPEST_TREE):
         side = int(_uniform(stream) < 0.5)
@@ -147,7 +154,7 @@ def _transition(model: Any, scratch: Any, stream: Any, record: Any) -> None:
         for leaf in range(1 << depth):
             log_density = _leap(model, end, step, move)
             steps += 1
-            energy_error = 0.5 * _dot(momentum, momentum) - log_density - start_energy
+            energy_error = 0.5 * dot(momentum, momentum) - log_density - start_energy
             if not energy_error < _DIVERGENT_ENERGY:
                 record[_DIVERGED], going = 1.0, False
                 break
@@ -156,19 +163,19 @@ def _transition(model: Any, scratch: Any, stream: Any, record: Any) -> None:
             subtree_weight += leaf_weight
             if _uniform(stream) * subtree_weight < leaf_weight:
                 candidate_density = log_density
-                _copy(states[_CANDIDATE, _POINT], end[_POINT])
-                _copy(states[_CANDIDATE, _GRADIENT], end[_GRADIENT])
+                copy(states[_CANDIDATE, _POINT], end[_POINT])
+                copy(states[_CANDIDATE, _GRADIENT], end[_GRADIENT])
             # A leaf starts, or ends, a part of 2**level leaves for each trailing 0, or 1, of its number.
             level = 1
             while level <= depth and leaf % (1 << level) == 0:
-                _copy(first_momenta[level], momentum)
-                _copy(earlier_sums[level], subtree_sum)
+                copy(first_momenta[level], momentum)
+                copy(earlier_sums[level], subtree_sum)
                 level += 1
-            _add(subtree_sum, 1.0, momentum)
+            add(subtree_sum, 1.0, momentum)
             level = 1
             while going and level <= depth and (leaf + 1) % (1 << level) == 0:
-                _copy(move, subtree_sum)
-                _add(move, -1.0, earlier_sums[level])
+                copy(move, subtree_sum)
+                add(move, -1.0, earlier_sums[level])
                 going = _goes_on(move, first_momenta[level], momentum)
                 level += 1
             if not going:
@@ -177,10 +184,10 @@ def _transition(model: Any, scratch: Any, stream: Any, record: Any) -> None:
             break
         if _uniform(stream) * weight < subtree_weight:
             record[_LOG_DENSITY] = candidate_density
-            _copy(states[_CHOSEN, _POINT], states[_CANDIDATE, _POINT])
-            _copy(states[_CHOSEN, _GRADIENT], states[_CANDIDATE, _GRADIENT])
+            copy(states[_CHOSEN, _POINT], states[_CANDIDATE, _POINT])
+            copy(states[_CHOSEN, _GRADIENT], states[_CANDIDATE, _GRADIENT])
         weight += subtree_weight
-        _add(momentum_sum, 1.0, subtree_sum)
+        add(momentum_sum, 1.0, subtree_sum)
         if not _goes_on(momentum_sum, states[0, _MOMENTUM], states[1, _MOMENTUM]):
             break
     record[_ACCEPTANCE], record[_STEPS] = acceptance / steps, steps
@@ -190,10 +197,10 @@ def _transition(model: Any, scratch: Any, stream: Any, record: Any) -> None:
 def _fixed_transition(model: Any, scratch: Any, stream: Any, record: Any, duration: float) -> None:
     """Replace the chosen state by the end of a trajectory of about this duration, if that is accepted."""
     chosen, end, move = scratch[0][_CHOSEN], scratch[0][_CANDIDATE], scratch[2][0]
-    _multiply(model, True, chosen[_GRADIENT], chosen[_FORCE])
+    combine(chosen[_FORCE], chosen[_GRADIENT], model.root)
     for row in range(4):
-        _copy(end[row], chosen[row])
-    start_energy = 0.5 * _dot(end[_MOMENTUM], end[_MOMENTUM]) - record[_LOG_DENSITY]
+        copy(end[row], chosen[row])
+    start_energy = 0.5 * dot(end[_MOMENTUM], end[_MOMENTUM]) - record[_LOG_DENSITY]
     steps = min(
         max(1, int(duration * (0.6 + 0.8 * _uniform(stream)) / record[_STEP_SIZE] + 0.5)), 1 << DEEPEST_TREE
     )
@@ -201,52 +208,38 @@ def _fixed_transition(model: Any, scratch: Any, stream: Any, record: Any, durati
     for _ in range(steps):
         log_density = _leap(model, end, record[_STEP_SIZE], move)
         record[_STEPS] += 1
-        energy_error = 0.5 * _dot(end[_MOMENTUM], end[_MOMENTUM]) - log_density - start_energy
+        energy_error = 0.5 * dot(end[_MOMENTUM], end[_MOMENTUM]) - log_density - start_energy
         if not energy_error < _DIVERGENT_ENERGY:
             record[_DIVERGED] = 1.0
             return
     record[_ACCEPTANCE] = math.exp(min(-energy_error, 0.0))
     if _uniform(stream) < record[_ACCEPTANCE]:
         record[_LOG_DENSITY] = log_density
-        _copy(chosen[_POINT], end[_POINT])
-        _copy(chosen[_GRADIENT], end[_GRADIENT])
+        copy(chosen[_POINT], end[_POINT])
+        copy(chosen[_GRADIENT], end[_GRADIENT])
 
 
 @helper
 def _leap(model: Any, state: Any, step: float, move: Any) -> float:
     """One leapfrog step. Returns the log density where it lands."""
-    _add(state[_MOMENTUM], 0.5 * step, state[_FORCE])
-    _multiply(model, False, state[_MOMENTUM], move)
-    _add(state[_POINT], step, move)
+    add(state[_MOMENTUM], 0.5 * step, state[_FORCE])
+    combine(move, state[_MOMENTUM], model.transposed_root)
+    add(state[_POINT], step, move)
     log_density = _evaluate(model, state)
-    _multiply(model, True, state[_GRADIENT], state[_FORCE])
-    _add(state[_MOMENTUM], 0.5 * step, state[_FORCE])
+    combine(state[_FORCE], state[_GRADIENT], model.root)
+    add(state[_MOMENTUM], 0.5 * step, state[_FORCE])
     return log_density
 
 
 @helper
 def _goes_on(momentum_sum: Any, first: Any, last: Any) -> bool:
     """Whether both ends of a stretch still move apart."""
-    return _dot(momentum_sum, first) > 0 and _dot(momentum_sum, last) > 0
+    return dot(momentum_sum, first) > 0 and dot(momentum_sum, last) > 0
 
 
 @helper
 def _evaluate(model: Any, state: Any) -> float:
-    return call(model[0], (model[1], state[_POINT].ctypes.data, state[_GRADIENT].ctypes.data))
-
-
-@helper
-def _multiply(model: Any, transposed: bool, vector: Any, out: Any) -> None:
-    """R, or its transpose, times a vector. Both are stored, so that each is a sum of contiguous rows."""
-    flat, edges, start = model[2], model[3], 0
-    for block in range(len(edges) - 1):
-        first, size = edges[block], edges[block + 1] - edges[block]
-        own, rows = out[first : first + size], start if transposed else start + size * size
-        for at in range(size):
-            own[at] = 0.0
-        for row in range(size):
-            _add(own, vector[first + row], flat[rows + row * size :])
-        start += 2 * size * size
+    return call(model.function, (model.context, state[_POINT].ctypes.data, state[_GRADIENT].ctypes.data))
 
 
 @helper
@@ -256,23 +249,3 @@ def _uniform(stream: Any) -> float:
     bits = (stream[0] ^ (stream[0] >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return ((bits ^ (bits >> np.uint64(31))) >> np.uint64(11)) * 2.0**-53
-
-
-@helper
-def _copy(target: Any, source: Any) -> None:
-    for at in range(len(target)):
-        target[at] = source[at]
-
-
-@helper
-def _add(target: Any, factor: float, source: Any) -> None:
-    for at in range(len(target)):
-        target[at] += factor * source[at]
-
-
-@helper
-def _dot(left: Any, right: Any) -> float:
-    total = 0.0
-    for at in range(len(left)):
-        total += left[at] * right[at]
-    return total

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from racesim.inference.density import Floats, LogDensity
 from racesim.inference.diagnostics import Diagnostics, diagnose
-from racesim.inference.metric import Metric
+from racesim.inference.metric import refitted_root
 from racesim.inference.nuts import Run, run_chains
 
 # Each attempt's target acceptance rate and the duration of its trajectories. A little over a quarter turn
@@ -54,16 +54,17 @@ class Samples:
 def sample(
     density: LogDensity,
     starts: Floats,
-    metric: Metric,
+    root: Floats,
     rng: np.random.Generator,
     rule: StoppingRule,
     quantities: Callable[[Floats], Floats] = lambda points: np.moveaxis(points, -1, 0),
 ) -> Samples:
     """Sample from a start for each chain. The rule applies to the `quantities` of the points.
 
-    Where the sampler diverges or crawls, its draws so far tune a new attempt and are then discarded.
+    `root` times its transpose is a first guess at the covariance. Where the sampler diverges or crawls, its
+    draws so far tune a new attempt and are then discarded.
     """
-    chains = _Chains(density, starts, metric, rng)
+    chains = _Chains(density, starts, root, rng)
     for draws in _FIRST_WARM_UP:
         chains.refit(chains.run(draws, _ATTEMPTS[0][0]))
     for attempt, (acceptance, chains.duration) in enumerate(_ATTEMPTS):
@@ -105,7 +106,7 @@ def sample(
 class _Chains:
     density: LogDensity
     points: Floats
-    metric: Metric
+    root: Floats
     rng: np.random.Generator
     step_size: float = attrs.field()
     duration: float = _ATTEMPTS[0][1]
@@ -117,7 +118,7 @@ class _Chains:
 
     def run(self, draws: int, acceptance: float = 0.0) -> Run:
         run = run_chains(
-            self.density, self.points, self.metric, self.step_size, draws, self.rng, acceptance, self.duration
+            self.density, self.points, self.root, self.step_size, draws, self.rng, acceptance, self.duration
         )
         self.points, self.evaluations = run.points[:, -1], self.evaluations + run.evaluations
         self.step_size = float(np.exp(np.log(run.step_sizes[:, draws // 3 :]).mean()))
@@ -127,4 +128,4 @@ class _Chains:
         points, gradients = (
             part[:, 3:].reshape(-1, self.density.size) for part in (run.points, run.gradients)
         )
-        self.metric = self.metric.refitted(points, gradients)
+        self.root = refitted_root(self.root, points, gradients)

@@ -42,6 +42,14 @@ def find_peaks(
     return [peak for peak in peaks if peak.log_mass > peaks[0].log_mass - _NEGLIGIBLE], evaluations
 
 
+def point_near(posterior: Posterior, peak: Peak, reach: float, rng: np.random.Generator) -> Floats:
+    """A random start for a chain, no more than about `reach` a coordinate below the peak's log density."""
+    offset = peak.root @ rng.standard_normal(len(peak.point))
+    while not posterior.density(peak.point + offset)[0] > peak.value - reach * (len(offset) + 5):
+        offset *= 0.7
+    return peak.point + offset
+
+
 def shape_notes(posterior: Posterior, draws: Mapping[str, Floats]) -> list[str]:
     """Which parameters have two modes, or pile up against a bound."""
     bimodal = [name for name in posterior.names if has_two_modes(draws[name].ravel())]

@@ -14,10 +14,9 @@ from racesim.estimators.bayes.base import (
     beyond_the_data,
     likelihood_notes,
 )
-from racesim.estimators.bayes.modes import find_peaks, shape_notes
+from racesim.estimators.bayes.modes import find_peaks, point_near, shape_notes
 from racesim.estimators.bayes.posterior import Posterior
 from racesim.estimators.bayes.result import BayesFit, sampling_status, summarised
-from racesim.inference.metric import Metric
 from racesim.inference.sampling import Samples, StoppingRule, sample
 from racesim.parameters import Domain, model
 
@@ -94,13 +93,7 @@ class Bayes(RaceEstimator):
         if self.sampler is not None:
             return self.sampler.sample(posterior.density, posterior.starts, rng, self.rule, quantities), 0
         peaks, searched = find_peaks(posterior, self.chains, rng, tolerance=1e-2, least_curvature=0.1)
-        starts = []
-        for chain in range(self.chains):
-            peak = peaks[chain % len(peaks)]
-            offset = peak.root @ rng.standard_normal(posterior.density.size)
-            while not posterior.density(peak.point + offset)[0] > peak.value - 2 * len(offset) - 10:
-                offset *= 0.7
-            starts.append(peak.point + offset)
+        starts = [point_near(posterior, peaks[chain % len(peaks)], 2, rng) for chain in range(self.chains)]
         return sample(
-            posterior.density, np.array(starts), Metric([peaks[0].root]), rng, self.rule, quantities
+            posterior.density, np.array(starts), peaks[0].root, rng, self.rule, quantities
         ), searched

@@ -12,7 +12,7 @@ from racesim.estimators.hierarchical import moves
 from racesim.estimators.hierarchical.posterior import SamplePosterior, State
 from racesim.estimators.hierarchical.starts import individual_starts
 from racesim.inference.density import Floats
-from racesim.inference.metric import Metric
+from racesim.inference.metric import refitted_root
 from racesim.inference.optimising import laplace_root
 
 _WARM_UP = (10, 20, 40, 60)
@@ -51,7 +51,7 @@ class GradientChains:
         self.repeats = np.ones(len(self.posterior.people), dtype=np.intp)
         self._follow(states, self.posterior.scales(states.hypers))
         density, self.centre = self.posterior.density(self.people[0]), self.populations.mean(axis=0)
-        self.metric = Metric([laplace_root(density, self.populations[0], least_curvature=1.0)])
+        self.root = laplace_root(density, self.populations[0], least_curvature=1.0)
 
     def tune(self, attempt: int) -> None:
         """Learn the coordinates, the population's metric and the step sizes."""
@@ -79,8 +79,8 @@ class GradientChains:
         slopes = len(self.posterior.people), len(self.posterior.population.names)
         shapes = shared, own, slopes, shared, shared, (len(self.step_sizes), moves.RECORD)
         trace = moves.Trace(*(np.zeros((self.count, count, *shape)) for shape in shapes))
-        root = np.array(self.metric.blocks[0], order="C")
-        tuning = self.most_steps, self.repeats, self.centre, root, np.array(np.linalg.inv(root), order="C")
+        matrices = [np.array(own, order="C") for own in (self.root, self.root.T, np.linalg.inv(self.root))]
+        tuning = self.most_steps, self.repeats, self.centre, *matrices
 
         def work(thread: int) -> None:
             for at in range(thread, self.count, len(self.posteriors)):
@@ -113,7 +113,10 @@ class GradientChains:
             (kept.gradients[own] - 1 + old) * (joint.knees * new) / (old_knees * old) + 1 - new
         )
         kept.points[own] = softened + np.log(new)
-        self.metric, self.centre = self.metric.refitted(kept.points, kept.gradients), kept.points.mean(axis=0)
+        self.root, self.centre = (
+            refitted_root(self.root, kept.points, kept.gradients),
+            kept.points.mean(axis=0),
+        )
 
     def _follow(self, states: State, scales: Floats) -> None:
         for posterior in self.posteriors:

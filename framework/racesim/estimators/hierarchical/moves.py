@@ -17,6 +17,7 @@ from racesim.estimators.hierarchical.density import (
 from racesim.estimators.hierarchical.elimination import eliminate
 from racesim.estimators.hierarchical.joint import VALUE
 from racesim.inference.density import Floats
+from racesim.inference.vectors import add, combine, copy, dot
 from racesim.numerics import helper, kernel
 
 _LONGEST_STEP = 0.9
@@ -36,6 +37,7 @@ class Chain(NamedTuple):
     repeats: NDArray[np.intp]
     centre: Floats
     root: Floats
+    transposed_root: Floats
     inverse_root: Floats
 
 
@@ -58,31 +60,29 @@ def sweep(joint: Any, chain: Any, trace: Any, target: float, rng: Any) -> None:
     population, points = np.empty_like(chain.population), np.empty_like(chain.people)
     for draw in range(len(trace.hypers)):
         records, gain = trace.records[draw], 1.5 / (2 + draw) ** 0.6 if target else 0.0
+        copy(population, chain.population)
+        add(population, -1.0, chain.centre)
         for at in range(len(population)):
-            shared[0, at] = 0.0
-            for other in range(len(population)):
-                shared[0, at] += chain.inverse_root[at, other] * (
-                    chain.population[other] - chain.centre[other]
-                )
+            shared[0, at] = dot(chain.inverse_root[at], population)
         _orbit(joint, chain, people, shared, trace, draw, target, gain, rng)
         set_population(joint, chain.population)
         for person in range(people):
             eliminate(joint, person)
             for _ in range(chain.repeats[person]):
-                _copy(own[0], chain.people[person])
+                copy(own[0], chain.people[person])
                 _orbit(joint, chain, person, own, trace, draw, target, gain, rng)
         records[people, EVALUATIONS] *= people
 
         hypers = trace.hypers[draw]
-        _copy(hypers, joint.hypers[VALUE])
+        copy(hypers, joint.hypers[VALUE])
         move_centred(joint, hypers, trace.variables[draw], rng)
         if find_coordinates(joint, hypers, trace.variables[draw], population, points):
-            _copy(chain.population, population)
+            copy(chain.population, population)
             for person in range(people):
-                _copy(chain.people[person], points[person])
+                copy(chain.people[person], points[person])
         else:
             set_population(joint, chain.population)
-            _copy(hypers, joint.hypers[VALUE])
+            copy(hypers, joint.hypers[VALUE])
 
 
 @kernel
@@ -97,12 +97,12 @@ def _orbit(
     point, gradient, momentum, record = rows[0], rows[1], rows[2], trace.records[draw, block]
     for k in range(len(point)):
         momentum[k] = rng.standard_normal()
-    energy = _kinetic(momentum) - _evaluate(joint, chain, block, rows)
+    energy = 0.5 * dot(momentum, momentum) - _evaluate(joint, chain, block, rows)
     if energy == np.inf and block < len(chain.people):
         # Rounding has put the person on a bound, from where no step leads back.
         for k in range(len(point)):
             point[k] = 0.0
-        energy = _kinetic(momentum) - _evaluate(joint, chain, block, rows)
+        energy = 0.5 * dot(momentum, momentum) - _evaluate(joint, chain, block, rows)
     _keep(joint, chain, block, rows, trace, draw)
     # The odd short step frees a chain from a corner that is too tight for the usual one.
     step = chain.step_sizes[block] * (0.35 if rng.random() < 0.1 else 0.85 + 0.3 * rng.random())
@@ -117,7 +117,7 @@ def _orbit(
         for k in range(len(point)):
             momentum[k] += 0.5 * step * (gradient[k] + point[k])
         record[EVALUATIONS] += 1
-        error = _kinetic(momentum) - density - energy
+        error = 0.5 * dot(momentum, momentum) - density - energy
         if not np.isfinite(error):
             break
     record[DIVERGED] = not error < _DIVERGENT_ENERGY
@@ -131,14 +131,10 @@ def _orbit(
 def _evaluate(joint: Any, chain: Any, block: int, rows: Any) -> float:
     if block < len(chain.people):
         return person_density(joint, block, rows[0], rows[1])
-    for at in range(len(chain.centre)):
-        rows[3, at], rows[1, at] = chain.centre[at], 0.0
-        for other in range(len(chain.centre)):
-            rows[3, at] += chain.root[at, other] * rows[0, other]
+    combine(rows[3], rows[0], chain.transposed_root)
+    add(rows[3], 1.0, chain.centre)
     density = joint_density(joint, rows[3], chain.people, rows[4])
-    for at in range(len(chain.centre)):
-        for other in range(len(chain.centre)):
-            rows[1, other] += chain.root[at, other] * rows[4, at]
+    combine(rows[1], rows[4], chain.root)
     return density
 
 
@@ -146,24 +142,10 @@ def _evaluate(joint: Any, chain: Any, block: int, rows: Any) -> float:
 def _keep(joint: Any, chain: Any, block: int, rows: Any, trace: Any, draw: int) -> None:
     """Make the last point that was evaluated the chain's."""
     if block < len(chain.people):
-        _copy(chain.people[block], rows[0])
+        copy(chain.people[block], rows[0])
         read_person(joint, block, trace.variables[draw, block], trace.slopes[draw, block])
         trace.records[draw, block, LOG_LIKELIHOOD] = joint.log_likelihoods[block]
     else:
-        _copy(chain.population, rows[3])
-        _copy(trace.points[draw], rows[3])
-        _copy(trace.gradients[draw], rows[4])
-
-
-@helper
-def _copy(target: Any, source: Any) -> None:
-    for at in range(len(target)):
-        target[at] = source[at]
-
-
-@helper
-def _kinetic(momentum: Any) -> float:
-    total = 0.0
-    for value in momentum:
-        total += 0.5 * value * value
-    return total
+        copy(chain.population, rows[3])
+        copy(trace.points[draw], rows[3])
+        copy(trace.gradients[draw], rows[4])

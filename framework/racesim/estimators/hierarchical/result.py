@@ -64,7 +64,7 @@ def _as_one_run(draws: SampleDraws) -> Any:
 
 def _unknown(people: Sample, targets: Targets) -> list[str]:
     """The parameters that nobody's trials inform, and all that is derived from them."""
-    unknown = set.intersection(*(set(people.uninformed(participant)) for participant in people.posteriors))
+    unknown = set.intersection(*(set(posterior.uninformed()) for posterior in people.posteriors.values()))
     return [name for name, parameters in targets.sources().items() if unknown.intersection(parameters)]
 
 

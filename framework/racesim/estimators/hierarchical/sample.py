@@ -69,10 +69,6 @@ class Sample:
         """Stands for all, as far as names and layout go."""
         return next(iter(self.posteriors.values()))
 
-    def uninformed(self, participant: Hashable) -> list[str]:
-        """The parameters that none of a person's trials depends on."""
-        return self.posteriors[participant].uninformed()
-
     def notes(self, participant: Hashable, unknown: list[str]) -> list[str]:
-        names = [name for name in self.uninformed(participant) if name not in unknown]
+        names = [name for name in self.posteriors[participant].uninformed() if name not in unknown]
         return [f"No trial informs {listed(names)}: the estimates are the population's."] if names else []

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from racesim.estimators.bayes.modes import Peak, find_peaks
+from racesim.estimators.bayes.modes import Peak, find_peaks, point_near
 from racesim.estimators.bayes.posterior import Posterior
 from racesim.estimators.hierarchical.approximation import Approximation
 from racesim.estimators.hierarchical.population import PopulationModel
@@ -22,7 +22,7 @@ def individual_starts(
         peaks, searched = find_peaks(person, _SEARCHES, rng, tolerance=1e-2, least_curvature=0.1)
         # Each person's modes go to different chains, so that the chains disagree if they cannot cross.
         chosen = rng.permutation(chains) % len(peaks)
-        values.append(person.values(np.array([_near(person, peaks[at], rng) for at in chosen])))
+        values.append(person.values(np.array([point_near(person, peaks[at], 1, rng) for at in chosen])))
         shapes.append(_shape(person, peaks[0], population))
         evaluations += searched + chains + person.density.size
     linked = population.link(np.stack(values, axis=1))
@@ -34,13 +34,6 @@ def individual_starts(
         np.eye(offsets.shape[2]) + curvatures @ offsets.mT @ offsets / (9 * chains), curvatures
     )
     return State(hypers, variables), Approximation.through(curvatures, centres, slopes), evaluations
-
-
-def _near(person: Posterior, peak: Peak, rng: np.random.Generator) -> Floats:
-    offset = peak.root @ rng.standard_normal(len(peak.point))
-    while not person.density(peak.point + offset)[0] > peak.value - len(offset) - 5:
-        offset *= 0.7
-    return peak.point + offset
 
 
 def _shape(person: Posterior, peak: Peak, population: PopulationModel) -> tuple[Floats, Floats, Floats]:
