@@ -1,7 +1,7 @@
 """What generators and estimators promise, and all that a study knows of them."""
 
-from collections.abc import Hashable, Mapping
-from math import nan
+from collections.abc import Hashable, Iterator, Mapping
+from math import isinf, nan
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import attrs
@@ -9,11 +9,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from racesim.display import Shown
+
 OK = "ok"
+TRIALS_SHOWN = 5
+Parts = Iterator[str | pd.DataFrame]
 
 
-@attrs.frozen(kw_only=True, eq=False)
-class Truth:
+@attrs.frozen(kw_only=True, eq=False, repr=False)
+class Truth(Shown):
     """What generated one person's trials, or a population's own parameters.
 
     `values` holds parameters and derived quantities by name. Those in `on_bound` lie on the edge of
@@ -26,17 +30,27 @@ class Truth:
     states: NDArray[np.int64] | None = None
     best_states: NDArray[np.int64] | None = None
 
+    def _parts(self) -> Parts:
+        yield f"Truth: {len(self.values):,} .values" + ", and .states" * (self.states is not None)
+        if self.values:
+            yield pd.DataFrame(self.values.items(), columns=["name", "value"])
 
-@attrs.frozen(kw_only=True, eq=False)
-class Simulation:
+
+@attrs.frozen(kw_only=True, eq=False, repr=False)
+class Simulation(Shown):
     """One person's trials and the truth behind them."""
 
     trials: pd.DataFrame
     truth: Truth
 
+    def _parts(self) -> Parts:
+        yield f"Simulation: {len(self.trials):,} .trials, which begin"
+        yield self.trials.head(TRIALS_SHOWN)
+        yield from self.truth._parts()
 
-@attrs.frozen(kw_only=True, eq=False)
-class SampleSimulation:
+
+@attrs.frozen(kw_only=True, eq=False, repr=False)
+class SampleSimulation(Shown):
     """Several people, by participant, and the truth of the population that they come from."""
 
     people: Mapping[Hashable, Simulation]
@@ -46,6 +60,11 @@ class SampleSimulation:
     def trials(self) -> pd.DataFrame:
         """Everybody's trials in one table."""
         return pd.concat([person.trials for person in self.people.values()], ignore_index=True)
+
+    def _parts(self) -> Parts:
+        count = sum(len(person.trials) for person in self.people.values())
+        yield f"SampleSimulation: {len(self.people):,} .people, with {count:,} .trials in all"
+        yield from self.truth._parts()
 
 
 @runtime_checkable
@@ -70,13 +89,14 @@ class Estimate(NamedTuple):
     rhat: float = nan
 
 
-@attrs.frozen(kw_only=True, eq=False)
-class Fit:
+@attrs.frozen(kw_only=True, eq=False, repr=False)
+class Fit(Shown):
     """What an estimator makes of one person's trials.
 
     `status` is "ok" when the estimates are usable, and otherwise says what went wrong. `notes` holds
     cautions. `states` (1 is the fastest) and `state_probabilities` have a row for each row of the data.
-    Each array in `draws` is chains by draws.
+    Each array in `draws` is chains by draws. An infinite estimate, or an interval that runs backwards,
+    takes the place of "ok" as the status.
     """
 
     estimates: Mapping[str, Estimate] = attrs.field(factory=dict)
@@ -86,19 +106,49 @@ class Fit:
     state_probabilities: NDArray[np.float64] | None = None
     draws: Mapping[str, NDArray[np.float64]] | None = None
 
+    def __attrs_post_init__(self) -> None:
+        if self.status == OK and (problem := flaw_in(self.estimates)):
+            object.__setattr__(self, "status", problem)
+
     def table(self) -> pd.DataFrame:
         """The estimates, a row for each target."""
         columns = ["estimate", *Estimate._fields[1:]]
         targets = pd.Index(list(self.estimates), name="target")
         return pd.DataFrame(list(self.estimates.values()), index=targets, columns=columns)
 
+    def _parts(self) -> Parts:
+        more = [
+            name for name in ("states", "state_probabilities", "draws") if getattr(self, name) is not None
+        ]
+        yield f"{type(self).__name__}: {self.status}" + f" (with .{', .'.join(more)})" * bool(more)
+        yield from (f"Note: {note}" for note in self.notes)
+        if self.estimates:
+            yield self.table().dropna(axis="columns", how="all").reset_index()
 
-@attrs.frozen(kw_only=True, eq=False)
-class SampleFit:
+
+def flaw_in(estimates: Mapping[str, Estimate]) -> str:
+    """What makes these estimates unusable, if anything does."""
+    for name, estimate in estimates.items():
+        if not isinstance(estimate, Estimate):
+            continue  # Whoever scores the fit refuses it.
+        if isinf(estimate.value):
+            return f"the estimate of {name!r} is infinite; NaN stands for no estimate"
+        if estimate.lower > estimate.upper:
+            return f"the interval of {name!r} runs backwards; the order is (value, lower, upper)"
+    return ""
+
+
+@attrs.frozen(kw_only=True, eq=False, repr=False)
+class SampleFit(Shown):
     """What an estimator makes of a whole sample: a fit for each participant, and the population's."""
 
     people: Mapping[Hashable, Fit]
     population: Fit
+
+    def _parts(self) -> Parts:
+        usable = sum(fit.status == OK for fit in self.people.values())
+        yield f"SampleFit: {len(self.people):,} .people, of whom {usable:,} are ok. The .population:"
+        yield from self.population._parts()
 
 
 @runtime_checkable

@@ -4,11 +4,13 @@ from pathlib import Path
 from typing import Any
 
 import attrs
+import pandas as pd
 
 from racesim.analysis.designs import infer_design
 from racesim.analysis.folder import claim_folder, write_fits
 from racesim.analysis.populations import fitted_population, fitted_race
 from racesim.design import Design
+from racesim.display import Shown
 from racesim.errors import InputError, unknown_name
 from racesim.estimators.ssrt import IntegrationSSRT
 from racesim.generators import Population
@@ -18,7 +20,7 @@ from racesim.study import Study
 
 
 @attrs.frozen(kw_only=True, eq=False, repr=False)
-class Fits(FitTables):
+class Fits(FitTables, Shown):
     """From `fit_trials`: `estimates`, `trials` with their fitted states, and each `Fit` in `people`.
 
     `design`, `population` and `study` take the name of an estimator where several fitted a model.
@@ -80,8 +82,11 @@ class Fits(FitTables):
                 return candidate
         raise no_model(name or " and ".join(self.estimators))
 
-    def __repr__(self) -> str:
-        return f"<Fits of {', '.join(self.estimators)}>\n{self.summary().to_string(index=False)}"
+    def _parts(self) -> list[str | pd.DataFrame]:
+        return [
+            f"Fits of {', '.join(self.estimators)}: the .estimates, over the participants",
+            self.summary(),
+        ]
 
 
 def can_simulate(estimator: Any) -> bool:
@@ -91,7 +96,7 @@ def can_simulate(estimator: Any) -> bool:
     )
 
 
-def no_model(name: str) -> InputError:
+def no_model(name: str, advice: str = "") -> InputError:
     return InputError(
-        f"{name} fits no model to simulate from. Fit rdex, beests, an HMM or your own rs.Bayes."
+        f"{name} fits no model to simulate from. Fit rdex, beests, an HMM or your own rs.Bayes.{advice}"
     )

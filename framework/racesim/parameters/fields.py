@@ -1,12 +1,13 @@
 """Declaring a model and its parameters once, for validation, names and default priors to follow."""
 
-from collections.abc import Iterator
-from functools import cache
+import inspect
+from collections.abc import Callable, Iterator
+from functools import cache, wraps
 from typing import Any, TypeVar, dataclass_transform
 
 import attrs
 
-from racesim.errors import InputError
+from racesim.errors import InputError, unknown_name
 from racesim.parameters.domains import REAL, Domain
 from racesim.parameters.linear import Linear
 from racesim.parameters.values import Fixed, numbers_in, unfixed
@@ -51,7 +52,9 @@ def parameter(
 def model(cls: ClassT) -> ClassT:
     """Make a class frozen and keyword-only, with a field for each annotated attribute."""
     made: Any = attrs.frozen(cls, kw_only=True, slots=False, repr=False)
+    made.__init__ = _explaining(made.__init__)
     made.__repr__ = _as_written
+    made._repr_pretty_ = _over_several_lines
     made.__getstate__ = _without_cached_properties
     return made
 
@@ -108,12 +111,50 @@ def _without_cached_properties(part: Any) -> dict[str, Any]:
     return {field.name: getattr(part, field.name) for field in attrs.fields(type(part))}
 
 
-def _as_written(part: Any) -> str:
-    arguments = []
+def _explaining(init: Callable[..., None]) -> Callable[..., None]:
+    """Python's own message for a wrong argument does not say which ones there are."""
+
+    @wraps(init)
+    def __init__(part: Any, /, *arguments: Any, **named: Any) -> None:
+        try:
+            init(part, *arguments, **named)
+        except TypeError:
+            _check_arguments(type(part), arguments, named)
+            raise
+
+    return __init__
+
+
+def _check_arguments(cls: type, arguments: tuple[Any, ...], named: dict[str, Any]) -> None:
+    known = inspect.signature(cls).parameters
+    for name in named:
+        if name not in known:
+            raise unknown_name("argument", name, known, cls.__name__) from None
+    by_name = [name for name, each in known.items() if each.kind is each.KEYWORD_ONLY]
+    if by_name and len(arguments) > len(known) - len(by_name):
+        raise InputError(f"{cls.__name__} takes these arguments by name: {', '.join(by_name)}.") from None
+
+
+def _given_fields(part: Any) -> Iterator[tuple[str, Any, str | None]]:
+    """The fields that are not at their defaults, each with the text for it if the field has its own."""
     for field in attrs.fields(type(part)):
         value = getattr(part, field.name)
         is_default = type(value) is type(field.default) and value == field.default
         if field.repr and not is_default and not (isinstance(value, dict) and not value):
-            shown = field.repr(value) if callable(field.repr) else repr(value)
-            arguments.append(f"{field.alias}={shown}")
+            yield field.alias, value, field.repr(value) if callable(field.repr) else None
+
+
+def _as_written(part: Any) -> str:
+    arguments = (f"{name}={text or repr(value)}" for name, value, text in _given_fields(part))
     return f"{type(part).__name__}({', '.join(arguments)})"
+
+
+def _over_several_lines(part: Any, printer: Any, cycle: bool) -> None:
+    """For IPython, whose printer breaks the lines of a group that is too long for one."""
+    with printer.group(4, f"{type(part).__name__}(", ")"):
+        for position, (name, value, text) in enumerate(_given_fields(part)):
+            printer.text("," * bool(position))
+            printer.breakable(" " * bool(position))
+            printer.text(f"{name}={text or ''}")
+            if not text:
+                printer.pretty(value)

@@ -16,11 +16,13 @@ Changes = list[tuple[list[str], Any]]
 
 
 def with_changes(root: Any, changes: Mapping[str, Any], prefix: str = "") -> Any:
-    """A copy of an attrs object or a mapping with the given paths set.
+    """A copy of a model, a design, an estimator or a mapping, with the given paths set.
 
     Each object takes all its changes at once and is then validated; a cell's own change beats one to part
-    of a cell. `prefix` is the root's own name
-    in error messages. An object with a method `routed(changes)` may first say what its paths stand for.
+    of a cell. `prefix` is the root's own name in error messages. An object with a method `routed(changes)`
+    may first say what its paths stand for.
+
+        with_changes(race, {"go.drift[match=True]": 3.5, "stop.mu": 0.18})
     """
     return _changed(root, [(_STEP.findall(path), value) for path, value in changes.items()], prefix)
 

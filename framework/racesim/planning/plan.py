@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import attrs
 import pandas as pd
 
+from racesim.display import Shown
 from racesim.planning.curves import plot_plan
 from racesim.planning.goals import FALSE_POSITIVES, Goal
 from racesim.report.export import cell_text, readable, with_error
@@ -19,7 +20,7 @@ FILES = (PAGE, "plan.csv", "failures.csv")
 
 
 @attrs.frozen(kw_only=True, eq=False, repr=False)
-class Plan:
+class Plan(Shown):
     """`table` has a row for each design, goal, group size and metric. Printing a plan gives its advice.
 
     A row is `enough` if it reaches its goal by two Monte Carlo errors. Its `design` is a position in
@@ -59,20 +60,18 @@ class Plan:
         """The recommendation, then what each goal needs on its own, in sentences."""
         best, lines = self.best, []
         if best is None:
-            lines.append("None of the designs tried is enough. Try more trials or more people.")
+            people = " or more people" * any(goal.groups for goal in self.planner.goals)
+            lines.append(f"None of the designs tried is enough. Try more trials{people}.")
         else:
             lines.append(f"The cheapest design that is enough has {self._in_words(best)}.")
-        cheapest = self._cheapest(["goal"]).set_index("goal", drop=False)
         for goal in self.planner.goals:
-            name = goal.describe()
-            if name in cheapest.index:
-                row = cheapest.loc[name]
+            name, row = goal.describe(), self.cheapest_for(goal)
+            if row is not None:
                 lines.append(f"For {name}: {self._in_words(row)}, giving {with_error(row.value, row.mcse)}.")
             else:
                 row = self._nearest(goal)
-                reached = with_error(
-                    row.value, row.mcse
-                ) + f" ({row.failed:,} of {row.n:,} people failed)" * bool(row.failed)
+                reached = with_error(row.value, row.mcse)
+                reached += f" ({row.failed:,} of {row.n:,} people failed)" * bool(row.failed)
                 lines.append(
                     f"For {name}: not safely reached. The best has {self._in_words(row)}, giving {reached}."
                 )
@@ -83,7 +82,7 @@ class Plan:
         lines = []
         for goal in (goal for goal in self.planner.goals if goal.groups):
             rows = self._recommended(goal)
-            for row in rows[rows["metric"].str.startswith(FALSE_POSITIVES)].itertuples():
+            for _, row in rows[rows["metric"].str.startswith(FALSE_POSITIVES)].iterrows():
                 if row.value - Z95 * row.mcse > 1.1 * goal.alpha:  # type: ignore[attr-defined]
                     cause = row.metric.removeprefix(f"{FALSE_POSITIVES}: ")
                     rate = with_error(row.value, row.mcse)
@@ -130,13 +129,14 @@ class Plan:
         page.facts(parts | {"Goals": "\n".join(map(repr, planner.goals))}, code=True)
         return page.write(folder)
 
-    def __repr__(self) -> str:
-        return "\n".join(self.advice())
+    def _parts(self) -> list[str]:
+        return self.advice()
 
     def cheapest_for(self, goal: Goal) -> pd.Series | None:
         """The cheapest row that is enough for one goal."""
         rows = self._cheapest(["goal"])
-        return next((row for _, row in rows[rows["goal"] == goal.describe()].iterrows()), None)
+        rows = rows[rows["goal"] == goal.describe()]
+        return rows.iloc[0] if len(rows) else None
 
     def _cheapest(self, keys: list[str]) -> pd.DataFrame:
         """The cheapest row that is enough in each group of rows, in order of cost."""
@@ -178,8 +178,7 @@ class Plan:
             enough=["yes" if enough else "no" for enough in main["enough"]], failed=main["failed"].to_numpy()
         )
 
-    def _in_words(self, row: Any) -> str:
-        row = self.table.loc[row.Index] if isinstance(row, tuple) else row  # type: ignore[attr-defined]
+    def _in_words(self, row: pd.Series) -> str:
         goal = next(goal for goal in self.planner.goals if goal.describe() == row["goal"])
         parts = [
             f"{row['trials']:,} trials" + f" ({row['stop_trials']:,} stop trials)" * bool(row["stop_trials"])

@@ -2,11 +2,12 @@
 
 import random
 import warnings
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+
+from racesim.study.streams import global_state_kept
 
 
 class Fault(Exception):
@@ -27,10 +28,19 @@ class Check(NamedTuple):
         return f"ok    {self.name}" if self.passed else f"FAIL  {self.name}: {self.problem}"
 
 
+class Checks(list[Check]):
+    """The outcomes of all the checks, which print a line each."""
+
+    def __repr__(self) -> str:
+        failed = sum(not check.passed for check in self)
+        total = f"{failed} of {len(self)} checks failed." if failed else f"All {len(self)} checks passed."
+        return "\n".join([*map(str, self), total])
+
+
 class ContractError(AssertionError):
     """A runner or an estimator breaks its contract. `checks` has every check's outcome."""
 
-    def __init__(self, checks: list[Check]) -> None:
+    def __init__(self, checks: Checks) -> None:
         super().__init__(checks)
         self.checks = checks
 
@@ -38,12 +48,12 @@ class ContractError(AssertionError):
         return "\n".join(str(check) for check in self.checks if not check.passed)
 
 
-def run_checks(checks: Mapping[str, Callable[[], None]]) -> list[Check]:
+def run_checks(checks: Mapping[str, Callable[[], None]]) -> Checks:
     """The outcomes, or a `ContractError`. If the first check fails, the rest are not run."""
-    outcomes: list[Check] = []
+    outcomes = Checks()
     for name, check in checks.items():
         try:
-            with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"), global_streams():
+            with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"), global_state_kept():
                 check()
         except Fault as fault:
             outcomes.append(Check(name, str(fault)))
@@ -56,17 +66,6 @@ def run_checks(checks: Mapping[str, Callable[[], None]]) -> list[Check]:
     if not all(outcome.passed for outcome in outcomes):
         raise ContractError(outcomes)
     return outcomes
-
-
-@contextmanager
-def global_streams() -> Iterator[None]:
-    """Puts NumPy's and Python's global random states back afterwards."""
-    numpy_state, python_state = np.random.get_state(), random.getstate()  # noqa: NPY002
-    try:
-        yield
-    finally:
-        np.random.set_state(numpy_state)  # noqa: NPY002
-        random.setstate(python_state)
 
 
 def require_global_streams_untouched(action: Callable[[], Any]) -> None:

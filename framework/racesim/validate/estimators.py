@@ -7,14 +7,15 @@ import attrs
 import numpy as np
 import pandas as pd
 
-from racesim.contracts import OK, Estimate, Estimator, Fit, SampleFit
+from racesim.contracts import OK, Estimate, Estimator, Fit, SampleFit, flaw_in
 from racesim.errors import InputError
 from racesim.estimators.function import as_estimator
-from racesim.validate.checks import Check, Fault, global_streams, require_global_streams_untouched, run_checks
+from racesim.study.streams import global_state_kept
+from racesim.validate.checks import Checks, Fault, require_global_streams_untouched, run_checks
 from racesim.validate.examples import example_trials
 
 
-def check_estimator(estimator: Any, data: pd.DataFrame | None = None) -> list[Check]:
+def check_estimator(estimator: Any, data: pd.DataFrame | None = None) -> Checks:
     """Checks an estimator's contract, and raises `ContractError`, which says what to mend, if it is broken.
 
     `data` are ordinary trials that it can fit. By default they are a simulated stop-signal session or,
@@ -78,9 +79,9 @@ class _Trial:
             raise Fault("The trials differ after the fit. Work on a copy, as `data.assign(...)` makes.")
 
     def reproducible(self) -> None:
-        with global_streams():
+        with global_state_kept():
             first = _numbers(self.fit())
-        with global_streams():
+        with global_state_kept():
             second = _numbers(self.fit())
         if not _same(first, second):
             raise Fault(
@@ -90,13 +91,13 @@ class _Trial:
         if "rt" in self.data:
             # Other data in between, and here first: what is remembered from them must not show.
             slower = self.data.assign(rt=self.data["rt"] * 0.9)
-            with global_streams():
+            with global_state_kept():
                 self.fit(slower, seed=2)
             if not _same(first, _numbers(self.fit())):
                 raise Fault("A fit depends on the fits before it. Keep nothing between fits.")
 
     def ignores_index(self) -> None:
-        with global_streams():
+        with global_state_kept():
             plain = _numbers(self.fit())
         advice = "A person's rows from a file keep their row numbers: use `.iloc` or `.to_numpy()`."
         try:
@@ -143,10 +144,8 @@ def _require_form(fit: Fit, trials: int) -> None:
     for name, estimate in fit.estimates.items():
         if not isinstance(name, str) or not isinstance(estimate, Estimate):
             raise Fault(f"`estimates` must map names to rs.Estimate; {name!r} has {estimate!r}.")
-        if np.isinf(estimate.value) and fit.status == OK:
-            raise Fault(f"The estimate of {name!r} is infinite. NaN stands for no estimate.")
-        if estimate.lower > estimate.upper:
-            raise Fault(f"The interval of {name!r} runs backwards. The order is (value, lower, upper).")
+    if fit.status == flaw_in(fit.estimates):
+        raise Fault(f"{fit.status[0].upper()}{fit.status[1:]}.")
     if fit.states is not None:
         states = np.asarray(fit.states)
         if states.shape != (trials,) or states.dtype.kind not in "iu" or states.min() < 0:

@@ -17,7 +17,7 @@ from racesim.parameters.table import factors_of
 from racesim.parameters.values import unfixed
 from racesim.runners import Runner
 from racesim.runners.base import LONGEST_TIME
-from racesim.validate.checks import Check, Fault, require_global_streams_untouched, run_checks
+from racesim.validate.checks import Checks, Fault, require_global_streams_untouched, run_checks
 
 DRAWS = 400_000
 # The chance that a sound runner fails one of the checks that rest on draws.
@@ -28,7 +28,7 @@ FAR_TAIL = -50.0
 LONGEST_RT = 40.0
 
 
-def check_runner(runner: Any) -> list[Check]:
+def check_runner(runner: Any) -> Checks:
     """Checks a runner's contract, and raises `ContractError`, which says what to mend, if it is broken.
 
     The checks hold at the runner's own values, so run them at ordinary values and at extreme ones.

@@ -1,5 +1,3 @@
-"""`racesim check`."""
-
 import click
 
 
@@ -28,7 +26,5 @@ def command(reference: str, study: str | None) -> None:
             checks = check_estimator(candidate, load_study(study).simulate().trials)
     except ContractError as error:
         checks = error.checks
-    click.echo("\n".join(map(str, checks)))
-    failed = sum(not check.passed for check in checks)
-    click.echo(f"{failed} of {len(checks)} checks failed." if failed else f"All {len(checks)} checks passed.")
-    raise SystemExit(int(failed > 0))
+    click.echo(checks)
+    raise SystemExit(int(not all(check.passed for check in checks)))
