@@ -83,3 +83,15 @@ def test_fitted_states_become_a_generator_and_one_command_runs_its_recovery(tmp_
     assert result.exit_code == 0, result.output
     summary = pd.read_csv(tmp_path / "recovery/summary.csv").query("metric == 'accuracy'")
     assert summary["value"].iloc[0] > 0.98
+
+
+@pytest.mark.parametrize(
+    ("options", "advice"),
+    [
+        ("--estimator ssrt-mean", "give --estimator rdex --analysis ssrt-mean"),
+        ("--estimator rdex --hierarchical", "Add --analysis rdex"),
+    ],
+)
+def test_a_plan_that_cannot_be_made_is_refused_before_the_files_are_read(options, advice):
+    result = CliRunner().invoke(main, ["tailor", "absent.csv", "--goal=rmse=0.03", *options.split()])
+    assert (result.exit_code, advice in result.output) == (2, True), result.output

@@ -137,3 +137,19 @@ def test_the_command_gives_the_same_on_any_number_of_workers(tmp_path):
         result = CliRunner().invoke(main, ["plan", str(file), *options])
         assert "The cheapest design" in result.output
     assert (tmp_path / "1/plan.csv").read_text() == (tmp_path / "2/plan.csv").read_text()
+
+
+def test_an_estimator_that_draws_from_the_global_state_is_reproducible():
+    def resampled(data):
+        return {"mean": data["rt"].sample(frac=1, replace=True).mean()}
+
+    plans = []
+    for _ in range(2):
+        np.random.random()  # noqa: NPY002
+        plans.append(run(planner(rs.MaxRMSE(0.1), estimator=resampled, simulations=20)))
+    pd.testing.assert_frame_equal(plans[0].table, plans[1].table)
+
+
+def test_an_estimator_of_samples_is_pointed_to_a_study():
+    with pytest.raises(rs.InputError, match=r"individual version.*rs\.Study"):
+        planner(rs.MaxRMSE(0.1), estimator=rs.HierarchicalHMM())

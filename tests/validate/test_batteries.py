@@ -51,3 +51,38 @@ def test_guessing_states_loses_at_baseline():
 def test_the_wrong_battery_is_refused(kind, message):
     with pytest.raises(rs.InputError, match=message):
         rs.battery(kind, lambda data: {"SSRT": np.nan})
+
+
+def pooled_away(data):
+    """Everybody gets the sample's mean, as under total shrinkage."""
+    people = data.groupby("participant")
+    ssrt = np.mean([rs.IntegrationSSRT().fit(own).estimates["ssrt"].value for _, own in people])
+    fit = rs.Fit(estimates={"ssrt": rs.Estimate(ssrt)})
+    return rs.SampleFit(people=dict.fromkeys(people.groups, fit), population=rs.Fit())
+
+
+pooled_away.whole_sample = True
+
+
+def test_an_estimator_of_samples_meets_people_who_differ_in_every_condition():
+    study = rs.battery("ssrt", pooled_away).replace(replications=2)
+    results = study.run(workers=1, progress=False)
+    assert (results.tables.estimates.groupby("condition").truth.nunique() == 10).all()
+    table = rs.standings(results, "pooled_away").query("reference == 'integration'")
+    assert table.query("manipulation == 'baseline'").value.item() > 0.01
+
+
+def test_the_strategies_battery_takes_a_hierarchical_model():
+    study = rs.battery("strategies", rs.HierarchicalHMM(restarts=1, iterations=5))
+    for condition in study.conditions.index:
+        rt = study.simulate(condition=condition).trials.groupby("participant").rt.mean()
+        assert rt[10] > 1.25 * rt[1]
+
+
+def test_a_sample_estimator_without_peoples_fits_is_told_what_to_return():
+    def group(data):
+        return {"ssrt": 0.2}
+
+    group.whole_sample = True
+    with pytest.raises(rs.InputError, match=r"for each person of an rs\.SampleFit"):
+        rs.battery("ssrt", group)

@@ -3,7 +3,6 @@
 import hashlib
 import json
 from collections.abc import Iterable, Iterator
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -18,12 +17,6 @@ from racesim.report.fit_tables import FitTables
 from racesim.report.text import write_csv
 
 FORMAT = 1
-
-
-def free_path(path: Path) -> Path:
-    """The path itself, or with the first number behind it that makes it new."""
-    candidates = (path.with_stem(f"{path.stem}-{number}") if number > 1 else path for number in count(1))
-    return next(candidate for candidate in candidates if not candidate.exists())
 
 
 def claim_folder(folder: Path, request: Iterable[object]) -> str:

@@ -19,12 +19,12 @@ MOST_CURVES = 7
 
 
 @styled
-def plot_plan(plan: "Plan", goal: Goal | None = None) -> "Figure":
+def plot_plan(plan: "Plan", goal: Goal | int = 0) -> "Figure":
     """A goal's curve with its 95% Monte Carlo band: against trials or, for power, against people.
 
-    The false-positive rates stand beside the power. Without a `goal`, it is the planner's first.
+    The false-positive rates stand beside the power. `goal` is one of the planner's, or its position from 0.
     """
-    goal = goal or plan.planner.goals[0]
+    goal = plan.planner.goals[goal] if isinstance(goal, int) else goal
     rows = plan.table[plan.table["goal"] == goal.describe()]
     if rows.empty:
         raise unknown_name("goal", goal.describe(), plan.table["goal"].unique())

@@ -4,9 +4,8 @@ A person has the same parameters and the same random numbers everywhere. Differe
 between groups are thus known far better than separate samples of this size would give them.
 """
 
-import warnings
 from collections.abc import Mapping
-from math import isfinite, nan
+from math import isnan, nan
 from typing import Any, NamedTuple
 
 import attrs
@@ -18,6 +17,14 @@ from racesim.errors import InputError, unknown_name
 from racesim.generators import Population
 from racesim.metrics.tables import family
 from racesim.parameters import with_changes
+from racesim.study.attempts import attempt, recorded_warnings
+from racesim.study.streams import global_state_kept, lent_stream
+
+ONE_AT_A_TIME = (
+    "A plan needs an estimator that fits one person at a time, because its tests take people's estimates as "
+    "independent. Plan with the individual version, such as rs.Bayes for rs.HierarchicalBayes. Then check "
+    "that design in an rs.Study of an rs.Population, which takes estimators of a whole sample."
+)
 
 
 class Session(NamedTuple):
@@ -29,10 +36,10 @@ class Session(NamedTuple):
 
 class Score(NamedTuple):
     truth: float
-    estimate: float
-    lower: float
-    upper: float
-    status: str
+    estimate: float = nan
+    lower: float = nan
+    upper: float = nan
+    status: str = OK
 
 
 @attrs.frozen(kw_only=True)
@@ -49,6 +56,11 @@ class Experiment:
 
     def __call__(self, person: int) -> tuple[list[Score], list[float]]:
         """A score for each design and session, and the person's recorded truths."""
+        with global_state_kept(), recorded_warnings():
+            lent_stream(f"{self.seed} {person}")  # for code that draws from the global states
+            return self._run(person)
+
+    def _run(self, person: int) -> tuple[list[Score], list[float]]:
         scores, own = [], self.person(self.generator, person)
         truths = self.simulate(own, self.designs[0], person).truth.values if self._needs_truths else {}
         members = [self._member(own, truths, session.group, person) for session in self.sessions]
@@ -105,22 +117,15 @@ class Experiment:
 
     def _score(self, simulation: Simulation, rng: np.random.Generator) -> Score:
         truth = simulation.truth.values.get(self.target, nan)
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                fit = self.estimator.fit(simulation.trials, rng)
-        except Exception as error:
-            return Score(truth, nan, nan, nan, f"error: {type(error).__name__}: {error}")
-        assert isinstance(fit, Fit)
+        fit = attempt(self.estimator, simulation.trials, "", [], start=lambda _: rng).fit
+        if not isinstance(fit, Fit):
+            raise InputError(ONE_AT_A_TIME)
         if fit.status != OK:
-            return Score(truth, nan, nan, nan, fit.status)
+            return Score(truth, status=fit.status)
         if self.target not in fit.estimates:
-            return Score(truth, nan, nan, nan, str(unknown_name("target", self.target, fit.estimates)))
+            return Score(truth, status=str(unknown_name("target", self.target, fit.estimates)))
         value, lower, upper = fit.estimates[self.target][:3]
-        return (
-            Score(truth, value, lower, upper, OK)
-            if isfinite(value)
-            else Score(truth, nan, nan, nan, "no estimate")
-        )
+        return Score(truth, status="no estimate") if isnan(value) else Score(truth, value, lower, upper)
 
 
 @attrs.frozen

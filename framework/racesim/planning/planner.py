@@ -17,7 +17,7 @@ from racesim.estimators.function import as_estimator
 from racesim.generators import Population
 from racesim.parameters import NON_NEGATIVE, POSITIVE, model, with_changes
 from racesim.planning.goals import Correlation, Goal, MinReliability, listed
-from racesim.planning.people import Experiment, Pool, Score, Session
+from racesim.planning.people import ONE_AT_A_TIME, Experiment, Pool, Score, Session
 from racesim.planning.plan import FILES, Plan
 from racesim.report.page import check_folder
 from racesim.study.parallel import parallel_map
@@ -73,7 +73,7 @@ class Planner:
         if needs_people and not isinstance(self.generator, Population):
             raise InputError("Reliability and correlation need people who differ: give an rs.Population.")
         if getattr(as_estimator(self.estimator), "whole_sample", False):
-            raise InputError("A planner needs an estimator that fits one person at a time.")
+            raise InputError(ONE_AT_A_TIME)
         limits = [("simulations", self.simulations, FEWEST_SIMULATIONS, 10**7), ("seed", self.seed, 0, 2**63)]
         for name, count, least, most in limits + [
             ("people", n, 3, MOST_PEOPLE) for n in self.people or [None]

@@ -1,10 +1,10 @@
 """A study's results, read from its folder alone."""
 
-import itertools
 import shutil
 import sys
 from collections.abc import Iterable
 from functools import cached_property
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -26,6 +26,7 @@ FIT = ["condition", "replication", "participant", "estimator"]
 SCORES = ["target", "truth", "estimate", "lower", "upper", "on_bound", "rank", "draws", "status", "notes"]
 EXPORTED = [*FIT[1:], "target", "truth", "estimate", "lower", "upper", "status", "notes"]
 ROWS_A_WRITE = 100_000
+NEXT_STEPS = "See .summary(), .estimates() and .report()."
 
 
 class Results:
@@ -103,8 +104,7 @@ class Results:
             raise InputError(f"{self._store.shown} holds no current results yet. Run the study first.")
         if out is None and self._temporary:
             name = file_name(self._manifest["description"]["title"] or "study")
-            names = itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))
-            self.save(next(path for name in names if not (path := Path("runs", name)).exists()))
+            self.save(free_path(Path("runs", name)))
         folder = self._store.folder if out is None else Path(out).expanduser()
         return write_report(self.tables, folder, failures=failures, **options)
 
@@ -183,7 +183,7 @@ class Results:
 
     def __repr__(self) -> str:
         title = self._manifest["description"]["title"] or "Results"
-        return f"{title}{f' in {self._store.shown}' if self.folder else ''}\n{self.status()}"
+        return f"{title}{f' in {self._store.shown}' if self.folder else ''}\n{self.status()}\n{NEXT_STEPS}"
 
     def _columns(self, names: Iterable[str]) -> pd.DataFrame:
         rows = current_rows(stored_rows(self._store, ["participant", *names]), cells_of(self._manifest))
@@ -200,6 +200,12 @@ class Results:
                 f"Incomplete: {int(1000 * share) / 10}% of the study is done. Run it again for the rest."
             )
         return caveats
+
+
+def free_path(path: Path) -> Path:
+    """The path itself, or with the first number behind it that makes it new."""
+    candidates = (path.with_name(f"{path.name}-{number}") if number > 1 else path for number in count(1))
+    return next(candidate for candidate in candidates if not candidate.exists())
 
 
 def copy_parts(source: Store, target: Store) -> None:

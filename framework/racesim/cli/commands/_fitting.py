@@ -1,12 +1,13 @@
 """What the commands that fit data files have in common."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from racesim.cli.commands._reading import estimator_options, pairs, reading_options
+from racesim.cli.commands._reading import estimator_options, pairs, reading_options, together
+from racesim.cli.commands._study_options import workers
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
     from racesim.analysis import Fits
 
 MOST_ROWS_PRINTED = 40
-_OPTIONS = (
+fitting_options = together(
     click.option(
         "--estimator",
         "estimators",
@@ -30,16 +31,10 @@ _OPTIONS = (
         help="Lets a model's parameter vary with factors.",
     ),
     click.option("--hierarchical", is_flag=True, help="Fit all participants together."),
-    click.option("--workers", type=int, metavar="N", help="Processes to use.  [default: one a core]"),
+    workers,
     click.option("--seed", type=int, default=1, show_default=True, metavar="N"),
     reading_options,
 )
-
-
-def fitting_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    for add in reversed(_OPTIONS):
-        command = add(command)
-    return command
 
 
 def chosen_estimators(given: dict[str, Any]) -> tuple[dict[str, Any], list[object]]:

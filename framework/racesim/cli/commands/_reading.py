@@ -1,6 +1,7 @@
 """The arguments and options of the commands that read data files."""
 
 from collections.abc import Callable, Iterable
+from functools import reduce
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -10,7 +11,15 @@ from racesim.errors import InputError
 if TYPE_CHECKING:
     import pandas as pd
 
-_OPTIONS = (
+Command = Callable[..., Any]
+
+
+def together(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    """Several options as one decorator."""
+    return lambda command: reduce(lambda so_far, add: add(so_far), reversed(options), command)
+
+
+reading_options = together(
     click.argument("data", nargs=-1, required=True),
     click.option(
         "--column",
@@ -46,12 +55,6 @@ _OPTIONS = (
         help="deadline=SECONDS, or an estimator's option.",
     ),
 )
-
-
-def reading_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    for add in reversed(_OPTIONS):
-        command = add(command)
-    return command
 
 
 def pairs(entries: Iterable[str], flag: str) -> dict[str, list[str]]:

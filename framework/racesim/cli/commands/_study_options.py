@@ -1,7 +1,7 @@
 """What the commands on studies have in common."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -13,6 +13,7 @@ replications = click.option(
     "--replications", type=int, metavar="N", help="Instead of the study's own number."
 )
 seed = click.option("--seed", type=int, metavar="N", help="Instead of the study's own seed.")
+workers = click.option("--workers", type=int, metavar="N", help="Processes to use.  [default: one a core]")
 overwrite = click.option("--overwrite", is_flag=True, help="Replace the file if it exists.")
 failures = click.option(
     "--failures",
@@ -23,10 +24,14 @@ failures = click.option(
 )
 
 
+def given(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
 def study_from(source: str, **options: int | None) -> "Study":
     from racesim.study.loading import load_study
 
-    return load_study(source).replace(**{name: value for name, value in options.items() if value is not None})
+    return load_study(source).replace(**given(options))
 
 
 def write_report(results: "Results", treatment: str, out: Path | None = None) -> None:

@@ -16,7 +16,7 @@ from racesim.cli.commands._reading import read, reading_options
 )
 @reading_options
 def command(out: Path, to: str, **reading: Any) -> None:
-    """Write data files as one CSV file, in racesim's layout or another package's."""
+    """Write data files as one CSV file, for racesim or another package."""
     from racesim.data import convert_trials
     from racesim.errors import InputError
     from racesim.report.text import write_csv

@@ -28,8 +28,9 @@ def command(
     ordinal-hmm, gaussian-hmm, hmm, rdex and beests.
     """
     from racesim.analysis import fit_trials
-    from racesim.analysis.folder import claim_folder, free_path, write_fits
+    from racesim.analysis.folder import claim_folder, write_fits
     from racesim.report.text import file_name
+    from racesim.study.results import free_path
 
     estimators, definition = chosen_estimators(given)
     trials = read(given)

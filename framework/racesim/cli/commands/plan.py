@@ -1,18 +1,20 @@
-"""`racesim plan`."""
-
 from pathlib import Path
 
 import click
+
+from racesim.cli.commands import _study_options as shared
 
 
 @click.command("plan")
 @click.argument("source", metavar="PLANNER")
 @click.option(
-    "--out", type=click.Path(path_type=Path), help="The report's folder.  [default: runs/NAME-plan]"
+    "--out", type=shared.PATH, metavar="DIR", help="The report's folder.  [default: runs/NAME-plan]"
 )
-@click.option("--simulations", type=int, help="People to simulate in each design, in place of the file's.")
-@click.option("--workers", type=click.IntRange(min=1), help="Processes to use.  [default: all cores]")
-@click.option("--seed", type=int, help="A seed in place of the file's.")
+@click.option(
+    "--simulations", type=int, metavar="N", help="People to simulate, instead of the planner's number."
+)
+@shared.workers
+@click.option("--seed", type=int, metavar="N", help="Instead of the planner's own seed.")
 def command(source: str, out: Path | None, workers: int | None, **options: int | None) -> None:
     """Find how many trials, stop trials and people are enough.
 
@@ -29,7 +31,7 @@ def command(source: str, out: Path | None, workers: int | None, **options: int |
     planner = load_object(f"{path}:{name}")
     if not isinstance(planner, Planner):
         raise InputError(f"`{name}` in {path} must be an rs.Planner, not a {type(planner).__name__}.")
-    planner = with_changes(planner, {key: value for key, value in options.items() if value is not None})
+    planner = with_changes(planner, shared.given(options))
     out = out or Path("runs", f"{path.stem}-plan")
     click.echo(planner.run(out, workers=workers))
     click.echo(f"Report: {out / PAGE}")

@@ -15,7 +15,7 @@ SECONDS_TO_CONNECT = 10
 @click.argument("source", metavar="STUDY")
 @click.option("--out", type=shared.PATH, metavar="DIR", help="The study's folder.  [default: runs/NAME]")
 @shared.replications
-@click.option("--workers", type=int, metavar="N", help="Processes to use.  [default: one a core]")
+@shared.workers
 @shared.seed
 @click.option("--dry-run", is_flag=True, help="Time a few replications, and forecast time and disk.")
 @click.option("--until", metavar="[TARGET:]METRIC=MCSE", help="Add replications until this precision.")

@@ -44,34 +44,47 @@ def command(
     seed: int,
     **given: Any,
 ) -> None:
-    """Fit data files, then simulate that experiment with those participants.
+    """Fit data files, then simulate that experiment.
 
     The design comes from DATA and the true values from the fits of NAME, such as rdex or hmm. The result is a
-    recovery study or, with --goal, a plan for the SSRT: how many trials and people are enough.
+    recovery study or, with --goal, a plan for the SSRT: how many trials and people are enough. For example:
+
+    \b
+        racesim tailor pilot/ --estimator rdex --analysis ssrt-integration --goal rmse=0.02
     """
     import racesim as rs
     from racesim.analysis.builtin import named_estimators
     from racesim.analysis.fits import can_simulate, no_model
-    from racesim.analysis.folder import claim_folder, free_path, write_fits
-    from racesim.report.page import PAGE
+    from racesim.analysis.folder import claim_folder, write_fits
+    from racesim.planning.plan import FILES
+    from racesim.report.page import PAGE, check_folder
     from racesim.report.text import file_name
+    from racesim.study.results import free_path
     from racesim.study.store import Store
 
+    first = given["estimators"][0]
     estimators, definition = chosen_estimators(given)
     if not any(map(can_simulate, estimators.values())):
-        raise no_model(" and ".join(estimators))
+        advice = f" To try {first} on such people, give --estimator rdex --analysis {first}."
+        raise no_model(" and ".join(estimators), advice)
     if not all(count.isdecimal() and int(count) for count in names(trials)):
         raise InputError(f"--trials takes whole numbers, such as 200,400; got {','.join(trials)}.")
     lengths, goals, analyses = list(map(int, names(trials))), _goals(goal), named_estimators(analysis, {})
+    if goals and getattr(next(iter((analyses or estimators).values())), "whole_sample", False):
+        raise InputError(
+            "A plan fits one person at a time. Add --analysis rdex or --analysis ssrt-integration."
+        )
     data = read(given)
     if goals and ("ssd" not in data or len(analyses) > 1):
         raise InputError("A plan is for one estimator of the SSRT, and needs data with stop trials.")
     out = out or free_path(Path("runs", file_name("-".join([*estimators, "tailored"]))))
     request = claim_folder(out / "fit", [data, *definition, (), None, seed])
-    if not goals:
+    if goals:
+        check_folder(out / "plan", FILES)
+    else:
         Store(out / "recovery").check_usable()
     fits = rs.fit_trials(data, estimators, seed=seed, workers=workers)
-    click.echo(f"Fit: {write_fits(fits, out / 'fit', request)}")
+    click.echo(f"Fit: {write_fits(fits, out / 'fit', request, workers=workers)}")
     print_fits(fits)
     study = fits.study(estimators=analyses) if analyses else fits.study()
     click.echo(f"{study.notes}\n{study.design}")

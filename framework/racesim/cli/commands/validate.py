@@ -1,5 +1,3 @@
-"""`racesim validate`."""
-
 from pathlib import Path
 
 import click
@@ -14,15 +12,16 @@ from racesim.cli.commands import _study_options as shared
     "--out", type=shared.PATH, metavar="DIR", help="The study's folder.  [default: runs/OBJECT-NAME]"
 )
 @shared.replications
-@click.option("--workers", type=int, metavar="N", help="Processes to use.  [default: one a core]")
+@shared.workers
 @shared.seed
 @shared.failures
 def command(
     reference: str, kind: str, out: Path | None, workers: int | None, failures: str, **options: int | None
 ) -> None:
-    """Set your estimator beside the built-in ones in a standard battery.
+    """Set your estimator beside the built-in ones.
 
-    Says where it wins and where it breaks, and writes a report. A second run computes only what changed.
+    Runs a standard battery, says where it wins and where it breaks, and writes a report. A second run
+    computes only what changed.
     """
     from racesim.report.sections.verdict import verdict_lines
     from racesim.study.loading import load_object
@@ -30,7 +29,7 @@ def command(
 
     name, kind = reference.rpartition(":")[2], kind.lower()
     study = battery(kind, load_object(reference), name)
-    study = study.replace(**{option: value for option, value in options.items() if value is not None})
+    study = study.replace(**shared.given(options))
     results = study.run(out or Path("runs", f"{name}-{kind}"), workers=workers)
     click.echo("\n".join(verdict_lines(results.tables, next(iter(study.estimators)), failures)))
     shared.write_report(results, failures)
