@@ -1,19 +1,21 @@
-"""What a likelihood with its gradient costs for each kind of race, relative to the Wald race, on one core.
+"""Likelihoods of other races.
 
-python validation/benchmarks/gradients.py
+One likelihood with its gradient, called from compiled code as a sampler calls it, in the design of Tanis et
+al. Sizes are trials. Each is set against the Wald race at the same size, which the section above sets against
+JAX.
 """
-
-import runpy
-import time
-from pathlib import Path
 
 import numba
 import numpy as np
 from scipy import stats
+from timing import Floor, Timing, seconds
 
 import racesim as rs
 from racesim.generators.likelihood import Likelihood
 from racesim.numerics.memory import call
+
+SIZES = (240, 960, 9600)
+RECOVERY = rs.load_study("rdex_recovery")
 
 
 @numba.njit
@@ -22,20 +24,15 @@ def _repeat(function, arguments, times):
         call(function, arguments)
 
 
-def microseconds_a_gradient(likelihood, repeats=200):
-    """From inside compiled code, as a sampler calls it."""
+def seconds_a_gradient(likelihood, repeats=200):
     values = likelihood.layout.table.values()
-    gradient, times = likelihood(values)[1], []
-    for _ in range(11):
-        began = time.process_time()
-        _repeat(likelihood.function, (likelihood.context, values.ctypes.data, gradient.ctypes.data), repeats)
-        times.append((time.process_time() - began) / repeats * 1e6)
-    return min(times)
+    gradient = likelihood(values)[1]
+    arguments = likelihood.context, values.ctypes.data, gradient.ctypes.data
+    return seconds(lambda: _repeat(likelihood.function, arguments, repeats)) / repeats
 
 
-def main():
-    scenario = runpy.run_path(str(Path(__file__).parents[2] / "scenarios/rdex_recovery.py"))
-    rdex, design = scenario["model"], scenario["design"]
+def cases():
+    """Each job's changes to the race and to the design."""
 
     def cells(right, wrong):
         return rs.by(
@@ -45,8 +42,7 @@ def main():
     threshold = rs.by("block_type", "cue", "accumulator", values=0.8)
     boundary, start = rs.by("block_type", values=1.6), rs.by("block_type", "cue", values=0.5)
     three = rs.Factor(["blue", "orange", "green"])
-    cases = {
-        "RDEX": ({}, {}),
+    return {
         "BEESTS": (
             {"go": rs.ExGaussian(mu=cells(0.6, 0.8), sigma=cells(0.1, 0.15), tau=0.15, lower=0.0)},
             {},
@@ -57,20 +53,29 @@ def main():
             {"go": rs.DDM(drift=rs.by("difficulty", values=1.2), boundary=boundary, start=start, t0=0.3)},
             {},
         ),
-        "start range": ({"go.start_range": 0.5}, {}),
+        "Wald with a start range": ({"go.start_range": 0.5}, {}),
         "three choices": ({}, {"factors.stimulus": three}),
         "jittered SSDs": ({}, {"ssd": lambda history: history.rng.uniform(0.1, 0.7)}),
         "a SciPy stop runner": ({"stop": rs.SciPyRunner(stats.gamma, shape=12, scale=0.02)}, {}),
-        "ten times the trials": ({}, {"trials": 9600}),
     }
-    first = None
-    for name, (changes, design_changes) in cases.items():
-        race = rs.with_changes(rdex, changes)
-        trials = race.simulate(rs.with_changes(design, design_changes), np.random.default_rng(5)).trials
-        cost = microseconds_a_gradient(Likelihood.of(race, trials), 3 if "SciPy" in name else 200)
-        first = first or cost
-        print(f"{name:22} {cost:8.1f} us {cost / first:6.1f} x")
 
 
-if __name__ == "__main__":
-    main()
+def cost(changes, design_changes):
+    race, design = (
+        rs.with_changes(RECOVERY.generator.model, changes),
+        rs.with_changes(RECOVERY.design, design_changes),
+    )
+    return seconds_a_gradient(Likelihood.of(race, race.simulate(design, np.random.default_rng(5)).trials), 20)
+
+
+def timings(thorough):
+    for trials in SIZES:
+        wald = cost({}, {"trials": trials})
+        for job, (changes, design_changes) in cases().items():
+            most = 5 if trials == 960 and "SciPy" not in job else np.inf
+            yield Timing(
+                job,
+                trials,
+                cost(changes, design_changes | {"trials": trials}),
+                Floor("the Wald race", wald, most),
+            )

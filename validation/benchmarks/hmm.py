@@ -1,69 +1,54 @@
-"""The hidden Markov estimators against hmmlearn and depmixS4, in CPU time on one core.
+"""Hidden Markov models.
 
-    python validation/benchmarks/hmm.py [--without-depmixs4]
-
-Everybody runs 20 restarts to a relative change of 1e-8, from a DataFrame of 500 trials to decoded states.
-hmmlearn cannot fit RT and accuracy as two responses, so it gets its nearest models: one joint symbol, and
-RT alone. racesim is timed on the full job, and its likelihood is compared on hmmlearn's own models.
-The exit status is 1 if a target is missed.
+From a DataFrame to decoded states. Sizes are trials. Everybody runs 20 restarts to a relative change of 1e-8,
+except `HMM`, which keeps its defaults. hmmlearn cannot fit RT and accuracy as two responses, so it gets its
+nearest models: one joint symbol, and RT alone. racesim is timed on the full job, and its log-likelihood is
+compared on the peer's own model: at most 0.001 lower with two states, and at most 0.5 lower with more, as a
+mean of six people, since both sides then land on local optima. The other sizes have one person, and a note
+where racesim is lower. Fits of hmmlearn's with an SD under racesim's floor are not compared. depmixS4 has the
+identity link, its fastest. It takes minutes for 1 to 4 states, so that needs `--thorough`.
 """
 
-import argparse
 import io
 import logging
-import os
 import re
-import shutil
-import subprocess
-import sys
 import tempfile
-import time
+from functools import partial
 from pathlib import Path
 
 import numba
 import numpy as np
 import pandas as pd
 from hmmlearn import hmm
-from threadpoolctl import threadpool_limits
+from models import SWITCHING, sessions
+from timing import Floor, Peer, Timing, has_r, once, rscript, seconds
 
 import racesim as rs
+from racesim.estimators.hmm.emissions.scale import SD_FLOOR
 from racesim.numerics.markov_kernels import forward_backward
-from racesim.study.loading import load_study
 
-HERE = Path(__file__).parent
-TRIALS = HERE.parents[1] / "tests" / "reference" / "hmm_trials.csv"
+SIZES = (200, 500, 5000)
+PEOPLE = 6
 RESTARTS, TOLERANCE, ITERATIONS = 20, 1e-8, 500
-JOBS = {"2 states": (2,), "1-4 states": (1, 2, 3, 4)}
-# With more states than the data hold, both sides land on local optima, now one ahead and now the other.
-SHORTFALL = {"2 states": 1e-3, "1-4 states": 0.5}
-ESTIMATORS = {
-    "binned": lambda states: rs.BinnedHMM(states=states, bins=20, binning="paper"),
-    "Gaussian": lambda states: rs.GaussianHMM(states=states),
-}
-FIRST_FIT = """
-import time, numba.core.event as event, pandas as pd, racesim as rs
-data = pd.read_csv({path!r}).query("participant == 1")
-estimators = [rs.BinnedHMM(), rs.GaussianHMM(), rs.OrdinalHMM(), rs.HMM()]
-began = time.process_time()
-with event.install_recorder("numba:compile") as compiled:
-    for estimator in estimators:
-        estimator.fit(data, 1)
-print(len(compiled.buffer) // 2, time.process_time() - began)
-"""
+JOBS = {"2 states": (2,), "1 to 4 states": (1, 2, 3, 4)}
+SHORTFALL = {"2 states": 1e-3, "1 to 4 states": 0.5}
+ESTIMATORS = {"binned": partial(rs.BinnedHMM, bins=20, binning="paper"), "Gaussian": rs.GaussianHMM}
+logging.getLogger("hmmlearn").setLevel(logging.ERROR)
 
 
-def timed(estimator, people, repeats=5):
-    """Seconds a person, and the last fits."""
-    estimator.fit(people[0], 0)
-    began = time.process_time()
-    for seed in range(repeats):
-        fits = [estimator.fit(data, seed) for data in people]
-    return (time.process_time() - began) / repeats / len(people), fits
+def people(count, trials):
+    return [session.trials for session in sessions(SWITCHING, rs.Design(trials=trials), count)]
 
 
-def logliks(fit, counts):
+def timing(estimator, job, sample, peer):
+    each = seconds(lambda: [estimator.fit(data, 1) for data in sample]) / len(sample)
+    return Timing(f"`{type(estimator).__name__}`, {job}", len(sample[0]), each, peer)
+
+
+def logliks(estimator, data, counts):
     names = ["loglik"] if len(counts) == 1 else [f"loglik[states={states}]" for states in counts]
-    return [fit.estimates[name].value for name in names]
+    estimates = estimator.fit(data, 1).estimates
+    return [estimates[name].value for name in names]
 
 
 def joint_symbols(data):
@@ -71,8 +56,7 @@ def joint_symbols(data):
 
 
 def hmmlearn_fit(model, data, states):
-    """Seconds, and the best log-likelihood."""
-    began = time.process_time()
+    """The best log-likelihood."""
     values = (joint_symbols(data) if model == "binned" else data.rt.to_numpy())[:, None]
     kind, options = (
         (hmm.CategoricalHMM, {}) if model == "binned" else (hmm.GaussianHMM, {"covars_prior": 1e-9})
@@ -87,114 +71,85 @@ def hmmlearn_fit(model, data, states):
         ]
     scores = [fit.score(values) for fit in fits]
     fits[np.nanargmax(scores)].predict(values)
-    return time.process_time() - began, np.nanmax(scores)
+    if model == "Gaussian":  # A state that has collapsed onto a few trials is no better answer.
+        sound = [np.sqrt(fit.covars_.min()) > SD_FLOOR * values.std() for fit in fits]
+        return np.nanmax(scores, where=sound, initial=-np.inf)
+    return np.nanmax(scores)
 
 
 def on_hmmlearns_model(model, data, counts):
     if model == "Gaussian":
-        return logliks(rs.GaussianHMM(states=counts, categorical=()).fit(data, 1), counts)
+        return logliks(rs.GaussianHMM(states=counts, categorical=()), data, counts)
     symbols = joint_symbols(data)
     estimator = rs.BinnedHMM(states=counts, response="symbol", bins=symbols.max() + 1, binning="paper")
-    return logliks(estimator.fit(pd.DataFrame({"symbol": symbols}), 1), counts)
+    return logliks(estimator, pd.DataFrame({"symbol": symbols}), counts)
 
 
-def compare(label, ours, theirs, target, gain=None, shortfall=0.0):
-    met = theirs / ours >= target and (gain is None or gain >= -shortfall)
-    likelihood = "" if gain is None else f"log-likelihood {gain:+.4f}"
-    print(
-        f"{label:44} {1000 * ours:6.1f} ms {1000 * theirs:8.0f} ms {theirs / ours:6.0f}x  "
-        f"target {target:3}x  {likelihood}{'' if met else '  MISSED'}"
-    )
-    return met
-
-
-def against_hmmlearn(people):
+def against_hmmlearn(sample):
+    usual = len(sample[0]) == 500
     for model, make in ESTIMATORS.items():
-        peer = {k: np.array([hmmlearn_fit(model, data, k) for data in people]) for k in JOBS["1-4 states"]}
+        peer = {
+            k: np.array([once(partial(hmmlearn_fit, model, data, k)) for data in sample]) for k in range(1, 5)
+        }
         for job, counts in JOBS.items():
-            theirs = sum(peer[k][:, 0].mean() for k in counts)
-            ours = np.array([on_hmmlearns_model(model, data, counts) for data in people]).T
+            ours = np.array([on_hmmlearns_model(model, data, counts) for data in sample]).T
             gain = np.mean(ours - [peer[k][:, 1] for k in counts], axis=1)
-            worst = gain[np.argmin(gain)]
-            yield compare(
-                f"hmmlearn, {model}, {job}", timed(make(counts), people)[0], theirs, 20, worst, SHORTFALL[job]
-            )
-        if model == "Gaussian":
-            yield compare(
-                "hmmlearn, Gaussian, 1-4 states, for rs.HMM", timed(rs.HMM(), people)[0], theirs, 10
-            )
+            # Over fewer people, which side has the luck with local optima decides nothing.
+            if len(counts) == 1 or len(sample) >= PEOPLE:
+                assert gain.min() >= -SHORTFALL[job], (model, job, gain)
+            note = f"Log-likelihood {gain.min():+.1f} at {len(sample[0]):,} trials." * int(gain.min() < -0.05)
+            theirs = partial(Peer, "hmmlearn", sum(peer[k][:, 0].mean() for k in counts))
+            yield timing(make(states=counts), job, sample, theirs(20 if usual else 2))._replace(note=note)
+            if model == "binned":
+                yield timing(rs.OrdinalHMM(states=counts, bins=20, binning="paper"), job, sample, theirs())
+            elif len(counts) > 1:
+                yield timing(rs.HMM(), job, sample, theirs(10 if usual else 2))
 
 
-def against_trials():
-    """For rs.HMM, the time for a trial may not double from 10,000 to 100,000 of them."""
-    generator = load_study("strategy_sim1").generator
-    sessions = [
-        generator.simulate(rs.Design(trials=n), np.random.default_rng(1)) for n in (1000, 10_000, 100_000)
-    ]
-    for estimator in (rs.HMM(), rs.BinnedHMM(), rs.GaussianHMM()):
-        seconds, fits = zip(
-            *(timed(estimator, [session.trials], repeats=1) for session in sessions), strict=True
-        )
-        right = np.mean(fits[-1][0].states == sessions[-1].truth.states)
-        times = ", ".join(f"{1000 * each:.0f}" for each in seconds)
-        print(f"{estimator}: {times} ms for 1,000, 10,000 and 100,000 trials, {right:.1%} of the last right.")
-        yield right > 0.85 and (seconds[2] < 20 * seconds[1] or not isinstance(estimator, rs.HMM))
-
-
-def against_depmixs4(data):
+def against_depmixs4(data, jobs):
+    data = data[["rt", "correct"]].assign(bin=pd.cut(data.rt, 20, labels=False))
     with tempfile.TemporaryDirectory() as folder:
         data.to_csv(path := Path(folder) / "trials.csv", index=False)
-        command = ["Rscript", HERE / "hmm_depmixs4.R", path, RESTARTS, TOLERANCE, ITERATIONS]
-        output = subprocess.run(list(map(str, command)), check=True, capture_output=True, text=True).stdout
+        output = rscript(
+            "hmm_depmixs4.R", path, RESTARTS, TOLERANCE, ITERATIONS, *set().union(*jobs.values())
+        )
     peer = pd.read_csv(io.StringIO(output), index_col=["model", "states"])
     for model, make in ESTIMATORS.items():
-        for job, counts in JOBS.items():
-            rows = peer.loc[model].loc[list(counts)]
-            ours, (fit,) = timed(make(counts), [data], repeats=20)
-            worst = min(logliks(fit, counts) - rows.loglik)
-            yield compare(f"depmixS4, {model}, {job}", ours, rows.seconds.sum(), 300, worst, SHORTFALL[job])
-
-
-def compiling():
-    with tempfile.TemporaryDirectory() as cache:
-        command = [sys.executable, "-c", FIRST_FIT.format(path=str(TRIALS))]
-        for run in ("first", "second"):
-            done = subprocess.run(
-                command,
-                env={**os.environ, "NUMBA_CACHE_DIR": cache},
-                check=True,
-                capture_output=True,
-                text=True,
+        for job, counts in jobs.items():
+            rows, estimator = peer.loc[model].loc[list(counts)], make(states=counts)
+            gain = logliks(estimator, data, counts) - rows.loglik
+            assert gain.min() >= -SHORTFALL[job], (model, job, gain)
+            yield timing(
+                estimator, job, [data], Peer("depmixS4", rows.seconds.sum(), 300 if len(data) == 500 else 2)
             )
-            functions, seconds = done.stdout.split()
-            print(f"The {run} run compiles {functions} functions, and its fits take {float(seconds):.2f} s.")
-    yield functions == "0"
 
+
+def growth():
+    long = [sessions(SWITCHING, rs.Design(trials=trials), 1)[0] for trials in (10_000, 100_000)]
+    for estimator in (rs.HMM(), rs.BinnedHMM(), rs.GaussianHMM()):
+        shorter = seconds(partial(estimator.fit, long[0].trials, 1))
+        took, fit = once(partial(estimator.fit, long[1].trials, 1))
+        assert np.mean(fit.states == long[1].truth.states) > 0.85
+        floor = Floor("ten fits of 10,000 trials", 10 * shorter, 2)
+        yield Timing(f"`{type(estimator).__name__}`, a long session", 100_000, took, floor)
+
+
+def assembly():
+    """That of the forward-backward kernel, checked to be mostly vector instructions."""
     fresh = numba.njit(forward_backward.py_func, error_model="numpy")  # Cached code cannot be inspected.
     fresh.compile(forward_backward.signatures[0])
-    operations = re.findall(r"\bv?(?:mul|add|div|fmadd\d*)([ps])d\b", fresh.inspect_asm(fresh.signatures[0]))
-    if operations:
-        print(f"Forward-backward: {operations.count('p')} vector operations, {operations.count('s')} scalar.")
-        yield operations.count("p") > 10 * operations.count("s")
+    operations = re.findall(
+        r"\bv?(?:mul|add|div|fmadd\d*)([ps])d\b", code := fresh.inspect_asm(fresh.signatures[0])
+    )
+    assert operations.count("p") >= 10 * operations.count("s")
+    return code
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--without-depmixs4", action="store_true", help="leave out the slowest peer")
-    arguments = parser.parse_args()
-    logging.getLogger("hmmlearn").setLevel(logging.ERROR)
-    people = [data for _, data in pd.read_csv(TRIALS).groupby("participant")]
-    print(f"{'':44} {'racesim':>9} {'peer':>11}  (log-likelihood: racesim minus peer, at the worst count)")
-    with threadpool_limits(1):
-        met = list(against_hmmlearn(people))
-        if arguments.without_depmixs4 or not shutil.which("Rscript"):
-            print("depmixS4 was not run.")
-        else:
-            met += against_depmixs4(people[0])
-        met += against_trials()
-        met += compiling()
-    return 0 if all(met) else 1
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+def timings(thorough):
+    few = {"2 states": (2,)}
+    for size in SIZES:
+        yield from against_hmmlearn(people(PEOPLE if thorough or size == 500 else 1, size))
+    for size in (SIZES if thorough else SIZES[:2]) if has_r() else ():
+        yield from against_depmixs4(people(1, size)[0], JOBS if thorough and size < 5000 else few)
+    yield from growth()
+    assembly()

@@ -1,4 +1,4 @@
-# Times depmixS4 for hmm.py. Arguments: a CSV of rt, correct and bin; restarts; tolerance; iterations.
+# Times depmixS4 for hmm.py. Arguments: a CSV of rt, correct and bin; restarts; tolerance; iterations; numbers of states.
 suppressMessages(library(depmixS4))
 arguments <- commandArgs(trailingOnly = TRUE)
 trials <- read.csv(arguments[1])
@@ -11,7 +11,7 @@ jobs <- list(
 )
 set.seed(1)
 cat("model,states,seconds,loglik\n")
-for (name in names(jobs)) for (states in 1:4) {
+for (name in names(jobs)) for (states in as.integer(arguments[-(1:4)])) {
   began <- proc.time()
   model <- depmix(list(jobs[[name]][[1]], correct ~ 1), data = trials, nstates = states,
                   family = list(jobs[[name]][[2]], multinomial("identity")))

@@ -1,30 +1,24 @@
-"""Reading five million trials and scoring their SSRTs, against pandas reading the same file.
+"""Reading files.
 
-    python validation/benchmarks/reading.py [--people N]
-
-Each job runs in a process of its own, three times, and the least time counts. "Python" is `read_trials` and
-`fit_trials` against `pandas.read_csv`, after the imports. "Command" is the whole of `racesim fit --no-report`
-against a script that imports pandas and reads the file. Time on the clock needs a quiet machine; CPU time, of
-all threads, is given beside it. The exit status is 1 if Python takes more than twice as long as pandas on the
-clock, if a job needs 2 GB, or if an SSRT is wrong.
+Sizes are rows, 400 a person. `read_trials` with `fit_trials`, after the imports, and the whole command
+without its report, against pandas reading the same file with and without its import. These go by the clock,
+on all cores, as the least of three runs. Every SSRT agrees with plain array arithmetic to 1e-9.
 """
 
-import argparse
-import os
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
+from timing import Floor, Timing, python
 
-TRIALS, REPEATS = 400, 3
-CLOCKS = "(time.perf_counter(), time.process_time())"
-TIMED = f"import sys, time; {{}}; began = {CLOCKS}; {{}}; print(*map(float.__sub__, {CLOCKS}, began))"
+ALL_CORES = True
+SIZES = (20_000, 500_000, 5_000_000)
+TRIALS = 400
+TIMED = "import sys, time; {}; began = time.perf_counter(); {}; print(time.perf_counter() - began)"
 PANDAS = TIMED.format("import pandas", "pandas.read_csv(sys.argv[1])")
 PYTHON = TIMED.format(
     "from racesim import fit_trials, read_trials",
@@ -80,56 +74,33 @@ def write_files(folder, people):
     np.save(folder / "ssrt.npy", ssrt / 1000)
 
 
-def run(*arguments):
-    """The least of several runs: clock and CPU time inside the job, the same in all, and the memory."""
-    results = []
-    for _ in range(REPEATS):
-        began = time.perf_counter()
-        job = subprocess.Popen(
-            [sys.executable, *arguments], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
-        )
-        printed = job.stdout.read()
-        _, status, usage = os.wait4(job.pid, 0)
-        if status:
-            sys.exit(f"This failed: {arguments}")
-        inner = map(float, printed.split()) if arguments[0] == "-c" else (np.nan, np.nan)
-        results.append(
-            [*inner, time.perf_counter() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1e6]
-        )
-    return np.min(results, axis=0)
+def one_file(file, rows):
+    largest, out = rows == SIZES[-1], file.with_suffix("")
+    peer, ours = ([python("-c", code, file) for _ in range(3 if largest else 2)] for code in (PANDAS, PYTHON))
+    command = python(
+        "-m", "racesim", "fit", file, "--estimator=ssrt-integration", "--no-report", "--out", out
+    )
+    estimates = pd.read_csv(out / "estimates.csv")["estimate"]
+    np.testing.assert_allclose(estimates, np.load(file.with_name("ssrt.npy")), rtol=0, atol=1e-9)
+    memory = max(run.gigabytes for run in (*ours, command))
+    assert memory < 2
+
+    took, theirs = (min(float(run.output) for run in runs) for runs in (ours, peer))
+    floor, note = Floor("pandas", theirs, 2 if largest else np.inf), f"Peak memory {memory:.1f} GB." * largest
+    yield Timing(f"`read_trials` and `fit_trials`, {file.stem}", rows, took, floor, note)
+    yield Timing(
+        f"`racesim fit`, {file.stem}", rows, command.clock, Floor("pandas", min(run.clock for run in peer))
+    )
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--people", type=int, default=12_500)
-    parser.add_argument("--write", type=Path, help=argparse.SUPPRESS)
-    options = parser.parse_args()
-    if options.write:
-        return write_files(options.write, options.people)
-    passed = True
-    print(f"{options.people * TRIALS:,} rows; load average {os.getloadavg()[0]:.1f}")
-    with tempfile.TemporaryDirectory() as folder:
-        # A child's peak memory starts at its parent's, so the files are made elsewhere.
-        subprocess.run(
-            [sys.executable, __file__, "--people", str(options.people), "--write", folder], check=True
-        )
-        for file in sorted(Path(folder).glob("*.csv")):
-            out = file.with_suffix("")
-            peer, python = run("-c", PANDAS, file), run("-c", PYTHON, file)
-            command = run(
-                "-m", "racesim", "fit", file, "--estimator=ssrt-integration", "--no-report", "--out", out
-            )
-            error = np.abs(
-                pd.read_csv(out / "estimates.csv")["estimate"] - np.load(file.with_name("ssrt.npy"))
-            ).max(skipna=False)
-            print(f"{file.stem} ({file.stat().st_size / 1e6:.0f} MB), largest error of an SSRT {error:.0e} s")
-            for name, ours, column in [("Python", python, 0), ("Command", command, 2)]:
-                times = f"{ours[column]:.2f} s against {peer[column]:.2f} s"
-                ratios = "ratio {:.2f}, in CPU time {:.2f}".format(*(ours / peer)[column : column + 2])
-                print(f"  {name}: {times}, {ratios}; {ours[4]:.2f} GB")
-            passed &= python[0] <= 2 * peer[0] and max(python[4], command[4]) < 2 and error < 1e-9
-    return 0 if passed else 1
+def timings(thorough):
+    for rows in SIZES:
+        with tempfile.TemporaryDirectory() as folder:
+            # A child's peak memory starts at its parent's, so the files are made elsewhere.
+            python(__file__, folder, rows // TRIALS)
+            for file in sorted(Path(folder).glob("*.csv"), reverse=True):
+                yield from one_file(file, rows)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    write_files(Path(sys.argv[1]), int(sys.argv[2]))

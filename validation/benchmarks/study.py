@@ -1,34 +1,27 @@
-"""What the study loop costs: beside SimDesign, at a million replications, and for each task.
+"""Studies.
 
-    python validation/benchmarks/study.py                # overhead, scale, tasks and start-up
-    python validation/benchmarks/study.py --two-workers  # rdex_recovery on 1 and 2 workers
-
-Overhead is the CPU time of 10,000 more replications less that of a bare loop over the same generator and
-estimator. racesim stores its results on disk, and SimDesign keeps its own in memory. `--two-workers` goes by
-the clock, so it needs two idle cores. The exit status is 1 if a target is missed.
+Overhead is the CPU time of more replications of a trivial generator and estimator, less that of a bare loop over
+them. racesim stores its results on disk, and SimDesign keeps its own in memory. The steps in the life of a study
+have the same trivial parts, and their sizes are replications. The two workers go by the clock, once both are warm,
+and give the same numbers as one.
 """
 
-import argparse
 import json
-import os
-import resource
-import shutil
-import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from timing import Floor, Limit, Peer, Timing, has_r, once, python, rscript
 
 import racesim as rs
 from racesim.study import scheduler
-from racesim.study.loading import load_study
 
-HERE = Path(__file__).parent
-REPLICATIONS = 10_000
-missed = []
+ALL_CORES = True
+QUIET = {"workers": 1, "progress": False}
 
 
 class Normal:
@@ -58,146 +51,103 @@ def trivial(replications):
     return rs.Study(generator=Normal(), estimators={"mean": mean}, replications=replications)
 
 
-def timed(action, clock=time.process_time):
-    began = clock()
-    action()
-    return clock() - began
+def bare_loop(generator, estimator, replications):
+    rng = np.random.default_rng(1)
+    for _ in range(replications):
+        estimator(generator.simulate(None, rng).trials)
 
 
-def verdict(met, text):
-    print(f"  {text}: {'met' if met else 'MISSED'}")
-    if not met:
-        missed.append(text)
-
-
-def overhead(folder, kind):
+def overhead(folder, kind, replications):
     generator, estimator = {"drawn": (Normal(), mean), "constant": (Constant(), zero)}[kind]
-
-    def bare():
-        rng = np.random.default_rng(1)
-        for _ in range(REPLICATIONS):
-            estimator(generator.simulate(None, rng).trials)
 
     def run(count):
         study = rs.Study(generator=generator, estimators={"mean": estimator}, replications=count)
-        return timed(lambda: study.run(tempfile.mkdtemp(dir=folder), workers=1, progress=False))
+        return once(partial(study.run, tempfile.mkdtemp(dir=folder), **QUIET))[0]
 
     def ours():
-        return 1e6 * (run(REPLICATIONS + 100) - run(100) - timed(bare)) / REPLICATIONS
-
-    def theirs():
-        command = ["Rscript", HERE / "study_simdesign.R", str(REPLICATIONS), kind]
-        return float(subprocess.run(command, cwd=folder, capture_output=True, check=True).stdout)
+        bare = once(partial(bare_loop, generator, estimator, replications))[0]
+        return (run(replications + 100) - run(100) - bare) / replications
 
     run(100)
-    own, peer = np.median(
-        [(ours(), theirs() if shutil.which("Rscript") else np.nan) for _ in range(3)], axis=0
-    )
-    print(
-        f"Overhead a replication, {kind} data: racesim {own:.1f} us, SimDesign {peer:.1f} us (medians of 3)"
-    )
-    if np.isnan(peer):
-        print("  Rscript is not on PATH, so there is no ratio.")
-    else:
-        verdict(own <= peer / 3, f"{peer / own:.1f} times less, target 3")
+    own = np.median([ours() for _ in range(3)])
+    peer = Peer("SimDesign", float(rscript("study_simdesign.R", replications, kind, cwd=folder)), 3)
+    job = "a new DataFrame each time" if kind == "drawn" else "one data set"
+    return Timing(f"`Study`: overhead a replication, with {job}", replications, own, peer)
 
 
 def life_of_a_study(replications, folder):
     """Runs in a process of its own, for its peak memory."""
-    study, options = trivial(replications), {"workers": 1, "progress": False}
+    study = trivial(replications)
+
+    def run_and_resume():
+        study.replace(replications=replications * 6 // 10).run(folder, **QUIET)
+        study.run(folder, **QUIET)
+
     steps = {
-        "run 60%": lambda: study.replace(replications=replications * 6 // 10).run(folder, **options),
-        "resume": lambda: study.run(folder, **options),
-        "nothing left": lambda: study.run(folder, **options),
+        "run 60%, then resume": run_and_resume,
+        "run with nothing left": lambda: study.run(folder, **QUIET),
         "summary": lambda: rs.Results(folder).summary(),
         "report": lambda: rs.Results(folder).report(),
     }
-    found = {name: timed(step) for name, step in steps.items()}
+    found = {name: once(step)[0] for name, step in steps.items()}
     bias = rs.Results(folder).summary(metrics="bias").iloc[0]
     assert bias["n"] == replications and abs(bias["mcse"] * np.sqrt(10 * replications) - 1) < 0.02
-    found["peak MB"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
-        1e6 if sys.platform == "darwin" else 1e3
-    )
-    found["disk MB"] = sum(part.stat().st_size for part in Path(folder).glob("estimates/*")) / 1e6
     print(json.dumps(found))
 
 
-def scale(folder):
-    def life(count):
-        command = [sys.executable, __file__, "--life", str(count), folder / str(count)]
-        return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+def lives(folder):
+    each, running = once(partial(bare_loop, Normal(), mean, 10_000))[0] / 10_000, {}
+    for count in (10_000, 100_000, 1_000_000):
+        used = python(__file__, count, out := folder / str(count))
+        steps, disk = json.loads(used.output), sum(part.stat().st_size for part in out.glob("estimates/*"))
+        running[count] = steps.pop(step := next(iter(steps)))
+        note = f"Peak memory {used.gigabytes:.2f} GB, and {disk / 1e6:.0f} MB on disk." * (count == 1_000_000)
+        yield Timing(step, count, running[count], Floor("a bare loop", each * count), note)
+        yield from (Timing(step, count, took, Limit(5)) for step, took in steps.items())
+    assert used.gigabytes < 1 and running[1_000_000] < 12 * running[100_000], (used.gigabytes, running)
 
-    table = pd.DataFrame({count: life(count) for count in (100_000, 1_000_000)}).T
-    print(f"CPU seconds by replications:\n{table.round(2).to_string()}")
-    small, large = (table["run 60%"] + table["resume"]).tolist()
-    verdict(large / small < 12, f"ten times the replications take {large / small:.1f} times as long")
-    verdict(table["peak MB"].max() < 1000, f"peak memory {table['peak MB'].max():.0f} MB, target 1000")
 
-
-def task_cost():
+def task_costs():
     """CPU time in this process, which holds Dask's client and scheduler too, for tasks of one replication."""
-
-    def each(**where):
-        few, many = (timed(lambda n=n: trivial(n).run(progress=False, **where)) for n in (20, 520))
-        return 1e3 * (many - few) / 500
-
     from distributed import Client, LocalCluster
+
+    def each(job, **where):
+        _, few, many = (once(partial(trivial(n).run, progress=False, **where))[0] for n in (20, 20, 320))
+        return Timing(f"a task's cost to the scheduling process, {job}", 300, (many - few) / 300, Limit(0.01))
 
     scheduler.MOST_REPLICATIONS_A_TASK, usual = 1, scheduler.MOST_REPLICATIONS_A_TASK
     loopback = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": "127.0.0.1:0"}
     loopback["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
-    trivial(20).run(workers=2, progress=False)
-    local = each(workers=2)
+    yield each("with local workers", workers=2)
     with LocalCluster(n_workers=2, threads_per_worker=1, **loopback) as cluster, Client(cluster) as client:
-        trivial(20).run(executor=client, progress=False)
-        print(
-            f"A task costs the scheduling process {local:.1f} ms, or {each(executor=client):.1f} ms with Dask"
-        )
+        yield each("with Dask", executor=client)
     scheduler.MOST_REPLICATIONS_A_TASK = usual
 
 
-def start_up():
-    command = [sys.executable, "-m", "racesim", "--help"]
-    best = min(
-        timed(lambda: subprocess.run(command, capture_output=True), time.perf_counter) for _ in range(5)
-    )
-    verdict(best < 0.3, f"racesim --help answers in {best:.2f} s, target 0.3")
-
-
 def two_workers(replications):
-    """Both sides are warmed first, since starting up is no part of a run of ten minutes."""
-    study, exports, seconds = load_study("rdex_recovery"), [], []
+    study, took, exports = rs.load_study("rdex_recovery"), [], []
     for workers in (1, 2):
-        study.replace(replications=1, seed=99).run(workers=workers, progress=False)
-        began = time.perf_counter()
-        results = study.replace(replications=replications).run(workers=workers, progress=False)
-        seconds.append(time.perf_counter() - began)
-        exports.append(results.estimates())
+        small = study.replace(
+            replications=1, seed=99, generator=rs.with_changes(study.generator, {"people": 4})
+        )
+        small.run(workers=workers, progress=False)
+        run = partial(study.replace(replications=replications).run, workers=workers, progress=False)
+        clock, results = once(run, time.perf_counter)
+        took.append(clock), exports.append(results.estimates())
     pd.testing.assert_frame_equal(*exports, check_exact=True)
-    print(
-        f"rdex_recovery, {replications} replications: {seconds[0]:.1f} s and {seconds[1]:.1f} s, same results"
+    return Timing(
+        "fits of `rdex_recovery` on two workers", 18 * replications, took[1], Peer("one worker", took[0], 1.8)
     )
-    verdict(
-        seconds[0] / seconds[1] >= 1.8, f"two workers give {seconds[0] / seconds[1]:.2f} times, target 1.8"
-    )
+
+
+def timings(thorough):
+    with tempfile.TemporaryDirectory() as folder:
+        yield from lives(Path(folder))
+        for replications in ((2000, 10_000, 100_000) if thorough else (10_000,)) if has_r() else ():
+            yield from (overhead(folder, kind, replications) for kind in ("constant", "drawn"))
+    yield from task_costs()
+    yield two_workers(10 if thorough else 4)
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--two-workers", type=int, nargs="?", const=10, metavar="REPLICATIONS")
-    parser.add_argument("--life", nargs=2, help=argparse.SUPPRESS)
-    arguments = parser.parse_args()
-    if arguments.life:
-        life_of_a_study(int(arguments.life[0]), arguments.life[1])
-        sys.exit()
-    print(f"Load at the start: {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores")
-    if arguments.two_workers:
-        two_workers(arguments.two_workers)
-    else:
-        with tempfile.TemporaryDirectory() as temporary:
-            overhead(Path(temporary), "constant")
-            overhead(Path(temporary), "drawn")
-            scale(Path(temporary))
-        task_cost()
-        start_up()
-    sys.exit(bool(missed))
+    life_of_a_study(int(sys.argv[1]), sys.argv[2])

@@ -1,4 +1,4 @@
-# Prints SimDesign's own CPU time a replication, in microseconds: a study's time less its functions'.
+# Prints SimDesign's own CPU time a replication, in seconds: a study's time less its functions', as a median of 3.
 suppressMessages(library(SimDesign))
 replications <- as.integer(commandArgs(TRUE)[1])
 design <- createDesign(n = 10)
@@ -15,7 +15,8 @@ cpu <- function(code) sum(system.time(code)[1:2])
 study <- function(count) cpu(runSimulation(design, count, generate, analyse, summarise, save = FALSE,
                                            verbose = FALSE, progress = FALSE))
 invisible(study(100))
-start <- study(100)
-whole <- study(replications + 100)
-bare <- cpu(for (i in seq_len(replications)) analyse(design, generate(design)))
-cat(1e6 * (whole - start - bare) / replications)
+overhead <- function() {
+  bare <- cpu(for (i in seq_len(replications)) analyse(design, generate(design)))
+  (study(replications + 100) - study(100) - bare) / replications
+}
+cat(median(replicate(3, overhead())))
