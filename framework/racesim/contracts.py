@@ -79,7 +79,10 @@ class Generator(Protocol):
 
 
 class Estimate(NamedTuple):
-    """A point estimate with its 95% interval and a sampler's diagnostics. NaN stands for none."""
+    """A point estimate, `value`, with its 95% interval from `lower` to `upper`. NaN stands for none.
+
+    A sampler adds the posterior's `sd`, the effective number of draws `ess`, and `rhat`.
+    """
 
     value: float
     lower: float = nan
@@ -140,7 +143,7 @@ def flaw_in(estimates: Mapping[str, Estimate]) -> str:
 
 @attrs.frozen(kw_only=True, eq=False, repr=False)
 class SampleFit(Shown):
-    """What an estimator makes of a whole sample: a fit for each participant, and the population's."""
+    """What an estimator makes of a whole sample: `people` has each participant's `Fit`, by name."""
 
     people: Mapping[Hashable, Fit]
     population: Fit

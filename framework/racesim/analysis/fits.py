@@ -23,6 +23,8 @@ from racesim.study import Study
 class Fits(FitTables, Shown):
     """From `fit_trials`: `estimates`, `trials` with their fitted states, and each `Fit` in `people`.
 
+    `people` and `populations` are by estimator. The first has a fit for each row of `groups`, and the second
+    a whole-sample estimator's fit of the population for each level of a split: `()` without one.
     `design`, `population` and `study` take the name of an estimator where several fitted a model.
     """
 

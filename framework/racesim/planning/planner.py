@@ -45,6 +45,7 @@ class Planner:
     people: the group sizes to try for power; by default from 4 to 300.
     simulations: how many people are simulated in each design.
     seconds_per_trial, minutes_per_person: the cost, which is counted in hours of testing.
+    seed: a whole number from 0. title: of the report.
     """
 
     generator: Any
