@@ -1,7 +1,7 @@
 """Without AVX-512.
 
-Rows from above at their usual size, with the same checks of the answers, when Numba compiles for Haswell and NumPy
-and JAX are held to AVX2 too. The processor is the same. The target is twice the peer's speed.
+Rows from above at their usual size, with the same checks of the answers, when Numba compiles for Haswell and
+NumPy and JAX are held to AVX2 too. The processor is the same. The target is twice the peer's speed.
 """
 
 import hmm

@@ -1,9 +1,9 @@
 """Commands.
 
-CPU time of the whole process, with one worker and a warm cache. For a study, which is that of `racesim new` with six
-conditions and three estimators, sizes are replications; `validate` has half as many, and `plan` five times as many
-people. For data they are people, of 400 trials each. The floor is
-a Python that imports NumPy and pandas.
+CPU time of the whole process, with one worker and a warm cache. For a study, which is that of `racesim new`
+with six conditions and three estimators, sizes are replications; `validate` has half as many, and `plan` five
+times as many people. For data they are people, of 400 trials each. The floor is a Python that imports NumPy
+and pandas.
 """
 
 import tempfile

@@ -1,8 +1,8 @@
 """Other estimators.
 
-Sizes are trials. The SSRT methods are set against the same formulas in plain pandas, with equal answers. The fits
-of a race have their default settings, and their floor is the likelihood's gradients alone: as many as the sampler
-took, or 200 for an optimiser. `HierarchicalHMM` has 12 people, whom hmmlearn fits one by one.
+Sizes are trials. The SSRT methods are set against the same formulas in plain pandas, with equal answers. The
+fits of a race have their default settings, and their floor is the likelihood's gradients alone: as many as
+the sampler took, or 200 for an optimiser. `HierarchicalHMM` has 12 people, whom hmmlearn fits one by one.
 """
 
 import tempfile

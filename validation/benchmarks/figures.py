@@ -1,8 +1,8 @@
 """Figures.
 
 From results to a PNG file at 150 dots an inch. For a study's figures, sizes are replications of the made-up
-study above, and for those of fits they are people. The floor is Matplotlib drawing and saving as many empty panels
-on the same canvas.
+study above, and for those of fits they are people. The floor is Matplotlib drawing and saving as many empty
+panels on the same canvas.
 """
 
 import inspect

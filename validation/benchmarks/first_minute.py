@@ -1,9 +1,10 @@
 """The first minute.
 
-By the clock, from the start of Python. A first study begins with no compiled code, ends with its report, and must
-say once that it is compiling. Its second run must compile nothing. The stop-signal study is the README's, and the
-other is the `MarkovSwitching` study of the manual with two hidden Markov estimators. Two workers together must
-compile no more than one does. The read-only install is a copy of the package that its user cannot write to.
+By the clock, from the start of Python. A first study begins with no compiled code, ends with its report, and
+must say once that it is compiling. Its second run must compile nothing. The stop-signal study is the
+README's, and the other is the `MarkovSwitching` study of the manual with two hidden Markov estimators. Two
+workers together must compile no more than one does. The read-only install is a copy of the package that its
+user cannot write to.
 """
 
 import os

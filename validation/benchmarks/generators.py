@@ -1,8 +1,8 @@
 """Generators and controllers.
 
-One session, from the design to a DataFrame and its truth. Sizes are trials. The floor is drawing as many random
-numbers with NumPy, and building the same DataFrame from finished columns. A session with hidden states also
-decodes them under the true parameters, for its ceiling, which the floor does not.
+One session, from the design to a DataFrame and its truth. Sizes are trials. The floor is drawing as many
+random numbers with NumPy, and building the same DataFrame from finished columns. A session with hidden states
+also decodes them under the true parameters, for its ceiling, which the floor does not.
 """
 
 from functools import partial

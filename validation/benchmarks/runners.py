@@ -2,9 +2,9 @@
 
 Sizes are numbers of values. Densities and survivals agree with SciPy's to 1e-8, and draws pass a
 Kolmogorov-Smirnov test against SciPy's distribution. Where SciPy has no such distribution, it is the textbook
-formula on `scipy.stats.norm`. ssm-simulators takes Euler steps of 1 ms, where racesim's draws are exact; their
-means agree to 8%. The ex-Gaussian's `logsf` is set against the logarithm of SciPy's `sf`, which is thousands of
-times quicker than its `logsf`.
+formula on `scipy.stats.norm`. ssm-simulators takes Euler steps of 1 ms, where racesim's draws are exact;
+their means agree to 8%. The ex-Gaussian's `logsf` is set against the logarithm of SciPy's `sf`, which is
+thousands of times quicker than its `logsf`.
 """
 
 from functools import partial

@@ -1,9 +1,9 @@
 """Studies.
 
-Overhead is the CPU time of more replications of a trivial generator and estimator, less that of a bare loop over
-them. racesim stores its results on disk, and SimDesign keeps its own in memory. The steps in the life of a study
-have the same trivial parts, and their sizes are replications. The two workers go by the clock, once both are warm,
-and give the same numbers as one.
+Overhead is the CPU time of more replications of a trivial generator and estimator, less that of a bare loop
+over them. racesim stores its results on disk, and SimDesign keeps its own in memory. The steps in the life of
+a study have the same trivial parts, and their sizes are replications. The two workers go by the clock, once
+both are warm, and give the same numbers as one.
 """
 
 import json

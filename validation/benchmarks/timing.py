@@ -1,8 +1,8 @@
 """What a group of benchmarks hands to `run.py`, and the clocks that it uses.
 
 A group is a module with `timings(thorough)`, which yields a `Timing` for each job and size, and asserts that
-the answers are right. Its docstring becomes its heading and text in docs/speed.md. It runs in a process of its
-own, on one core unless it sets `ALL_CORES`, and with the variables in its `ENVIRONMENT`, if it has one.
+the answers are right. Its docstring becomes its heading and text in docs/speed.md. It runs in a process of
+its own, on one core unless it sets `ALL_CORES`, and with the variables in its `ENVIRONMENT`, if it has one.
 """
 
 import os
