@@ -1,25 +1,33 @@
 """Fast simulation studies of response-time models."""
 
+from difflib import get_close_matches
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from racesim.api import *  # noqa: F403
 
+# Their names are found without loading Numba.
+_LIGHT_PACKAGES = ("data", "estimators.ssrt", "metrics", "report", "study")
+
 
 # The public names load on first use, so that the command line's help needs no NumPy.
 def __getattr__(name: str) -> Any:
     if name == "__version__":
         return import_module("importlib.metadata").version(__name__)
-    if not name.startswith("_") or name == "__all__":
-        api = import_module("racesim.api")
-        if name == "__all__":
-            return api.PUBLIC_NAMES
-        if name in api.PUBLIC_NAMES:
-            return getattr(api, name)
-    if name in globals():
-        return globals()[name]
-    raise AttributeError(f"module 'racesim' has no attribute {name!r}")
+    if name == "__all__":
+        return __dir__()
+    hint = ""
+    if not name.startswith("_"):
+        for package in _LIGHT_PACKAGES:
+            if name in (module := import_module(f"racesim.{package}")).__all__:
+                return globals().setdefault(name, getattr(module, name))
+        if name in __dir__():
+            return globals().setdefault(name, getattr(import_module("racesim.api"), name))
+        if name in globals():  # a package that has just been loaded
+            return globals()[name]
+        hint = "".join(f". Did you mean {near!r}?" for near in get_close_matches(name, __dir__(), 1))
+    raise AttributeError(f"module 'racesim' has no attribute {name!r}{hint}")
 
 
 def __dir__() -> list[str]:

@@ -7,7 +7,11 @@ from racesim.contracts import Estimate, Fit, SampleFit, SampleSimulation, Simula
 from racesim.data import *
 from racesim.design import *
 from racesim.errors import InputError
-from racesim.estimators import *
+from racesim.estimators.bayes import *
+from racesim.estimators.comparison import *
+from racesim.estimators.hierarchical import *
+from racesim.estimators.hmm import *
+from racesim.estimators.ssrt import *
 from racesim.generators import *
 from racesim.inference import *
 from racesim.metrics import *

@@ -76,3 +76,18 @@ def test_states_follow_blocks_trials_or_a_factor():
 def test_what_does_not_fit_the_design_is_refused_beforehand(kind, options, message):
     with pytest.raises(rs.InputError, match=message):
         kind(states=STATES, **options).check(rs.Design(trials=10))
+
+
+@pytest.mark.parametrize(
+    ("states", "stimuli"),
+    [
+        (STATES, ["a", "b", "c"]),
+        ({size: rs.DDM(drift=1.2, boundary=int(size), start=0.4, t0=0.2) for size in "12"}, ["a", "b"]),
+    ],
+)
+def test_the_ceiling_follows_the_races_likelihood_with_omissions_too(states, stimuli):
+    design = rs.Design(trials=600, factors={"stimulus": stimuli}, deadline=0.8)
+    person = rs.MarkovSwitching(states=states, stay=0.5).simulate(design, 3)
+    logs = [rs.Race(go=states[name]).log_likelihood(person.trials) for name in sorted(states)]
+    assert person.trials.rt.isna().sum() > 50
+    np.testing.assert_array_equal(person.truth.best_states, 1 + np.argmax(logs, axis=0))

@@ -49,3 +49,20 @@ def test_formulas_broadcast_like_numpy():
     together = with_values(rs.Wald(drift=1, threshold=1), {"drift": drifts}).logsf(times)
     one_by_one = [rs.Wald(drift=drift, threshold=1).logsf(times) for drift in drifts.ravel()]
     np.testing.assert_array_equal(together, one_by_one)
+
+
+def test_a_cache_whose_types_were_since_renamed_is_passed_over(tmp_path):
+    source = """
+from typing import NamedTuple
+from racesim.numerics import kernel
+class NAME(NamedTuple):
+    x: float
+@kernel
+def first(pair):
+    return pair.x
+print(first(NAME(2.0)))
+"""
+    for name in ("Before", "After"):
+        (tmp_path / "kernels.py").write_text(source.replace("NAME", name))
+        command = [sys.executable, "-B", "-c", "import kernels"]
+        assert subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout == "2.0\n"

@@ -203,3 +203,34 @@ def test_ddm_draws_match_each_boundarys_density():
 def test_impossible_parameters_are_refused_by_name(make, message):
     with pytest.raises(rs.InputError, match=message):
         make()
+
+
+@rs.model
+class Delayed(rs.Runner):
+    scale: rs.Value = rs.parameter(rs.POSITIVE, typical=(0.05, 1))
+    t0: rs.Value = rs.parameter(rs.NON_NEGATIVE, default=rs.fixed(0.1), typical=(0.05, 0.5))
+
+    def sample(self, size, rng):
+        return self.t0 + rng.exponential(self.scale, size)
+
+    def logpdf(self, t):
+        return np.where(t > self.t0, self.logsf(t) - np.log(self.scale), -np.inf)
+
+    def logsf(self, t):
+        return -np.maximum(t - self.t0, 0) / self.scale
+
+
+def test_a_users_runner_with_fixed_fields_works_outside_a_race():
+    runner = Delayed(scale=rs.fixed(0.25))
+    assert runner.logpdf(0.6) == pytest.approx(-2 + np.log(4))
+    assert runner.quantile(0.5) == pytest.approx(0.1 + 0.25 * np.log(2))
+    assert runner.moments() == pytest.approx((0.35, 0.25))
+    assert runner.sample(1000, np.random.default_rng(1)).min() == pytest.approx(0.1, abs=0.005)
+    assert runner.t0 == rs.fixed(0.1)
+
+
+def test_many_draws_follow_numpys_stream():
+    ours, numpys = np.random.default_rng(1), np.random.default_rng(1)
+    drawn = rs.LogNormal(mu=0, sigma=1).sample(100_000, ours)
+    np.testing.assert_array_equal(drawn, np.exp(numpys.standard_normal(100_000)))
+    assert ours.random() == numpys.random()

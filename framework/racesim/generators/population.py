@@ -96,15 +96,15 @@ class Population:
             if hasattr(person, "check"):
                 person.check(design)
 
-    def draw(self, design: Design, rng: np.random.Generator | None = None) -> pd.DataFrame:
+    def draw(self, design: Design, rng: np.random.Generator | int | None = None) -> pd.DataFrame:
         """The covariates and the parameters that differ, a row for each person."""
         return pd.DataFrame(
             self._columns(design, self._seed(rng)), index=pd.Index(self._participants, name="participant")
         )
 
-    def simulate(self, design: Design, rng: np.random.Generator) -> SampleSimulation:
+    def simulate(self, design: Design, rng: np.random.Generator | int | None = None) -> SampleSimulation:
         """Everybody's session. The sample's truth has `mean(NAME)` and `sd(NAME)` of each distribution."""
-        people = {}
+        people, rng = {}, np.random.default_rng(rng)
         for participant, (person, covariates) in self._models(design, self._seed(rng)).items():
             people[participant] = simulation = person.simulate(design, rng)
             for name, value in {"participant": participant, **covariates}.items():
@@ -136,9 +136,9 @@ class Population:
             for name, source in self.parameters.items()
         }
 
-    def _seed(self, rng: np.random.Generator | None) -> int:
+    def _seed(self, rng: np.random.Generator | int | None) -> int:
         if rng is not None and (self.redraw or self.seed is None):
-            return int(rng.integers(2**63))
+            return int(np.random.default_rng(rng).integers(2**63))
         return self.seed or 0
 
     def _sources(self, design: Design) -> dict[str, str]:

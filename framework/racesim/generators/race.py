@@ -190,8 +190,9 @@ class Race:
         cells, _ = design.cells(self.cell_factors(list(design.factors), "by(...), for this design"))
         return lay_out(self, cells, self.response_names(design.levels.get("stimulus")), prefixes)
 
-    def simulate(self, design: Design, rng: np.random.Generator) -> Simulation:
-        """One person's session, and the parameters behind it."""
+    def simulate(self, design: Design, rng: np.random.Generator | int | None = None) -> Simulation:
+        """One person's session, and the parameters behind it. `rng` is a generator or a seed."""
+        rng = np.random.default_rng(rng)
         race, schedule = self._in_design(design), design.schedule(rng)
         cells, columns = race.cells(schedule), _numbers(schedule, self.columns)
         added = None if self.slowing is None else self.slowing.delays(schedule)

@@ -6,7 +6,6 @@ from typing import Any
 
 import attrs
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from racesim.contracts import Simulation, Truth
@@ -22,7 +21,7 @@ from racesim.generators.race import Race, RaceInDesign
 from racesim.generators.session import run_session
 from racesim.numerics.markov_kernels import MOST_STATES
 from racesim.parameters import POSITIVE, Domain, model
-from racesim.runners import Runner
+from racesim.runners import DDM, Runner
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.intp]
@@ -76,9 +75,10 @@ class Switching:
         tables = [race.laid_out(design, prefixes).table for race, prefixes in self._races]
         return [entry.name for table in tables for entry in table.entries if not entry.declaration.constant]
 
-    def simulate(self, design: Design, rng: np.random.Generator) -> Simulation:
+    def simulate(self, design: Design, rng: np.random.Generator | int | None = None) -> Simulation:
         """One person's session, with each trial's true state and its most probable one."""
         races, ranks = self._in_design(design)
+        rng = np.random.default_rng(rng)
         schedule = design.schedule(rng)
         path = self._path(schedule, rng)
         finishes = Finishes(np.empty(len(path)), np.empty(len(path), dtype=np.intp), np.empty(len(path)))
@@ -94,9 +94,8 @@ class Switching:
         trials, diagnostics = run_session(design, schedule, finishes, layout.responses, right, rng)
 
         def log_likelihoods() -> Floats:
-            return np.column_stack(
-                [_log_likelihoods(race, schedule, trials, finishes.response, scales) for race in races]
-            )
+            seen = trials["rt"].to_numpy(), trials["ssd"].to_numpy(), finishes.response, scales
+            return np.column_stack([_log_likelihoods(race, schedule, *seen) for race in races])
 
         values = {name: value for race in races for name, value in race.truth.values.items()}
         values |= self._own_truth(ranks) | {"states": float(len(races)), "time_scale": float(self.time_scale)}
@@ -156,21 +155,46 @@ def _mean_rt(race: RaceInDesign) -> float:
 
 
 def _log_likelihoods(
-    race: RaceInDesign, schedule: Schedule, trials: pd.DataFrame, response: Integers, scales: Floats | float
+    race: RaceInDesign,
+    schedule: Schedule,
+    rt: Floats,
+    ssd: Floats,
+    response: Integers,
+    scales: Floats | float,
 ) -> Floats:
     """Up to a term that all states share."""
-    rt = trials["rt"].to_numpy() / scales
-    observed = Observations(
-        cells=race.layout.cells,
-        responses=race.layout.responses,
-        cell=race.cells(schedule),
-        winners=np.where(np.isnan(rt), 0, 1 << response),
-        rt=rt,
-        ssd=np.where(schedule.is_stop, trials["ssd"].to_numpy() / scales, np.inf),
-        deadline=np.full(len(rt), race.design.deadline or np.inf) / scales,
-    )
-    likelihood = Likelihood(race.layout, observed)
-    logs = likelihood.pointwise(race.layout.table.values())
+    rt, cells = rt / scales, race.cells(schedule)
+    deadline = np.full(len(rt), race.design.deadline or np.inf) / scales
+    if race.layout.single_process and not schedule.is_stop.any() and "go_failure" not in race.layout.rates:
+        logs = _unraced(race, cells, rt, response, deadline)
+    else:
+        observed = Observations(
+            cells=race.layout.cells,
+            responses=race.layout.responses,
+            cell=cells,
+            winners=np.where(np.isnan(rt), 0, 1 << response),
+            rt=rt,
+            ssd=np.where(schedule.is_stop, ssd / scales, np.inf),
+            deadline=deadline,
+        )
+        logs = Likelihood(race.layout, observed).pointwise(race.layout.table.values())
     for outliers in race.race.outliers:
-        logs = outliers.mixed_with(logs, rt, observed.deadline, len(race.layout.responses))
+        logs = outliers.mixed_with(logs, rt, deadline, len(race.layout.responses))
     return logs
+
+
+def _unraced(race: RaceInDesign, cells: Integers, rt: Floats, response: Integers, deadline: Floats) -> Floats:
+    """A Choice or a DDM that races nothing needs no algebra, which takes longer to bind than a session."""
+    layout, right = race.layout, race.layout.right[cells]
+    runner = layout.go[0].at(race.values, cells if len(layout.cells) > 1 else 0)
+    toward = {"direction": 1.0 - 2 * right} if isinstance(runner, DDM) else {}
+    if toward:
+        logs = runner.logpdf(rt, upper=response == 0, **toward)
+    else:
+        accuracy = race.values[layout.rates["accuracy"][cells]]
+        with np.errstate(divide="ignore"):
+            share = np.log(np.where(response == right, accuracy, (1 - accuracy) / (len(layout.go) - 1)))
+        logs = runner.logpdf(rt) + share
+    return (
+        np.where(silent, runner.logsf(deadline, **toward), logs) if (silent := np.isnan(rt)).any() else logs
+    )

@@ -1,5 +1,6 @@
 """A person who stays in each state for a time that need not be geometric."""
 
+from bisect import bisect
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
@@ -11,6 +12,7 @@ from racesim.design.factors import as_shares, in_order
 from racesim.design.schedule import Schedule
 from racesim.errors import InputError
 from racesim.generators.switching_base import Floats, Integers, Switching
+from racesim.numerics import kernel
 from racesim.parameters import Domain, model
 
 _LONGEST_MEAN_DWELL = 2000
@@ -67,13 +69,18 @@ class DwellSwitching(Switching):
             return (1 - np.eye(len(names))) / (len(names) - 1)
         return np.array([as_shares(row, names) for row in in_order(self.transitions, names, "transitions")])
 
+    @cached_property
+    def _cumulative(self) -> list[list[list[float]]]:
+        """The rows of `_lengths` and of `_next`, summed up."""
+        sums = [shares.cumsum(axis=1) for shares in (self._lengths, self._next)]
+        return [(rows / rows[:, -1:]).tolist() for rows in sums]
+
     def _path(self, schedule: Schedule, rng: np.random.Generator) -> Integers:
-        path, start, state = np.empty(len(schedule), dtype=np.intp), 0, int(rng.integers(len(self.states)))
-        while start < len(path):
-            length = 1 + rng.choice(self._lengths.shape[1], p=self._lengths[state])
-            path[start : start + length] = state
-            start, state = start + length, rng.choice(len(self.states), p=self._next[state])
-        return path
+        (lengths, following), state, path = self._cumulative, int(rng.integers(len(self.states))), list[int]()
+        while len(path) < len(schedule):
+            path += [state] * (1 + bisect(lengths[state], rng.random()))
+            state = bisect(following[state], rng.random())
+        return np.array(path[: len(schedule)], dtype=np.intp)
 
     def _most_probable(self, schedule: Schedule, path: Integers, logs: Callable[[], Floats]) -> Integers:
         return self.state_probabilities(logs()).argmax(axis=1)
@@ -84,19 +91,54 @@ class DwellSwitching(Switching):
         This is forward-backward over (state, trials left in its run). A state's probability then changes
         from trial to trial by that of entering it, less that of leaving it.
         """
-        lengths, densities = self._lengths, np.exp(logs - logs.max(axis=1, keepdims=True)) + 1e-300
-        entering, leaving = np.full((2, len(logs) + 1, len(lengths)), 1 / len(lengths))
-        left = np.zeros_like(lengths)
-        for trial, density in enumerate(densities):
-            left = np.c_[left[:, 1:], np.zeros(len(left))] + entering[trial, :, None] * lengths
-            density /= left.sum(axis=1) @ density
-            left *= density[:, None]
-            leaving[trial], entering[trial + 1] = left[:, 0], left[:, 0] @ self._next
-        leaving[len(logs) - 1], later = 0, np.ones_like(lengths)
-        for trial in reversed(range(len(logs))):
-            later *= densities[trial, :, None]
-            if_entered = (later * lengths).sum(axis=1)
-            later = np.c_[self._next @ if_entered, later[:, :-1]]
-            entering[trial] *= if_entered
-            leaving[trial - 1] *= later[:, 0] * (trial > 0)
-        return np.cumsum(entering[:-1] - np.roll(leaving, 1, axis=0)[:-1], axis=0)
+        densities = np.ascontiguousarray(np.exp(logs - logs.max(axis=1, keepdims=True)) + 1e-300)
+        entering, leaving = np.zeros((2, len(logs) + 1, len(self.states)))
+        left, later = np.zeros((2, len(self.states), self._lengths.shape[1] + 1))
+        _forward(self._lengths, self._next, densities, left, entering, leaving)
+        _backward(self._lengths, self._next, densities, later, entering, leaving)
+        return np.cumsum(entering[:-1] - leaving[:-1], axis=0)
+
+
+@kernel(allocates=False)
+def _forward(lengths: Any, following: Any, densities: Any, left: Any, entering: Any, leaving: Any) -> None:
+    """The chances that a run begins with each trial, and that one ended before it. It scales `densities`."""
+    states, longest = lengths.shape
+    for state in range(states):
+        entering[0, state] = 1 / states
+    for trial in range(len(densities)):
+        total = 0.0
+        for state in range(states):
+            kept, mass = densities[trial - 1, state], 0.0
+            for rest in range(longest):
+                left[state, rest] = (
+                    kept * left[state, rest + 1] + entering[trial, state] * lengths[state, rest]
+                )
+                mass += left[state, rest]
+            total += mass * densities[trial, state]
+        for state in range(states):
+            densities[trial, state] /= total
+            leaving[trial + 1, state] = left[state, 0] * densities[trial, state]
+            for onward in range(states):
+                entering[trial + 1, onward] += leaving[trial + 1, state] * following[state, onward]
+
+
+@kernel(allocates=False)
+def _backward(lengths: Any, following: Any, densities: Any, later: Any, entering: Any, leaving: Any) -> None:
+    """Make those chances follow the later trials too."""
+    states, longest = lengths.shape
+    for state in range(states):
+        for rest in range(longest):
+            later[state, rest] = 1.0
+    for trial in range(len(densities) - 1, -1, -1):
+        for state in range(states):
+            if_entered = 0.0
+            for rest in range(longest - 1, -1, -1):
+                later[state, rest + 1] = later[state, rest] * densities[trial, state]
+                if_entered += later[state, rest + 1] * lengths[state, rest]
+            entering[trial, state] *= if_entered
+            densities[trial, state] = if_entered
+        for state in range(states):
+            later[state, 0] = 0.0
+            for onward in range(states):
+                later[state, 0] += following[state, onward] * densities[trial, onward]
+            leaving[trial, state] *= later[state, 0]

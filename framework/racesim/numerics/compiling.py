@@ -52,11 +52,16 @@ def entry_point(function: Any, signature: Any, owner: Any = None) -> CFunc:
 
 
 class _ImportAwareCache(FunctionCache):
-    """Numba's own cache looks at one file, so it would keep code compiled from an older helper."""
+    """Numba's own cache looks at one file, so it would keep code compiled from an older helper.
+
+    The stamp joins the index's version, which is compared before the types in it, perhaps since renamed,
+    are unpickled.
+    """
 
     def __init__(self, function: Any) -> None:
         super().__init__(function)
         self._cache_file._source_stamp = _stamp(Path(function.__code__.co_filename))
+        self._cache_file._version = f"{numba.__version__} {self._cache_file._source_stamp}"
 
 
 @cache

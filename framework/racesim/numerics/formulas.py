@@ -45,33 +45,38 @@ def arguments(formula: Formula) -> tuple[tuple[str, ...], tuple[str, ...]]:
     return tuple(each.name for each in rest if each.name not in constants), constants
 
 
+@cache
 def address_of(formula: Formula) -> int:
     return _compiled(formula).address
 
 
-def log_of(formula: Formula, t: ArrayLike, values: list[ArrayLike]) -> NDArray[np.float64]:
-    """The logarithm of a formula's result, broadcast over times and its arguments' values."""
-    shape = np.broadcast_shapes(np.shape(t), *map(np.shape, values))
-    size = int(np.prod(shape))
-    tiles = -(-size // WIDTH)
+def log_of(formula: Formula, t: ArrayLike, values: list[ArrayLike], before_all: float) -> NDArray[np.float64]:
+    """The logarithm of a formula's result, broadcast over times and its arguments' values.
+
+    It is `before_all` at a time of minus infinity.
+    """
+    varying = [row for row, value in enumerate(values) if not isinstance(value, float | int)]
+    both = np.broadcast(t, *(values[row] for row in varying))
+    shape, size, tiles = both.shape, both.size, -(-both.size // WIDTH)
 
     def tiled(x: ArrayLike) -> NDArray[np.float64]:
-        padded = np.ones(tiles * WIDTH)
-        padded[:size].reshape(shape)[...] = x
-        return padded.reshape(tiles, WIDTH)
+        padded = np.empty(tiles * WIDTH)
+        padded[:size].reshape(shape)[...], padded[size:] = x, 1.0
+        return padded
 
-    varying = any(np.ndim(value) for value in values)
     parameters = np.empty((tiles if varying else 1, MOST_PARAMETERS, WIDTH))
     for row, value in enumerate(values):
-        parameters[:, row] = tiled(value) if np.ndim(value) else value
-    times = tiled(t)
-    jobs = np.empty((_TILES_AT_ONCE, 4), dtype=np.intp)
-    _replace_by_logs(address_of(formula), parameters, times, jobs, np.empty((_TILES_AT_ONCE, OUTPUTS, WIDTH)))
-    return times.ravel()[:size].reshape(shape)[()]
+        parameters[:, row] = tiled(value).reshape(tiles, WIDTH) if row in varying else value
+    times, jobs = tiled(t), np.empty((_TILES_AT_ONCE, 4), dtype=np.intp)
+    out = np.empty((_TILES_AT_ONCE, OUTPUTS, WIDTH))
+    _replace_by_logs(address_of(formula), parameters, times.reshape(tiles, WIDTH), before_all, jobs, out)
+    return times[:size].reshape(shape)[()]
 
 
 @kernel(allocates=False)
-def _replace_by_logs(address: int, parameters: Any, times: Any, jobs: Any, out: Any) -> None:
+def _replace_by_logs(
+    address: int, parameters: Any, times: Any, before_all: float, jobs: Any, out: Any
+) -> None:
     for first in range(0, len(times), len(out)):
         tiles = min(len(out), len(times) - first)
         count = tiles if len(parameters) > 1 else 1
@@ -82,7 +87,9 @@ def _replace_by_logs(address: int, parameters: Any, times: Any, jobs: Any, out: 
         for tile in range(tiles):
             scale = load(out, (tile, SCALE))
             result = where(scale <= NEVER, -np.inf, scale + log(load(out, (tile, FACTOR))))
-            store(times, first + tile, result)
+            t = load(times, first + tile)
+            at_an_end = where(t > 0, -np.inf, where(t < 0, before_all, np.nan))
+            store(times, first + tile, where(abs(t) < np.inf, result, at_an_end))
 
 
 @cache

@@ -1,6 +1,8 @@
 """The contract of a runner: a distribution of finishing times that samples and scores."""
 
+import inspect
 from abc import ABC, abstractmethod
+from functools import cached_property, wraps
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,12 +10,24 @@ from numpy.typing import ArrayLike, NDArray
 
 from racesim.errors import InputError
 from racesim.numerics.formulas import Formula, arguments, log_of
-from racesim.parameters.fields import given_parameters
+from racesim.parameters.fields import given_parameters, with_values
 from racesim.parameters.linear import Linear
-from racesim.parameters.values import By, unfixed
+from racesim.parameters.values import By, Fixed, unfixed
 
 Floats = NDArray[np.float64]
 LONGEST_TIME = 1e12
+_METHODS = {"sample", "logpdf", "logsf", "support", "quantile", "moments"}
+
+
+def _without_marks(method: Any) -> Any:
+    """The method as it runs in a race, where a `fixed` field is a plain number."""
+
+    @wraps(method)
+    def on_numbers(self: Any, *given: Any, **named: Any) -> Any:
+        marked = {name: value.value for name, value in vars(self).items() if isinstance(value, Fixed)}
+        return method(with_values(self, marked) if marked else self, *given, **named)
+
+    return on_numbers
 
 
 class Runner(ABC):
@@ -22,6 +36,12 @@ class Runner(ABC):
     A subclass is decorated with `model`, declares its fields with `parameter`, and defines `sample`,
     `logpdf` and `logsf` with NumPy's broadcasting: generators and estimators fill the fields with arrays.
     """
+
+    def __init_subclass__(cls) -> None:
+        # The built-in runners read their fields through `numbers`.
+        for name in _METHODS & vars(cls).keys() if not cls.__module__.startswith(f"{__package__}.") else ():
+            if inspect.isfunction(method := vars(cls)[name]):
+                setattr(cls, name, _without_marks(method))
 
     @abstractmethod
     def sample(self, size: int, rng: np.random.Generator) -> Floats:
@@ -55,6 +75,18 @@ class Runner(ABC):
         times = self.quantile(p)
         mean = (weights * times).sum(axis=0)
         return mean, np.sqrt((weights * (times - mean) ** 2).sum(axis=0))
+
+    def numbers(self, *names: str) -> list[Any]:
+        """The values of fields, without their `fixed` marks. An absent one is None."""
+        return list(map(self._numbers.get, names))
+
+    @cached_property
+    def _numbers(self) -> dict[str, Any]:
+        values = {name: unfixed(value) for name, _, value in given_parameters(self)}
+        for name, value in values.items():
+            if isinstance(value, By | Linear):
+                raise InputError(f"{name} is {value!r}, so it needs a design.")
+        return values
 
     def _first_time(self, reached: Any) -> Floats:
         """Narrow down, on a scale that is linear near 0 and logarithmic far from it."""
@@ -99,31 +131,17 @@ class CompiledRunner(Runner):
     def formulas(self) -> Formulas:
         """The formulas that suit the fields that are given."""
 
-    def numbers(self, *names: str) -> list[Any]:
-        """The values of fields, without their `fixed` marks."""
-        values = [unfixed(getattr(self, name)) for name in names]
-        for name, value in zip(names, values, strict=True):
-            if isinstance(value, By | Linear):
-                raise InputError(f"{name} is {value!r}, so it needs a design.")
-        return values
-
     def constant(self, name: str) -> float:
         """The value of a formula's argument that is absent or is no field."""
         raise NotImplementedError(name)
 
     def logpdf(self, t: ArrayLike) -> Floats:
-        return self._log_of(self.formulas().density, t)
+        return self._log_of(self.formulas().density, t, -np.inf)
 
     def logsf(self, t: ArrayLike) -> Floats:
-        return self._log_of(self.formulas().survival, t)
+        return self._log_of(self.formulas().survival, t, 0.0)
 
-    def _log_of(self, formula: Formula, t: ArrayLike, **constants: ArrayLike) -> Floats:
-        given = [name for name, _, _ in given_parameters(self)]
-        known = dict(zip(given, self.numbers(*given), strict=True)) | constants
-        names = sum(arguments(formula), ())
-        t = np.asarray(t, dtype=float)
-        logs = log_of(formula, t, [known[name] if name in known else self.constant(name) for name in names])
-        if np.isfinite(t).all():
-            return logs
-        before_all = 0.0 if formula is self.formulas().survival else -np.inf
-        return np.select([np.isnan(t), t == np.inf, t == -np.inf], [np.nan, -np.inf, before_all], logs)[()]
+    def _log_of(self, formula: Formula, t: ArrayLike, before_all: float, **constants: ArrayLike) -> Floats:
+        known, (names, more) = self._numbers | constants, arguments(formula)
+        values = [known[name] if name in known else self.constant(name) for name in names + more]
+        return log_of(formula, t, values, before_all)

@@ -54,14 +54,14 @@ class DDM(CompiledRunner):
         first_exits(pull, np.full(size, start, dtype=float), rng, times, upper)
         return t0 + times * (boundary / noise) ** 2, upper
 
-    def logpdf(self, t: ArrayLike, upper: ArrayLike | None = None) -> Floats:
+    def logpdf(self, t: ArrayLike, upper: ArrayLike | None = None, direction: ArrayLike = 1.0) -> Floats:
         """The log density of finishing at `t` on the upper or the lower boundary; by default on either."""
         if upper is None:
-            return np.logaddexp(self.logpdf(t, upper=True), self.logpdf(t, upper=False))
-        return self._log_of(density, t, upper=upper)
+            return np.logaddexp(self.logpdf(t, True, direction), self.logpdf(t, False, direction))
+        return self._log_of(density, t, -np.inf, upper=upper, direction=direction)
 
     def logsf(self, t: ArrayLike, direction: ArrayLike = 1.0) -> Floats:
-        return self._log_of(survival, t, direction=direction)
+        return self._log_of(survival, t, 0.0, direction=direction)
 
     def formulas(self) -> Formulas:
         return Formulas(density, survival)

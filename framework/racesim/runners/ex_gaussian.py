@@ -7,6 +7,7 @@ import numpy as np
 from scipy import special
 
 from racesim.errors import InputError
+from racesim.numerics.draws import normals
 from racesim.numerics.elementary import exp, maximum, minimum
 from racesim.numerics.scaled import NORMAL_PEAK, Scaled, normal_tail, one_unless, zero_unless
 from racesim.numerics.vector import Vector, where
@@ -50,17 +51,18 @@ class ExGaussian(CompiledRunner):
     def sample(self, size: int, rng: np.random.Generator) -> Floats:
         mu, sigma, tau = self.numbers("mu", "sigma", "tau")
         lower, upper = self.support()
-        times, outside = np.empty(size), np.ones(size, dtype=bool)
-        for _ in range(_REDRAWS):
-            np.copyto(
-                times,
-                mu + sigma * rng.standard_normal(size) + tau * rng.standard_exponential(size),
-                where=outside,
-            )
-            outside = (times <= lower) | (times >= upper)
-            if not outside.any():
-                return times
-        return np.where(outside, self.quantile(rng.random(size)), times)
+
+        def draw() -> Floats:
+            return mu + sigma * normals(size, rng) + tau * rng.standard_exponential(size)
+
+        times = draw()
+        if self.lower is None and self.upper is None:
+            return times
+        for left in reversed(range(_REDRAWS)):
+            if not (outside := (times <= lower) | (times >= upper)).any():
+                break
+            np.copyto(times, draw() if left else self.quantile(rng.random(size)), where=outside)
+        return times
 
     def formulas(self) -> Formulas:
         if self.upper is not None:

@@ -1,5 +1,6 @@
 """Any continuous distribution of SciPy's as a runner."""
 
+from functools import cached_property
 from typing import Any
 
 import attrs
@@ -9,7 +10,6 @@ from numpy.typing import ArrayLike
 from racesim.errors import InputError, unknown_name
 from racesim.parameters import POSITIVE, REAL, Value, fixed, model, parameter
 from racesim.parameters.table import is_uniform
-from racesim.parameters.values import unfixed
 from racesim.runners.base import Floats, Runner
 
 _SHAPES = ("shape", "shape2", "shape3")
@@ -36,11 +36,7 @@ class SciPyRunner(Runner):
     def __attrs_post_init__(self) -> None:
         from scipy import stats
 
-        family = (
-            getattr(stats, self.distribution, None)
-            if isinstance(self.distribution, str)
-            else self.distribution
-        )
+        family = self._family
         if not isinstance(family, stats.rv_continuous):
             if hasattr(family, "dist"):
                 raise InputError("SciPyRunner takes an unfrozen distribution, and its parameters by keyword.")
@@ -74,13 +70,13 @@ class SciPyRunner(Runner):
     def moments(self) -> tuple[Any, Any]:
         return self._call("mean"), self._call("std")
 
-    def _call(self, method: str, *first: Any, **options: Any) -> Any:
+    @cached_property
+    def _family(self) -> Any:
         from scipy import stats
 
-        family = (
-            getattr(stats, self.distribution) if isinstance(self.distribution, str) else self.distribution
-        )
-        shapes = [unfixed(getattr(self, name)) for name in _SHAPES[: family.numargs]]
-        return getattr(family, method)(
-            *first, *shapes, loc=unfixed(self.loc), scale=unfixed(self.scale), **options
-        )
+        given = self.distribution
+        return getattr(stats, given, None) if isinstance(given, str) else given
+
+    def _call(self, method: str, *first: Any, **options: Any) -> Any:
+        *shapes, loc, scale = self.numbers(*_SHAPES[: self._family.numargs], "loc", "scale")
+        return getattr(self._family, method)(*first, *shapes, loc=loc, scale=scale, **options)

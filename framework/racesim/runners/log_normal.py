@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from racesim.numerics.draws import normals
 from racesim.numerics.elementary import exp, log
 from racesim.numerics.scaled import Scaled, normal_cdf, normal_pdf, one_unless, zero_unless
 from racesim.numerics.vector import Vector
@@ -28,7 +29,7 @@ class LogNormal(CompiledRunner):
 
     def sample(self, size: int, rng: np.random.Generator) -> Floats:
         mu, sigma, t0 = self.numbers("mu", "sigma", "t0")
-        return t0 + np.exp(mu + sigma * rng.standard_normal(size))
+        return t0 + np.exp(mu + sigma * normals(size, rng))
 
     def formulas(self) -> Formulas:
         return Formulas(density, survival, landmarks)

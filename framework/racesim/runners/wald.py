@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from racesim.numerics import kernel
+from racesim.numerics.draws import normals
 from racesim.numerics.elementary import exp, maximum, sqrt
 from racesim.numerics.scaled import (
     NORMAL_PEAK,
@@ -67,10 +69,20 @@ class Wald(CompiledRunner):
 
 def passage_times(drift: Any, gap: Any, size: int, rng: np.random.Generator) -> Floats:
     """The method of Michael, Schucany and Haas (1976), arranged so that nothing cancels at a small drift."""
-    square, product = rng.standard_normal(size) ** 2, drift * gap
-    root = product + 0.5 * (square + np.sqrt(square * (square + 4 * product)))
-    with np.errstate(divide="ignore"):
-        return np.where(rng.random(size) * (root + product) <= root, gap**2 / root, root / np.square(drift))
+    times, drifts, gaps = normals(size, rng), np.empty(size), np.empty(size)
+    drifts[:], gaps[:] = drift, gap
+    _normals_to_times(times, rng.random(size), drifts, gaps)
+    return times
+
+
+@kernel(allocates=False, fastmath=False)  # Unfused, a seed gives the same times on every processor.
+def _normals_to_times(times: Any, uniforms: Any, drifts: Any, gaps: Any) -> None:
+    for at in range(len(times)):
+        square, drift, gap = times[at] * times[at], drifts[at], gaps[at]
+        product = drift * gap
+        root = product + 0.5 * (square + np.sqrt(square * (square + 4 * product)))
+        early, late = gap * gap / root, root / (drift * drift)
+        times[at] = early if uniforms[at] * (root + product) <= root else late
 
 
 def density(t: Vector, drift: Vector, threshold: Vector, t0: Vector) -> Scaled:

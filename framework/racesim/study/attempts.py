@@ -10,20 +10,13 @@ from typing import Any
 
 import attrs
 import pandas as pd
-from numba.core.errors import NumbaWarning
 
 from racesim.contracts import Estimator, Fit, SampleFit
 from racesim.study.streams import lent_stream
 
 LONGEST_MESSAGE = 500
 # These depend on what a process has imported or compiled so far, not on the data.
-_NOT_ABOUT_THE_FIT = (
-    DeprecationWarning,
-    PendingDeprecationWarning,
-    ImportWarning,
-    ResourceWarning,
-    NumbaWarning,
-)
+_NOT_ABOUT_THE_FIT = (DeprecationWarning, PendingDeprecationWarning, ImportWarning, ResourceWarning)
 
 
 @attrs.define
@@ -38,9 +31,11 @@ class Attempt:
 
 @contextmanager
 def recorded_warnings() -> Iterator[list[warnings.WarningMessage]]:
+    from numba.core.errors import NumbaWarning
+
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        for category in _NOT_ABOUT_THE_FIT:
+        for category in (*_NOT_ABOUT_THE_FIT, NumbaWarning):
             warnings.simplefilter("ignore", category)
         yield caught
 

@@ -10,21 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
-from numba.core import event
 
 NOTICE = "Compiling for this processor. Later runs reuse the result."
 LONGEST_WAIT_SECONDS = 120
-
-
-class _Listener(event.Listener):
-    def __init__(self, start: Callable[[Any], None], end: Callable[[], None] = lambda: None) -> None:
-        self._start, self._end = start, end
-
-    def on_start(self, event: Any) -> None:
-        self._start(event.data)
-
-    def on_end(self, event: Any) -> None:
-        self._end()
 
 
 class Compiling:
@@ -87,9 +75,21 @@ class Compiling:
 @contextmanager
 def compiling_in_turn(run: str | None, **callbacks: Callable[[], None]) -> Iterator[Compiling]:
     """Take turns at compiling, and say so once for each `run`, if one is given."""
+    from numba.core import event
+
+    class Listener(event.Listener):
+        def __init__(self, start: Callable[[Any], None], end: Callable[[], None] = lambda: None) -> None:
+            self._start, self._end = start, end
+
+        def on_start(self, event: Any) -> None:
+            self._start(event.data)
+
+        def on_end(self, event: Any) -> None:
+            self._end()
+
     compiling = Compiling(run, **callbacks)
     with (
-        event.install_listener("numba:compiler_lock", _Listener(compiling._enter, compiling._leave)),
-        event.install_listener("numba:compile", _Listener(compiling._cache_missed)),
+        event.install_listener("numba:compiler_lock", Listener(compiling._enter, compiling._leave)),
+        event.install_listener("numba:compile", Listener(compiling._cache_missed)),
     ):
         yield compiling

@@ -4,6 +4,7 @@ import runpy
 import sys
 import traceback
 from contextvars import ContextVar
+from difflib import get_close_matches
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -54,7 +55,8 @@ def locate_study(source: str | Path) -> tuple[Path, str]:
         return scenarios[str(source)], "study"
     if path.is_dir():
         raise InputError(f"{path} is a folder. Give a Python file that defines `study`, or a scenario.")
-    raise unknown_name("study file or scenario", str(source), scenarios)
+    beside = [f"{source}.py"] if Path(f"{source}.py").is_file() else []
+    raise unknown_name("study file or scenario", str(source), [*beside, *scenarios])
 
 
 def stop_loading_at(study: object) -> None:
@@ -94,5 +96,6 @@ def _load(path: Path, name: str) -> Any:
     finally:
         _wanted.reset(token)
     if name not in namespace:
-        raise unknown_name("name", name, (key for key in namespace if not key.startswith("_")), str(path))
+        near = get_close_matches(name, [key for key in namespace if not key.startswith("_")], 1)
+        raise InputError(f"{path} defines no `{name}`." + "".join(f" Did you mean {key!r}?" for key in near))
     return namespace[name]

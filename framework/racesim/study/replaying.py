@@ -7,6 +7,7 @@ import attrs
 import pandas as pd
 
 from racesim.contracts import Fit, SampleFit, SampleSimulation, Simulation, Truth
+from racesim.display import Shown
 from racesim.errors import InputError, unknown_name
 from racesim.estimators.function import as_estimator
 from racesim.study.external import External
@@ -19,13 +20,19 @@ from racesim.study.workers import one_thread
 ROWS_A_WRITE = 100_000
 
 
-@attrs.frozen(eq=False)
-class Replay:
+@attrs.frozen(eq=False, repr=False)
+class Replay(Shown):
     """The trials and truth of a replication, or of one participant in it, and each estimator's fit."""
 
     trials: pd.DataFrame
     truth: Truth
     fits: dict[str, Fit | SampleFit]
+
+    def _parts(self) -> Iterator[str | pd.DataFrame]:
+        yield f"Replay: {len(self.trials):,} .trials, .truth and .fits"
+        for name, fit in self.fits.items():
+            yield name
+            yield from fit._parts()
 
 
 def sampler_of(plan: Plan, source: Source) -> Sampler:

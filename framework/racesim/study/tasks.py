@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import attrs
-import numba
 import pandas as pd
 import pyarrow as pa
 
@@ -98,6 +97,8 @@ class Outcome:
 
 
 def perform(task: Task) -> Outcome:
+    import numba
+
     if task.package and task.package != package_digest():
         raise InputError("A worker has another version of racesim. Install the same one everywhere.")
     if task.remote and numba.config.NUMBA_NUM_THREADS > 1:

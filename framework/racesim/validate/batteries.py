@@ -8,8 +8,9 @@ import numpy as np
 from racesim.contracts import OK, Fit, SampleFit
 from racesim.design import FixedSSD
 from racesim.errors import InputError, unknown_name
-from racesim.estimators import HMM, BinnedHMM, GaussianHMM, IntegrationSSRT, MeanSSRT
 from racesim.estimators.function import as_estimator
+from racesim.estimators.hmm import HMM, BinnedHMM, GaussianHMM
+from racesim.estimators.ssrt import IntegrationSSRT, MeanSSRT
 from racesim.generators import DwellSwitching, Outliers, Population, Race, Slowing
 from racesim.report.sections.verdict import TITLE
 from racesim.runners import DDM, ExGaussian
