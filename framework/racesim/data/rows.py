@@ -33,7 +33,8 @@ def leave_out_filler(sheet: Sheet) -> None:
     starts = np.r_[0, np.add(ends, 1)[:-1]]
     units = np.zeros(len(sheet), dtype=bool)
     if any(sheet.frame[name].dtype.kind == "O" for name in filter(names.names_rt, sheet.columns)):
-        first = sheet.frame[sheet.columns].iloc[starts].astype(object).fillna("")
+        first = sheet.frame[sheet.columns].iloc[starts]
+        first = first.astype(object).where(first.notna(), "")
         units[starts] = first.map(lambda cell: plain(str(cell)) in UNITS).all(axis=1)
     totals = np.zeros(len(sheet), dtype=bool)
     for name in sheet.columns:

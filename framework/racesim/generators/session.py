@@ -1,6 +1,7 @@
 """From finishing times to a table of trials: the deadline, the controller and the stop runner."""
 
 import copy
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
@@ -8,7 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from pandas.api.internals import create_dataframe_from_blocks
 
 from racesim.design import Design
 from racesim.design.schedule import Schedule
@@ -59,12 +59,21 @@ def run_session(
 
 
 def _frame(columns: dict[str, Any], rows: int) -> pd.DataFrame:
-    """The constructor's checks would cost as much as the rest of a simulation."""
+    """The constructor's checks would cost as much as the rest of a simulation.
+
+    Columns of one type share a block, or else each copy for an estimator would first have to join them.
+    """
+    if not hasattr(pd.api, "internals"):  # before pandas 3
+        return pd.DataFrame(columns)
+    arrays, alike = list(columns.values()), defaultdict(list)
+    for position, values in enumerate(arrays):
+        alike[values.dtype.char if isinstance(values, np.ndarray) else position].append(position)
     blocks = [
-        (values[None] if isinstance(values, np.ndarray) else values, np.array([position]))
-        for position, values in enumerate(columns.values())
+        (arrays[kind] if isinstance(kind, int) else np.array([arrays[at] for at in places]), np.array(places))
+        for kind, places in alike.items()
     ]
-    return create_dataframe_from_blocks(blocks, pd.RangeIndex(rows), _names(tuple(columns)).copy())
+    names = _names(tuple(columns)).copy()
+    return pd.api.internals.create_dataframe_from_blocks(blocks, pd.RangeIndex(rows), names)
 
 
 @lru_cache(maxsize=256)

@@ -148,6 +148,20 @@ def store(typing_context: Any, array: Any, index: Any, value: Any) -> Any:
     return (types.none(array, index, value), lower) if _holds_lanes(array) else None
 
 
+@intrinsic
+def prefetch(typing_context: Any, array: Any, index: Any) -> Any:
+    """Start to bring into the cache what `load` would read."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address = builder.bitcast(_pointer(context, builder, signature.args, values), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, *map(cgutils.int32_t, (0, 3, 1))])  # to read, to keep, as data
+        return context.get_dummy_value()
+
+    return (types.none(array, index), lower) if _holds_lanes(array) else None
+
+
 def _reduction(combine: Callable[[Vector, Vector], Vector]) -> Any:
     def definition(typing_context: Any, lanes: Any) -> Any:
         def lower(context: Any, builder: Any, signature: Any, values: Any) -> ir.Value:

@@ -14,7 +14,7 @@ from numba.extending import intrinsic
 from numba.np.arrayobj import populate_array
 
 from racesim.numerics.compiling import helper, kernel
-from racesim.numerics.lanes import exp, load, log, maximum, splat, store, where
+from racesim.numerics.lanes import exp, load, log, maximum, prefetch, splat, store, where
 from racesim.numerics.vector import WIDTH
 
 MOST_STATES = 64
@@ -23,6 +23,8 @@ LEAST_PROBABILITY = 1e-30
 _TRIALS_A_LOG = 8
 LEAST_LOG_DENSITY = -1e9
 _LEAST_LOG_RATIO = -230.0
+# Trials visit their symbols in no order. Past this many numbers, those have to be fetched some trials ahead.
+_FITS_THE_CACHE, _AHEAD = 100_000, 24
 
 
 @intrinsic
@@ -55,12 +57,15 @@ def _one_vector(
     counts: Any,
 ) -> Any:
     current, other = _registers(), _registers()
-    trials = len(symbols)
+    trials, is_large = len(symbols), density.size > _FITS_THE_CACHE
     loglik, product, inverse = splat(0.0), splat(1.0), splat(1.0)
     for i in range(states):
         store(current, i, 1.0 / states)
     for t in range(trials):
         symbol, move = symbols[t], moves[t]
+        if is_large:
+            for j in range(states):
+                prefetch(density, (symbols[min(t + _AHEAD, trials - 1)], j, lane))
         # The last trial's scale is applied late, so that its division runs beside the products.
         for j in range(states):
             reached = load(current, 0) * load(transitions, (move, 0, j, lane))
@@ -85,6 +90,10 @@ def _one_vector(
         store(current, i, 1.0)
     for t in range(trials - 1, -1, -1):
         symbol, move = symbols[t], moves[t]
+        if is_large:
+            for j in range(states):
+                at = (symbols[max(t - _AHEAD, 0)], j, lane)
+                prefetch(density, at), prefetch(weights, at)
         inverse = load(filtered, (t + 1, states))
         for j in range(states):
             at = (symbol, j, lane)
