@@ -117,3 +117,13 @@ def test_bad_options_are_named(make_tables, options, message):
 def test_no_results_give_an_empty_summary(make_tables):
     tables = make_tables(0, {"a": [[[1]]]})
     assert rs.summarise(attrs.evolve(tables, estimates=tables.estimates[:0])).empty
+
+
+def test_a_value_too_long_to_read_is_named_by_its_level():
+    conditions = {
+        "generator.states": ["a" * 99, "b" * 99, "c", "a" * 99],
+        "level": ["baseline", "B", "C", "9"],
+    }
+    tables = rs.StudyTables(estimates=pd.DataFrame(), conditions=pd.DataFrame(conditions))
+    named = tables.with_conditions(pd.DataFrame({"condition": [3, 2, 1]}))
+    assert list(named["generator.states"]) == ["baseline", "c", "B"]

@@ -1,5 +1,10 @@
+import base64
+import io
+import re
+
 import pandas as pd
 import pytest
+from PIL import Image
 
 import racesim as rs
 from racesim.report.page import Page
@@ -32,3 +37,22 @@ def test_a_users_file_in_the_way_stops_the_report(tmp_path):
     with pytest.raises(rs.InputError, match="not from a racesim report"):
         Page("new").write(tmp_path)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
+def test_figures_are_kept_in_the_chosen_formats_and_the_page_shows_the_same_pixels(tmp_path):
+    page = Page("formats", ["png", "svg"])
+    page.figure(rs.plot_states(pd.DataFrame({"rt": [0.5, 0.9], "fitted_state": [1, 2]})), "states")
+    html = page.write(tmp_path).read_text()
+    assert sorted(path.name for path in (tmp_path / "figures").iterdir()) == ["states.png", "states.svg"]
+    assert re.findall('href="figures/(.*?)"', html) == ["states.png", "states.svg"]
+    shown = Image.open(io.BytesIO(base64.b64decode(re.search('base64,(.*?)"', html)[1])))
+    with Image.open(tmp_path / "figures" / "states.png") as kept:
+        assert shown.convert("RGB").tobytes() == kept.convert("RGB").tobytes()
+    with pytest.raises(rs.InputError, match="svg"):
+        Page("formats", "svgs")
+
+
+def test_a_long_name_may_break_and_stays_text():
+    page = Page("")
+    page.table(pd.DataFrame({"target": ["go.drift[difficulty=<easy>,match=True]"]}))
+    assert "go.drift<wbr>[difficulty=&lt;easy&gt;,<wbr>match=True]" in page.html()

@@ -52,12 +52,30 @@ def test_a_single_replication_makes_a_report(made_up, tmp_path, kind):
     tables = made_up(kind)
     first = tables.estimates.query("replication == 0")
     tables = attrs.evolve(tables, estimates=first, description={"replications": 9}, example=None)
-    assert "1 of 9 replications" in rs.write_report(tables, tmp_path).read_text()
+    assert "1 of 9 replications" in rs.write_report(tables, tmp_path, formats=()).read_text()
 
 
 def test_a_users_metric_joins_the_summary(made_up, tmp_path):
     def largest(rows):
         return rows.estimate.max()
 
-    assert "Your metrics" in rs.write_report(made_up("candidates"), tmp_path, metrics=[largest]).read_text()
+    page = rs.write_report(made_up("candidates"), tmp_path, metrics=[largest], formats=())
+    assert "Your metrics" in page.read_text()
     assert {"largest", "mean"} <= set(pd.read_csv(tmp_path / "summary.csv").metric)
+
+
+def test_messages_that_differ_in_their_numbers_show_the_range(made_up, tmp_path):
+    tables = made_up("candidates")
+    notes = [f"{1 + number % 12} of {1000 * (1 + number % 2):,} draws diverged" for number in range(50)]
+    noted = tables.estimates.assign(notes=np.array(notes)[tables.estimates.replication])
+    html = rs.write_report(attrs.evolve(tables, estimates=noted), tmp_path, formats=()).read_text()
+    assert "1-12 of 1,000-2,000 draws diverged" in html.replace("\N{EN DASH}", "-")
+
+
+def test_the_whole_samples_targets_have_a_section_of_their_own(made_up, tmp_path):
+    tables = made_up("recovery")
+    people = tables.estimates.query("target == 'ssrt'").astype({"target": object})
+    sample = people.query("participant == 1").assign(participant=np.nan, target="average(ssrt)")
+    tables = attrs.evolve(tables, estimates=pd.concat([people, sample], ignore_index=True))
+    before, after = rs.write_report(tables, tmp_path, formats=()).read_text().split("The whole sample</h2>")
+    assert ("average(ssrt)" in before, "average(ssrt)" in after) == (False, True)

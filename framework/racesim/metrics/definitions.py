@@ -50,8 +50,8 @@ def error(rows: pd.DataFrame) -> pd.Series:
 
 def covered(rows: pd.DataFrame) -> Floats:
     """1 where the interval holds the truth, 0 where not, NaN without either or with a truth on a bound."""
-    truth, lower, upper = rows["truth"], rows["lower"], rows["upper"]
-    counts = truth.notna() & lower.notna() & upper.notna() & ~rows["on_bound"]
+    truth, lower, upper = (rows[name].to_numpy(float) for name in ("truth", "lower", "upper"))
+    counts = ~(np.isnan(truth) | np.isnan(lower) | np.isnan(upper) | rows["on_bound"].to_numpy(bool))
     return np.where(counts, (lower <= truth) & (truth <= upper), np.nan)
 
 

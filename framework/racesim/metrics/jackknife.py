@@ -53,8 +53,9 @@ class Jackknife:
 
     def varies(self, values: Floats) -> NDArray[np.bool_]:
         """Whether each group's values differ by more than rounding."""
-        extremes = pd.Series(values).groupby(self.group).agg(["min", "max"]).reindex(range(self.groups))
-        low, high = extremes.to_numpy().T
+        low, high = np.full((2, self.groups), np.nan)
+        np.fmin.at(low, self.group, values)
+        np.fmax.at(high, self.group, values)
         return high - low > 1e-9 * np.maximum(abs(low), abs(high))
 
     def value_and_error(self, statistic: Floats) -> tuple[Floats, Floats]:

@@ -14,6 +14,7 @@ STATE_COUNTS = ("states", "states_bic", "states_aic")
 LOG_LIKELIHOOD = "log_likelihood"
 NO_PARAMETERS = (STATE, *STATE_COUNTS, LOG_LIKELIHOOD)
 LABEL_COLUMNS = ("manipulation", "level")
+LONGEST_VALUE = 80
 DATA_SET = ["condition", "replication", "participant"]
 
 
@@ -65,9 +66,27 @@ class StudyTables:
         return condition
 
     def with_conditions(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """The frame with its `condition` column replaced by the swept values."""
-        swept = self.conditions.reindex(frame["condition"]).reset_index(drop=True)
-        return pd.concat([swept, frame.drop(columns="condition").reset_index(drop=True)], axis=1)
+        """The frame with its `condition` column replaced by the swept values.
+
+        Where levels have labels, a value that is too long to read is named by the first level that has it.
+        """
+        return beside(_shortened(self.conditions) if "level" in self.conditions else self.conditions, frame)
+
+
+def beside(conditions: pd.DataFrame, frame: pd.DataFrame) -> pd.DataFrame:
+    """The frame with those rows of `conditions` in place of its column `condition`."""
+    own = conditions.reindex(frame["condition"]).reset_index(drop=True)
+    return pd.concat([own, frame.drop(columns="condition").reset_index(drop=True)], axis=1)
+
+
+def _shortened(conditions: pd.DataFrame) -> pd.DataFrame:
+    short = conditions.copy()
+    for path in conditions.columns.difference(LABEL_COLUMNS):
+        text = conditions[path].map(str)
+        if (long := text.str.len() > LONGEST_VALUE).any():
+            names = conditions["level"].astype(object).groupby(text).transform("first")
+            short[path] = conditions[path].astype(object).mask(long, names)
+    return short
 
 
 def as_tables(results: Any) -> StudyTables:

@@ -14,11 +14,11 @@ from racesim.report.text import latex_text, markdown_text
 MOST_DECIMALS = 8
 
 
-def with_error(value: float, error: float) -> str:
-    """`value ± error`, to the error's second significant digit."""
+def with_error(value: float, error: float, digits: int = 2) -> str:
+    """`value ± error`, with so many significant digits of the error."""
     if not (isfinite(value) and isfinite(error) and error > 0):
         return cell_text(value)
-    decimals = min(max(0, 1 - floor(log10(error))), MOST_DECIMALS)
+    decimals = min(max(0, digits - 1 - floor(log10(float(f"{error:.{digits}g}")))), MOST_DECIMALS)
     return f"{value:z.{decimals}f} ± {error:.{decimals}f}"
 
 
@@ -47,13 +47,13 @@ def readable(table: pd.DataFrame, columns: str | None = None) -> pd.DataFrame:
         if name not in table.columns:
             raise unknown_name("column", name, table.columns)
     keys = [name for name in table.columns if name not in (columns, "value", "n", "failed")]
-    rows: dict[tuple[str, ...], dict[Any, Any]] = {}
-    for record in table.to_dict("records"):
-        labels = {key: record[key] for key in keys}
-        rows.setdefault(tuple(map(str, labels.values())), {}).setdefault(None, labels)
-        rows[tuple(map(str, labels.values()))][cell_text(record[columns])] = record["value"]
-    labelled = pd.DataFrame([row.pop(None) for row in rows.values()], columns=keys)
-    return pd.concat([labelled, pd.DataFrame(list(rows.values()))], axis=1)
+    labels: dict[tuple[str, ...], list[Any]] = {}
+    spread: dict[tuple[str, ...], dict[str, Any]] = {}
+    for *own, level, value in table[[*keys, columns, "value"]].itertuples(index=False):
+        labels.setdefault(row := tuple(map(str, own)), own)
+        spread.setdefault(row, {})[cell_text(level)] = value
+    parts = [pd.DataFrame(list(labels.values()), columns=keys), pd.DataFrame(list(spread.values()))]
+    return pd.concat(parts, axis=1)
 
 
 def to_markdown(table: pd.DataFrame, columns: str | None = None) -> str:

@@ -119,7 +119,7 @@ def _multiples(
     )
     for panel, group in zip(axes, shown, strict=True):
         draw(panel, groups.trials_of(group))
-        panel.set_title(wrapped(groups.label(group), 18), pad=2, y=1)
+        panel.set_title(wrapped(groups.label(group), 15), pad=2, y=1)
         panel.locator_params(axis="x", nbins=3)
     figure.supxlabel(x)
     figure.supylabel(y)

@@ -39,6 +39,7 @@ def plot_fit_estimates(fits: FitTables) -> "Figure":
         raise InputError("There is no usable estimate to show.")
     series = ["estimator", *fits.split] if len(fits.estimators) > 1 or not fits.split else fits.split
     numbered = estimates.assign(series=estimates.groupby(series, observed=True, sort=False).ngroup())
+    count = numbered["series"].nunique()
     figure, axes = panels(len(targets), columns=4, height=2.1 if len(targets) < 5 else 1.5)
     for panel, target in zip(axes, targets, strict=True):
         for number, own in numbered[numbered["target"] == target].groupby("series"):
@@ -46,12 +47,13 @@ def plot_fit_estimates(fits: FitTables) -> "Figure":
             ranks = np.unique(np.linspace(0, len(own) - 1, MOST_POINTS).round().astype(int))
             own, style = own.iloc[ranks], series_style(number)
             label = figure_text(", ".join(map(str, own[series].iloc[0])))
-            panel.vlines(ranks + 1, own["lower"], own["upper"], color=style["color"], lw=0.5, alpha=0.5)
-            panel.plot(ranks + 1, own["estimate"], ls="", ms=2.5, mew=0, label=label, **style)
-        panel.set_title(wrapped(f"{target}{unit(target)}".replace("[", " [").replace(",", ", "), 26))
+            place = ranks + 1 + 0.5 * (number - (count - 1) / 2) / count
+            panel.vlines(place, own["lower"], own["upper"], color=style["color"], lw=0.6, alpha=0.6)
+            panel.plot(place, own["estimate"], ls="", ms=2.5, mew=0, label=label, **style)
+        panel.set_title(wrapped(target + unit(target, repr(fits.estimators)), 25))
         panel.locator_params(axis="x", integer=True, nbins=4)
     figure.supxlabel("Participants, in order of their estimate")
-    if numbered["series"].max():
+    if count > 1:
         shared_legend(figure)
     return figure
 

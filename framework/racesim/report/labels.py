@@ -20,14 +20,25 @@ METRIC_LABELS = {
 IN_TARGET_UNITS = {"truth", "mean", "sd", "bias", "rmse", "interval_width"}
 
 
-def unit(name: str, tables: StudyTables | None = None) -> str:
-    """` (s)` for a target or path that is a time, and otherwise nothing."""
+def unit(name: str, source: StudyTables | str = "") -> str:
+    """` (s)` for a target or path that is a time, and otherwise nothing.
+
+    `source` is the study, or a model in words. It tells a lognormal's `mu` and `sigma`, which are not times.
+    """
     name = re.sub(r"^(?:mean|sd|population|average)\((.*)\)$", r"\1", family(name))
-    if tables is not None and name.endswith(("mu", "sigma")):
-        described = [str(tables.description.get("generator")), *tables.conditions.astype(str).to_numpy().flat]
-        if any("lognormal" in str(text).lower() for text in described):
-            return ""  # A lognormal's are on the log scale.
+    *_, runner, parameter = ["", *name.split(".")]
+    if parameter in ("mu", "sigma") and _may_be_lognormal(runner, source):
+        return ""
     return " (s)" if _IN_SECONDS.search(name) else ""
+
+
+def _may_be_lognormal(runner: str, source: StudyTables | str) -> bool:
+    if isinstance(source, StudyTables):
+        models = [source.description.get(part) for part in ("generator", "estimators")]
+        source = " ".join(map(str, [*models, *source.conditions.to_numpy().flat]))
+    holders = re.findall(r"(\w*)=?LogNormal\(", source)
+    # A sweep's label may name a lognormal without saying which runner it is.
+    return runner in holders or "" in holders if holders else "lognormal" in source.lower()
 
 
 def short_path(path: str) -> str:
@@ -38,9 +49,13 @@ def path_label(path: str, tables: StudyTables) -> str:
     return short_path(path) + unit(path, tables)
 
 
-def metric_label(metric: str, target: str, tables: StudyTables | None = None) -> str:
+def metric_name(metric: str) -> str:
+    return METRIC_LABELS.get(metric, metric.replace("_", " ").capitalize())
+
+
+def metric_label(metric: str, target: str, tables: StudyTables | str = "") -> str:
     """An axis label, such as `Bias of ssrt (s)`."""
-    name = METRIC_LABELS.get(metric, metric.replace("_", " ").capitalize())
+    name = metric_name(metric)
     if metric == "accuracy":
         return name
     return f"{name} of {target}{unit(target, tables) if metric in IN_TARGET_UNITS else ''}"
@@ -69,9 +84,3 @@ def condition_labels(tables: StudyTables) -> pd.Series:
 def levels_label(levels: pd.DataFrame) -> str:
     """The first row as `name = value, ...`."""
     return ", ".join(f"{name} = {cell_text(column.iloc[0])}" for name, column in levels.items())
-
-
-def labelled(tables: StudyTables, frame: pd.DataFrame) -> pd.DataFrame:
-    """The frame with `condition_columns` in place of its `condition`."""
-    columns = condition_columns(tables).reindex(frame["condition"]).reset_index(drop=True)
-    return pd.concat([columns, frame.drop(columns="condition").reset_index(drop=True)], axis=1)

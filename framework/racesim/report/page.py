@@ -1,14 +1,15 @@
 """One self-contained HTML page, with its figures and tables as files beside it."""
 
+import re
 from base64 import b64encode
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from io import StringIO
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from racesim.errors import InputError
+from racesim.errors import InputError, unknown_name
 from racesim.report.export import cell_text, is_numeric
 from racesim.report.text import file_name, write_csv
 
@@ -19,17 +20,23 @@ PAGE = "report.html"
 LEDGER = "report-files.txt"
 MOST_ROWS = 200
 MOST_OPEN_ROWS = 40
+LONGEST_UNBROKEN = 30
 PIXELS_PER_INCH = 125
+FORMATS = ("png", "pdf", "svg")
+DEFAULT_FORMATS = FORMATS[:2]
 
 
 class Page:
     """Collects headings, text, tables and figures in order; `write(folder)` then saves them all.
 
-    All text is escaped, so give it as it is.
+    All text is escaped, so give it as it is. `formats` are those of the figures' files.
     """
 
-    def __init__(self, title: str) -> None:
-        self.title = title
+    def __init__(self, title: str, formats: str | Sequence[str] = DEFAULT_FORMATS) -> None:
+        self.title, self.formats = title, [formats] if isinstance(formats, str) else list(formats)
+        for kind in self.formats:
+            if kind not in FORMATS:
+                raise unknown_name("format", kind, FORMATS)
         self._blocks: list[dict[str, Any]] = []
         self._files: dict[str, bytes] = {}
 
@@ -41,9 +48,12 @@ class Page:
         """Text. An `alert` stands out."""
         self._blocks.append({"kind": "paragraph", "text": text, "alert": alert})
 
-    def facts(self, facts: Mapping[str, object], *, code: bool = False) -> None:
-        """Names with their values, which `code` sets in fixed width with their line breaks."""
-        self._blocks.append({"kind": "facts", "facts": dict(facts), "code": code})
+    def facts(self, facts: Mapping[str, object], *, code: bool = False, fold: str = "") -> None:
+        """Names with their values, which `code` sets in fixed width with their line breaks.
+
+        With a `fold`, they are hidden behind those words until the reader opens them.
+        """
+        self._blocks.append({"kind": "facts", "facts": dict(facts), "code": code, "fold": fold})
 
     def table(self, frame: pd.DataFrame, caption: str = "", *, rest: str = "") -> None:
         """A table without its index. A long one is folded and cut short; `rest` names the full file."""
@@ -54,7 +64,9 @@ class Page:
                 "caption": caption,
                 "header": [str(name) for name in frame.columns],
                 "numeric": [is_numeric(column) for _, column in shown.items()],
-                "rows": [[cell_text(cell) for cell in row] for row in shown.itertuples(index=False)],
+                "rows": [
+                    [_breakable(cell_text(cell)) for cell in row] for row in shown.itertuples(index=False)
+                ],
                 "total": len(frame),
                 "folded": len(frame) > MOST_OPEN_ROWS,
                 "rest": rest,
@@ -62,19 +74,18 @@ class Page:
         )
 
     def figure(self, figure: "Figure", name: str, caption: str = "") -> None:
-        """Shows a figure, and keeps it as figures/NAME.png and figures/NAME.pdf."""
-        from racesim.report.canvas import as_pdf, as_png
+        """Shows a figure, and keeps it as figures/NAME in each format."""
+        from racesim.report.canvas import rendered
 
         stem = f"figures/{file_name(name)}"
-        if f"{stem}.png" in self._files:
+        if any(block.get("stem") == stem for block in self._blocks):
             stem += f"-{len(self._blocks)}"
-        self._files[f"{stem}.png"] = png = as_png(figure)
-        figure.set_layout_engine("none")  # The layout is found once, and serves both formats.
-        self._files[f"{stem}.pdf"] = as_pdf(figure)
+        media_type, picture, files = rendered(figure, self.formats)
+        self._files |= {f"{stem}.{kind}": content for kind, content in files.items()}
+        source = f"data:{media_type};base64,{b64encode(picture).decode()}"
         width = round(figure.get_figwidth() * PIXELS_PER_INCH)
-        image = b64encode(png).decode()
         self._blocks.append(
-            {"kind": "figure", "caption": caption, "stem": stem, "png": image, "width": width}
+            {"kind": "figure", "caption": caption, "stem": stem, "source": source, "width": width}
         )
 
     def csv(self, frame: pd.DataFrame, name: str) -> None:
@@ -92,7 +103,9 @@ class Page:
             trim_blocks=True,
             undefined=StrictUndefined,
         )
-        return environment.get_template("page.html").render(title=self.title, blocks=self._blocks)
+        return environment.get_template("page.html").render(
+            title=self.title, blocks=self._blocks, formats=self.formats
+        )
 
     def write(self, folder: str | Path) -> Path:
         """Saves the page and its files, and returns the page's path.
@@ -111,6 +124,11 @@ class Page:
             (folder / name).unlink()
         _write_ledger(folder, set(files))
         return folder / PAGE
+
+
+def _breakable(text: str) -> list[str]:
+    """The pieces between which a long name may break: before its cell, and after the commas there."""
+    return re.split(r"(?<=\w)(?=\[)|(?<=,)(?=[^\W\d])", text) if len(text) > LONGEST_UNBROKEN else [text]
 
 
 def check_folder(folder: Path, names: Iterable[str]) -> None:

@@ -1,5 +1,6 @@
 """A study's report: the sections that suit its tables, in order."""
 
+import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ import pandas as pd
 from racesim.errors import InputError
 from racesim.metrics.summary import Metrics, by_condition, with_correlations_across
 from racesim.metrics.tables import as_tables
-from racesim.report.page import Page
+from racesim.report.page import DEFAULT_FORMATS, Page
 from racesim.report.sections import errors, overview, recovery, states, verdict
 from racesim.report.sections.draft import Draft
 
@@ -24,6 +25,7 @@ SECTIONS: tuple[Section, ...] = (
     recovery.calibration,
     recovery.recovery,
     errors.errors,
+    errors.population,
     errors.factors,
     errors.own_metrics,
     errors.comparisons,
@@ -39,22 +41,25 @@ def write_report(
     failures: str = "exclude",
     metrics: Metrics = None,
     *,
+    formats: str | Sequence[str] = DEFAULT_FORMATS,
     sections: Sequence[Section] = SECTIONS,
 ) -> Path:
     """Writes report.html, summary.csv and figures/ into `folder`, and returns the page's path.
 
     `failures` is as in `summarise`. `metrics` are functions of your own, which join the built-in ones.
+    `formats` are those of the figures' files, among png, pdf and svg.
     An earlier report there is replaced, and no other file is.
     """
     tables = as_tables(results)
     if tables.estimates.empty:
         raise InputError("The study has no results to report yet.")
-    page = Page(tables.description.get("title") or "Simulation study")
+    page = Page(tables.description.get("title") or "Simulation study", formats)
     within = by_condition(tables, failures)
     own = [] if metrics is None else [by_condition(tables, failures, metrics)]
     page.csv(with_correlations_across(tables, pd.concat([within, *own]), failures), "summary.csv")
     if notes := tables.description.get("notes"):
-        page.paragraph(notes)
+        # The page breaks its own lines, except before a blank one, an indented one or a list's item.
+        page.paragraph(re.sub(r"(?<=\S)\n(?![\s*-]|\d+[.)] )", " ", notes))
     page.paragraph("A number after ± is a Monte Carlo standard error. summary.csv holds the metrics in full.")
     draft = Draft(page, tables, failures, within, metrics)
     for section in sections:

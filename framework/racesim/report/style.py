@@ -4,9 +4,9 @@ import re
 from collections.abc import Callable, Sequence
 from functools import wraps
 from math import ceil
-from textwrap import wrap
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
+from racesim.report.fonts import FONT, drawable
 from racesim.report.text import figure_text
 
 if TYPE_CHECKING:
@@ -19,9 +19,12 @@ MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*")
 GREY, LIGHT_GREY = "#555555", "#DDDDDD"
 PAGE_WIDTH = 7.2  # inches: two columns of a journal
 Z95 = 1.959963984540054
+MOST_LINES = 5
+# Where a label may break, from the best places to the worst. A unit stays with its name.
+_BREAKS = (r"(?<= )(?!\(s\))", r"(?<=[,(])(?!s\))|(?=\[)", r"(?<=[a-z][._=/])")
 
 SETTINGS: dict[Any, Any] = {
-    "font.family": "DejaVu Sans",
+    "font.family": FONT,
     "font.size": 8,
     "axes.titlesize": 8,
     "axes.labelsize": 8,
@@ -31,13 +34,17 @@ SETTINGS: dict[Any, Any] = {
     "axes.formatter.useoffset": False,
     "figure.labelsize": 8,
     "figure.titlesize": 9,
+    "legend.columnspacing": 1.4,
     "legend.frameon": False,
+    "legend.handlelength": 1.7,
+    "legend.handletextpad": 0.5,
     "lines.linewidth": 1.0,
     "lines.markersize": 3.5,
     "xtick.labelsize": 7,
     "ytick.labelsize": 7,
     "pdf.fonttype": 42,
     "savefig.dpi": 300,
+    "svg.hashsalt": "racesim",
     "text.usetex": False,
 }
 
@@ -63,7 +70,7 @@ def panels(
     count: int = 1, *, columns: int = 3, height: float = 2.1, width: float | None = None, **shared: Any
 ) -> tuple["Figure", list["Axes"]]:
     """A figure with `count` panels, each `height` inches high. `shared` takes `sharex` and `sharey`."""
-    from racesim.report.canvas import Canvas
+    from racesim.report.canvas import Canvas, RoomyLocator
 
     rows = ceil(count / columns)
     columns = ceil(count / rows)
@@ -74,6 +81,7 @@ def panels(
         axes[position].remove()
         axes[position - columns].tick_params(labelbottom=True)
     for panel in axes[:count]:
+        panel.xaxis.set_major_locator(RoomyLocator())
         panel.tick_params(labelsize=SETTINGS["xtick.labelsize"], length=2.5, width=0.6)
     return figure, axes[:count]
 
@@ -83,24 +91,58 @@ def series_style(position: int) -> dict[str, Any]:
     return {"color": COLOURS[position % len(COLOURS)], "marker": MARKERS[position % len(MARKERS)]}
 
 
+def shade_rows(panel: "Axes", count: int) -> None:
+    """A faint band behind every second row, where the rows lie at 0, 1, 2 and so on."""
+    for row in range(1, count, 2):
+        panel.axhspan(row - 0.5, row + 0.5, color="#F2F2F2", lw=0, zorder=-1)
+
+
+def ink_on(colour: Any) -> str:
+    """Black or white, whichever has the more contrast with this RGB colour."""
+    luminance = 0.2126 * colour[0] ** 2.2 + 0.7152 * colour[1] ** 2.2 + 0.0722 * colour[2] ** 2.2
+    return "black" if luminance > 0.2 else "white"
+
+
 def shared_legend(figure: "Figure", axes: Sequence["Axes"] | None = None) -> None:
-    """One legend above the panels, with each label once."""
+    """One legend above the panels, with each label once, and series with error bars first."""
     entries: dict[str, Any] = {}
     for panel in axes or figure.axes:
         handles, labels = panel.get_legend_handles_labels()
         entries.update(zip(labels, handles, strict=True))
-    if entries:
-        entry_width = 0.6 + 0.065 * max(map(len, entries))
-        rows = ceil(len(entries) / max(1, int(figure.get_figwidth() / entry_width)))
-        figure.set_figheight(figure.get_figheight() + 0.17 * (rows - 1))
-        figure.legend(entries.values(), entries, loc="outside upper center", ncols=ceil(len(entries) / rows))
+    if not entries:
+        return
+    labels = sorted(entries, key=lambda label: not hasattr(entries[label], "has_yerr"))
+    for rows in range(1, len(labels) + 1):
+        across = ceil(len(labels) / rows)
+        columns = [labels[first::across] for first in range(across)]
+        if sum(0.42 + 0.066 * max(map(len, column)) for column in columns) < figure.get_figwidth():
+            break
+    figure.set_figheight(figure.get_figheight() + 0.17 * (rows - 1))
+    labels = [label for column in columns for label in column]  # Matplotlib fills a column at a time.
+    figure.legend([entries[label] for label in labels], labels, loc="outside upper center", ncols=across)
 
 
 def wrapped(text: object, width: int = 32) -> str:
-    """A user's label for a figure, broken into lines."""
-    # A long name may break after its dots and commas, and before its cell.
-    breakable = re.sub(r"(?<=[a-z]\.)|(?<=,)(?! )|(?=\[)", "\r", str(text))
-    lines = wrap(
-        breakable, width, max_lines=5, placeholder="…", break_on_hyphens=False, replace_whitespace=False
+    """A user's label for a figure, broken into at most five lines."""
+    lines = [""]
+    for piece in _pieces(drawable(" ".join(str(text).split())), width):
+        if lines[-1] and len((lines[-1] + piece).rstrip()) > width:
+            lines.append("")
+        lines[-1] += piece
+    return figure_text(
+        "\n".join(line.rstrip() for line in lines[:MOST_LINES]) + "…" * (len(lines) > MOST_LINES)
     )
-    return figure_text("\n".join(lines).replace("\r", ""))
+
+
+def one_line(text: object, width: int = 72) -> str:
+    """A user's label for a row, without its middle if it is too long: cells differ at their ends."""
+    text = drawable(" ".join(str(text).split()))
+    return figure_text(text if len(text) <= width else f"{text[: width // 3]}…{text[-2 * width // 3 + 1 :]}")
+
+
+def _pieces(text: str, width: int, breaks: Sequence[str] = _BREAKS) -> list[str]:
+    if len(text.rstrip()) <= width:
+        return [text]
+    if not breaks:
+        return [text[start : start + width] for start in range(0, len(text), width)]
+    return [piece for part in re.split(breaks[0], text) for piece in _pieces(part, width, breaks[1:])]

@@ -6,6 +6,8 @@ from typing import IO, Any
 
 import pandas as pd
 
+from racesim.report.fonts import drawable
+
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 _LATEX = str.maketrans(
@@ -47,7 +49,7 @@ def write_csv(frame: pd.DataFrame, path: str | Path | IO[str], **options: Any) -
 
 def figure_text(value: object) -> str:
     """A label that Matplotlib shows as it is: not as mathematics, and not hidden from a legend."""
-    text = str(value).replace("$", r"\$")
+    text = drawable(str(value)).replace("$", r"\$")
     return " " + text if text.startswith("_") else text
 
 

@@ -34,7 +34,7 @@ def plot_calibration(
     if own.empty:
         raise InputError(f"{estimator!r} has no ranks in condition {condition!r}.")
     own = own.nsmallest(MOST_TARGETS, "p").sort_index()
-    figure, axes = panels(len(own), columns=4, height=1.5 + 0.7 * (len(own) < 3), sharex=True, sharey=True)
+    figure, axes = panels(len(own), columns=4, height=1.35 + 0.85 * (len(own) < 3), sharex=True, sharey=True)
     for panel, row in zip(axes, own.itertuples(), strict=True):
         lower, upper = band(row.n, row.target_level)
         panel.fill_between(GRID, lower / row.n - GRID, upper / row.n - GRID, color=LIGHT_GREY, lw=0)

@@ -1,6 +1,6 @@
 """A metric by condition, with a series for each estimator."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -11,61 +11,23 @@ from racesim.metrics.recovery import parameters
 from racesim.metrics.summary import MetricFunction, Names, by_condition
 from racesim.metrics.tables import STATE, StudyTables, as_tables, chosen_names
 from racesim.report.export import cell_text
-from racesim.report.labels import condition_labels, levels_label, metric_label, path_label
-from racesim.report.style import GREY, Z95, panels, series_style, shared_legend, styled, wrapped
+from racesim.report.figures.views import BASELINE, MOST_TICKS, View, views
+from racesim.report.labels import IN_TARGET_UNITS, metric_label, metric_name, unit
+from racesim.report.style import GREY, Z95, panels, series_style, shade_rows, shared_legend, styled, wrapped
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 MOST_PANELS = 36
-MOST_TICKS = 8
+CHARACTERS_PER_INCH = 18
+WILD_ERROR, WILD_VALUE = 50, 10  # times the median error, and times the largest of the other values
+FROM_ZERO = ("rmse", "sd", "interval_width")
 IDEAL = {"bias": 0.0, "coverage": 0.95}
 BENCHMARKS: dict[str, dict[str, Any]] = {
     "ceiling": {"color": "black", "ls": "--"},
     "chance": {"color": GREY, "ls": ":"},
 }
-
-
-class View(NamedTuple):
-    """The conditions of one panel, and their levels along its x axis."""
-
-    title: str
-    axis: str
-    levels: pd.Series
-
-
-def views(tables: StudyTables) -> list[View]:
-    """A panel for each manipulation or, in a grid, for each setting of all paths but the longest."""
-    conditions, paths = tables.conditions, tables.varied_paths
-    if {"manipulation", "level"} <= set(conditions.columns) and len(conditions) > 1:
-        baseline = conditions["manipulation"] == "baseline"
-        changed = conditions[~baseline].groupby("manipulation", sort=False, observed=True)
-        return [_around_baseline(tables, str(name), own, conditions[baseline]) for name, own in changed]
-    if not paths:
-        return [View("", "", pd.Series("", index=conditions.index))]
-    text = conditions[paths].map(str)
-    along = max(paths, key=lambda path: (text[path].nunique(), conditions[path].dtype.kind in "if"))
-    others = [path for path in paths if path != along]
-    settings = conditions.groupby([text[path] for path in others] or (lambda _: 0), sort=False)
-    if settings.ngroups == len(conditions) > MOST_TICKS:
-        return [View("", "Condition (row of the sweep, from 0)", conditions.index.to_series())]
-    if settings.ngroups == len(conditions):
-        return [View("", "", condition_labels(tables))]
-    names = {path: path_label(path, tables) for path in paths}
-    return [
-        View(levels_label(own[others].rename(columns=names)), names[along], own[along]) for _, own in settings
-    ]
-
-
-def _around_baseline(tables: StudyTables, name: str, own: pd.DataFrame, baseline: pd.DataFrame) -> View:
-    both = pd.concat([baseline, own])
-    levels = both["level"].map(cell_text).astype(object).mask(both["manipulation"] == "baseline", "baseline")
-    moved = [path for path in tables.varied_paths if both[path].nunique() > 1]
-    numbers = pd.to_numeric(both[moved[0]].astype(object), errors="coerce") if moved else None
-    if numbers is not None and numbers.notna().all():
-        levels = levels[numbers.sort_values(kind="stable").index]
-    return View(path_label(name, tables), "", levels)
 
 
 @styled
@@ -75,12 +37,13 @@ def plot_metric(
     """A metric by condition and estimator, with 95% Monte Carlo intervals.
 
     `metric` is a name or a function, as in `summarise`. `targets` are parameters or their families, whose
-    cells are pooled; None gives all that have a truth.
+    cells are pooled; None gives all that have a truth. A value that would flatten all others is written at
+    its panel's edge.
     """
     tables = as_tables(results)
     name = metric if isinstance(metric, str) else getattr(metric, "__name__", type(metric).__name__)
     metrics = [metric, *BENCHMARKS] if metric == "accuracy" else [metric]
-    summary = by_condition(tables, failures, metrics, default_targets(tables, name, targets), families=True)
+    summary = by_condition(tables, failures, metrics, _default_targets(tables, name, targets), families=True)
     return _draw(tables, summary, name, IDEAL.get(name))
 
 
@@ -102,15 +65,28 @@ def plot_differences(
     tables = as_tables(results)
     chosen_names("estimator", estimator, tables.estimators)
     pairs = [(estimator, rival) for rival in tables.estimators if rival != estimator]
-    targets = default_targets(tables, metric, targets)
+    targets = _default_targets(tables, metric, targets)
     table = differences_by_condition(tables, pairs, failures, metric, targets, families=True)
     return _draw(tables, table.assign(estimator=table["reference"]), metric, 0, f"{estimator} minus ")
 
 
-def default_targets(tables: StudyTables, metric: str, targets: Names) -> Names:
+def _default_targets(tables: StudyTables, metric: str, targets: Names) -> Names:
     if targets is not None:
         return targets
     return {"accuracy": STATE, "chose_true": "states"}.get(metric) or parameters(tables) or None
+
+
+def one_target(
+    tables: StudyTables, metric: str | MetricFunction, target: str | None, failures: str
+) -> tuple[pd.DataFrame, str]:
+    """The metric's summary for the target, or for the first one that has it, and its axis label."""
+    targets = _default_targets(tables, str(metric), target)
+    summary = by_condition(tables, failures, metric, targets, families=True).dropna(subset="value")
+    if summary.empty:
+        raise InputError(f"This study has no {getattr(metric, '__name__', metric)} to show.")
+    first = summary.iloc[0]
+    label = metric_label(first["metric"], first["target"], tables)
+    return summary[summary["target"] == first["target"]], label
 
 
 def _draw(
@@ -119,58 +95,113 @@ def _draw(
     targets = summary.loc[summary["metric"] == metric, "target"].unique()
     if not len(targets):
         raise InputError(f"This study has no {metric} to show.")
-    layout = [(target, view) for target in targets for view in views(tables)]
+    each_view = views(tables)
+    layout = [(target, view) for target in targets for view in each_view]
     if len(layout) > MOST_PANELS:
         raise InputError(f"That makes {len(layout)} panels. Name fewer targets, or use plot_nested_loop.")
-    one_target = len(targets) == 1
+    alone, estimators = len(targets) == 1, tables.estimators
+    shown = [name for name in estimators if (summary["estimator"] == name).any()]
+    series = {
+        name: series_style(estimators.index(name)) | {"label": wrapped(prefix + name, 60)} for name in shown
+    }
     columns = 4 if len(layout) in (7, 8) or len(layout) > 9 else 2 if len(layout) == 4 else 3
-    figure, axes = panels(
-        len(layout), columns=columns, height=1.9 + 0.5 * (len(layout) < 4), sharey=one_target
-    )
+    # Names that would stand under every panel go down the side instead, once for each row of panels.
+    sideways = not alone and len(each_view) == 1 and not each_view[0].is_numeric
+    height = 1.9 + 0.5 * (len(layout) < 4)
+    titles = {name: wrapped(name + unit(name, tables) * (metric in IN_TARGET_UNITS), 24) for name in targets}
+    if sideways:
+        columns = min(columns, 3) if len(each_view[0].levels) > 1 else columns
+        height = 0.42 + 0.13 * max(title.count("\n") + 1 for title in titles.values())
+        height += len(each_view[0].levels) * (0.08 + 0.07 * len(shown))
+    figure, axes = panels(len(layout), columns=columns, height=height, sharey=alone or sideways)
     for panel, (target, view) in zip(axes, layout, strict=True):
         own = summary[(summary["target"] == target) & summary["condition"].isin(view.levels.index)]
-        _draw_view(panel, view, own, metric, tables.estimators, prefix)
+        _draw_view(panel, view, own, metric, series, sideways)
         if ideal is not None:
-            panel.axhline(ideal, color=GREY, lw=0.6, zorder=0)
-        if not one_target:
+            (panel.axvline if sideways else panel.axhline)(ideal, color=GREY, lw=0.6, zorder=0)
+        if sideways:
+            panel.set_title(titles[target], pad=3)
+        elif not alone:
             panel.set_ylabel(wrapped(metric_label(metric, target, tables), 26))
-    if one_target:
-        figure.supylabel(
-            wrapped(metric_label(metric, targets[0], tables) + ", difference" * bool(prefix), 48)
-        )
+    if metric in FROM_ZERO and not prefix:
+        for panel in axes:
+            (panel.set_xlim if sideways else panel.set_ylim)(0, None)
+    difference = ", difference" * bool(prefix)
+    if alone:
+        figure.supylabel(wrapped(metric_label(metric, targets[0], tables) + difference, 48))
+    elif sideways:
+        figure.supxlabel(wrapped(metric_name(metric) + difference, 80))
+        figure.supylabel(wrapped(each_view[0].axis or each_view[0].title, 48))
     shared_legend(figure)
     return figure
 
 
 def _draw_view(
-    panel: "Axes", view: View, summary: pd.DataFrame, metric: str, estimators: list[str], prefix: str
+    panel: "Axes", view: View, summary: pd.DataFrame, metric: str, series: dict[str, Any], sideways: bool
 ) -> None:
-    numeric = view.levels.dtype.kind in "if" and np.isfinite(view.levels.astype(float)).all()
-    levels = view.levels.sort_values() if numeric else view.levels
-    x = levels.to_numpy(float) if numeric else np.arange(len(levels), dtype=float)
-    logarithmic = numeric and len(x) > 2 and x[0] > 0 and x[-1] / x[0] >= 8 and np.median(x) < x[-1] / 2.5
-    x = np.log(x) if logarithmic else x
-    gap = min(np.diff(x).min(), np.ptp(x) / 3) if numeric and len(x) > 1 else 1.0
-    shown = [name for name in estimators if (summary["estimator"] == name).any()]
-    for position, name in enumerate(shown):
-        own = summary[(summary["estimator"] == name) & (summary["metric"] == metric)]
-        own = own.set_index("condition").reindex(levels.index)
-        panel.errorbar(
-            x + gap * (position - (len(shown) - 1) / 2) * (0.12 if numeric else 0.6) / max(len(shown), 3),
-            own["value"].astype(float),
-            Z95 * own["mcse"].astype(float),
-            ls="-" if numeric else "",
-            label=wrapped(prefix + name, 60),
-            **series_style(estimators.index(name)),
-        )
+    levels, places, gap = view.places()
+    rows = summary[summary["metric"] == metric].astype({"value": float, "mcse": float})
+    rows = rows.assign(wild=_is_wild(rows))
+    step = gap * (0.12 if view.is_numeric else 0.7) / max(len(series), 3 - sideways)
+    for position, (name, style) in enumerate(series.items()):
+        own = rows[rows["estimator"] == name].set_index("condition").reindex(levels.index)
+        at, wild = places + step * (position - (len(series) - 1) / 2), own["wild"].eq(True).to_numpy()
+        value, bar = own["value"].mask(wild), Z95 * own["mcse"]
+        if sideways:
+            panel.errorbar(value, at, xerr=bar, ls="", **style)
+        else:
+            panel.errorbar(at, value, bar, ls="-" if view.is_numeric else "", **style)
+        for place, beyond in zip(at[wild], own["value"][wild], strict=True):
+            _point_beyond(panel, place, beyond, style["color"], sideways)
     for name, style in BENCHMARKS.items():
         level = summary[summary["metric"] == name].groupby("condition")["value"].mean().reindex(levels.index)
         if level.notna().any():
-            panel.hlines(level, x - 0.4 * gap, x + 0.4 * gap, lw=0.8, label=name, **style)
-    every = -(-len(x) // MOST_TICKS) if numeric else 1
-    labels = [cell_text(level) for level in levels[::every]]
-    crowded = len(labels) * max(map(len, labels)) > 190 / len(panel.figure.axes[:4]) ** 1.3
-    slanted: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
-    panel.set_xticks(x[::every], [wrapped(label, 24) for label in labels], **slanted)
-    panel.set(title=wrapped(view.title, 28), xlabel=wrapped(view.axis, 28))
-    panel.set_xlim(x[0] - 0.5 * gap, x[-1] + 0.5 * gap)
+            panel.hlines(level, places - 0.4 * gap, places + 0.4 * gap, lw=0.8, label=name, **style)
+    if sideways:
+        panel.set_yticks(places, [wrapped(cell_text(level), 24) for level in levels])
+        panel.set_ylim(places[-1] + 0.5, -0.5)
+        panel.tick_params(left=False)
+        panel.locator_params(axis="x", nbins=4)
+        shade_rows(panel, len(places))
+    else:
+        every = -(-len(places) // MOST_TICKS) if view.is_numeric else 1
+        _label_levels(panel, places[::every], [cell_text(level) for level in levels[::every]])
+        panel.set(title=wrapped(view.title, 28), xlabel=wrapped(view.axis, 28))
+        panel.set_xlim(places[0] - 0.5 * gap, places[-1] + 0.5 * gap)
+
+
+def _is_wild(rows: pd.DataFrame) -> pd.Series:
+    """Values that a few runaway fits have carried so far off that they would flatten all the others."""
+    errors = rows["mcse"]
+    noisy = errors > WILD_ERROR * errors[errors > 0].quantile(0.5, "lower")
+    return noisy & (rows["value"].abs() > WILD_VALUE * (rows["value"].abs() + Z95 * errors)[~noisy].max())
+
+
+def _point_beyond(panel: "Axes", place: float, value: float, colour: str, sideways: bool) -> None:
+    """Writes a value at the edge of its panel, with an arrow."""
+    number, high = f"{float(f'{value:.3g}'):,g}".replace("-", "\N{MINUS SIGN}"), value > 0
+    text = f"{number} →" if high else f"← {number}"
+    style: dict[str, Any] = {"ha": "right" if high else "left", "va": "center", "size": 6.5, "color": colour}
+    if sideways:
+        panel.text(high, place, text, transform=panel.get_yaxis_transform(), **style)
+    else:
+        style |= {"rotation": 90, "rotation_mode": "anchor"}
+        panel.text(place, high, text, transform=panel.get_xaxis_transform(), **style)
+
+
+def _label_levels(panel: "Axes", places: np.ndarray, labels: list[str]) -> None:
+    """Level labels in lines as wide as there is room for or, if neighbours would still touch, slanted."""
+    figure: Any = panel.figure
+    inches = (figure.get_figwidth() - 0.6) / figure.axes[0].get_gridspec().ncols - 0.15
+    room = inches * CHARACTERS_PER_INCH / len(labels)
+    longest_words = [max(map(len, label.split()), default=0) for label in labels]
+    texts = [
+        wrapped(label, word if label.endswith(BASELINE) else max(int(room), word, 1))
+        for label, word in zip(labels, longest_words, strict=True)
+    ]
+    widths = np.array([max(map(len, text.split("\n"))) for text in texts])
+    if ((widths[1:] + widths[:-1]) / 2 + 0.5 <= room).all() and widths.max() < 2 * room:
+        panel.set_xticks(places, texts)
+    else:
+        texts = [wrapped(label, 24) for label in labels]
+        panel.set_xticks(places, texts, rotation=40, ha="right", rotation_mode="anchor")

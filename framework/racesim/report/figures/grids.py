@@ -10,14 +10,14 @@ from racesim.metrics.criteria import wins_by_condition
 from racesim.metrics.summary import Names, by_condition
 from racesim.metrics.tables import STATE_COUNTS, StudyTables, as_tables
 from racesim.report.labels import condition_labels
-from racesim.report.style import PAGE_WIDTH, panels, styled, wrapped
+from racesim.report.style import LIGHT_GREY, PAGE_WIDTH, ink_on, panels, styled, wrapped
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 CRITERION_LABELS = {
-    "states": "Chosen",
+    "states": "Own choice",
     "states_bic": "BIC",
     "states_aic": "AIC",
     "log_marginal_likelihood": "Marginal likelihood",
@@ -29,14 +29,18 @@ def state_choices(tables: StudyTables, failures: str) -> pd.DataFrame:
     targets = [target for target in STATE_COUNTS if target in tables.targets]
     summary = by_condition(tables, failures, targets=targets)
     summary = summary[summary["metric"].astype(str).str.startswith("chose_")]
-    fit = summary["estimator"]
+    fits = [summary["condition"], summary["estimator"]]
     by_criterion = summary["target"] != "states"
     chosen = summary["metric"].astype(str).where((summary["value"] > 0) & (summary["metric"] != "chose_true"))
-    undecided = chosen.where(~by_criterion).groupby(fit).transform("nunique") > 1
-    has_criteria = by_criterion.groupby(fit).transform("any")
+    chosen = chosen.where(~by_criterion)
+    undecided = chosen.groupby(summary["estimator"]).transform("nunique") > 1
+    has_criteria = by_criterion.groupby(summary["estimator"]).transform("any")
     if (undecided & ~has_criteria).any():
         # An estimator with a rule of its own can only be set beside what the others chose in the end.
-        return summary[~by_criterion & (undecided | has_criteria)]
+        had_choice = by_criterion | (chosen.groupby(fits).transform("nunique") > 1)
+        # Where the others choose in some conditions only, the rest are those in which the number is given.
+        is_open = had_choice.groupby(summary["condition"]).transform("any") | ~by_criterion.any()
+        return summary[~by_criterion & (undecided | has_criteria) & is_open]
     return summary[by_criterion]
 
 
@@ -51,11 +55,16 @@ def plot_model_selection(results: Any, failures: str = "exclude") -> "Figure":
     choices = choices.assign(column=choices["metric"].str.removeprefix("chose_").astype(float))
     counts = tables.estimates[tables.estimates["target"].isin(STATE_COUNTS)].groupby("condition")["truth"]
     true_count = counts.min().where(counts.min() == counts.max())
-    place = condition_labels(tables)[choices["condition"]].to_numpy()
-    named = place + ", " if choices["condition"].nunique() > 1 else ""
-    choices = choices.assign(row=named + choices["estimator"], truth=choices["condition"].map(true_count))
+    choices = choices.assign(truth=choices["condition"].map(true_count))
     columns = sorted({*choices["column"], *choices["truth"].dropna()})
-    return _grids(choices, "target", columns, "Number of states", "")
+    estimator = choices["estimator"].astype(str)
+    criterion = choices["target"].astype(str).map(CRITERION_LABELS)
+    if choices["condition"].nunique() == 1:
+        choices = choices.assign(row=estimator, panel=criterion)
+    else:
+        panel = estimator + ", " + criterion if criterion.nunique() > 1 else estimator
+        choices = choices.assign(row=choices["condition"].map(condition_labels(tables)), panel=panel)
+    return _grids(choices, columns, "Number of states", "")
 
 
 @styled
@@ -65,18 +74,21 @@ def plot_confusion(results: Any, criteria: Names = None, failures: str = "exclud
     wins = wins_by_condition(tables, criteria, failures)
     labels = condition_labels(tables).str.removeprefix("generator = ").replace("", "all")
     wins = wins.assign(row=wins["condition"].map(labels), column=wins["estimator"], truth=np.nan)
-    return _grids(wins, "criterion", list(wins["column"].unique()), "Winning model", "Generator")
+    wins["panel"] = [CRITERION_LABELS.get(name, name.upper()) for name in wins["criterion"]]
+    return _grids(wins, list(wins["column"].unique()), "Winning model", "Generator")
 
 
-def _grids(cells: pd.DataFrame, panel_by: str, columns: list[Any], xlabel: str, ylabel: str) -> "Figure":
+def _grids(cells: pd.DataFrame, columns: list[Any], xlabel: str, ylabel: str) -> "Figure":
     from matplotlib.patches import Rectangle
 
-    rows, parts = list(cells["row"].unique()), cells.groupby(panel_by, sort=False)
+    rows, parts = list(cells["row"].unique()), cells.groupby("panel", sort=False)
     across = max(1, min(3, parts.ngroups, 9 // len(columns)))
     across = 2 if (parts.ngroups, across) == (4, 3) else across
-    width = min(PAGE_WIDTH, 2 + across * (0.2 + 0.75 * len(columns)))
-    height = 0.5 + 0.34 * len(rows)
+    width = min(PAGE_WIDTH, 2 + across * (0.2 + 0.65 * len(columns)))
+    labels = [wrapped(row, 36) for row in rows]
+    height = 0.4 + len(rows) * (0.13 + 0.11 * max(label.count("\n") + 1 for label in labels))
     figure, axes = panels(parts.ngroups, columns=across, height=height, width=width, sharey=True)
+    figure.set_layout_engine("constrained", wspace=0.07)
     for panel, (name, own) in zip(axes, parts, strict=True):
         value, mcse = (
             own.pivot_table(part, "row", "column", sort=False).reindex(index=rows, columns=columns)
@@ -89,19 +101,21 @@ def _grids(cells: pd.DataFrame, panel_by: str, columns: list[Any], xlabel: str, 
             panel.add_patch(Rectangle(corner, 1, 1, fill=False, ec="black", lw=1.4, clip_on=False))
         ticks = [f"{column:g}" if isinstance(column, float) else wrapped(column, 11) for column in columns]
         panel.set_xticks(np.arange(len(columns)) + 0.5, ticks)
-        panel.set_yticks(np.arange(len(rows)) + 0.5, [wrapped(row, 36) for row in rows])
-        panel.set(title=CRITERION_LABELS.get(name, name.upper()), xlabel=xlabel, ylim=(len(rows), 0))
+        panel.set_yticks(np.arange(len(rows)) + 0.5, labels)
+        panel.set(title=wrapped(name, 36), ylim=(len(rows), 0))
+    figure.supxlabel(f"{xlabel} (cells: % of data sets)")
     if ylabel:
         figure.supylabel(ylabel)
     return figure
 
 
 def _shade(panel: "Axes", value: np.ndarray, mcse: np.ndarray) -> None:
-    panel.pcolormesh(value, cmap="Blues", vmin=0, vmax=1, edgecolors="white", lw=1)
+    mesh = panel.pcolormesh(value, cmap="Blues", vmin=0, vmax=1, edgecolors=LIGHT_GREY, lw=0.5)
     panel.spines[:].set_visible(False)
     panel.tick_params(length=0)
     for (row, column), share in np.ndenumerate(value):
         if not np.isnan(share):
-            text = f"{share:.0%}" + (f" ± {100 * mcse[row, column]:.1f}" if mcse[row, column] > 0 else "")
-            colour = "white" if share > 0.6 else "black"
+            error = 100 * mcse[row, column]
+            text = f"{100 * share:.0f}" + f" ± {max(error, 1):.0f}" * bool(error > 0)
+            colour = ink_on(mesh.to_rgba(share))
             panel.text(column + 0.5, row + 0.5, text, ha="center", va="center", size=6.5, color=colour)

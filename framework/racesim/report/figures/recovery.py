@@ -1,6 +1,7 @@
-"""Parameter recovery: truth against estimate, estimates over replications, coverage and trade-offs."""
+"""Parameter recovery: truth against estimate."""
 
-from typing import TYPE_CHECKING, Any
+from math import ceil
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import attrs
 import numpy as np
@@ -9,20 +10,16 @@ import pandas as pd
 from racesim.errors import InputError
 from racesim.metrics.across import held_paths, representatives
 from racesim.metrics.correlation import cases
-from racesim.metrics.definitions import CORRELATIONS, FOR_PARAMETERS, error
+from racesim.metrics.definitions import FOR_PARAMETERS
 from racesim.metrics.failures import Selection
-from racesim.metrics.recovery import CASE, bimodal_cases, of_people, parameter_rows, trade_offs, truth_varies
-from racesim.metrics.summary import Names, by_condition, measure, target_groups
+from racesim.metrics.recovery import CASE, parameter_rows, truth_varies
+from racesim.metrics.summary import Names, measure, target_groups
 from racesim.metrics.tables import StudyTables, as_tables, family
 from racesim.report.labels import unit
 from racesim.report.style import (
     COLOURS,
-    GREY,
-    LIGHT_GREY,
     PAGE_WIDTH,
-    Z95,
     panels,
-    shared_legend,
     styled,
     wrapped,
 )
@@ -33,8 +30,7 @@ if TYPE_CHECKING:
 
 MOST_POINTS = 1500
 MOST_FAMILIES = 24
-MOST_PEOPLE, MOST_TARGETS = 4, 4
-NOMINAL = 0.95
+FENCE = 5  # interquartile ranges
 ANNOTATIONS = {
     "correlation_of_means": "r of means",
     "correlation": "r of one fit",
@@ -42,10 +38,16 @@ ANNOTATIONS = {
 }
 
 
+class Panel(NamedTuple):
+    family: str
+    rows: pd.DataFrame
+    notes: list[str]
+
+
 @styled
 def plot_recovery(
     results: Any,
-    estimator: str | None = None,
+    estimator: Names = None,
     condition: int | None = None,
     failures: str = "exclude",
     *,
@@ -56,9 +58,50 @@ def plot_recovery(
     A truth that is kept through the replications shows its mean estimate and the central 95% of its
     estimates. Redrawn truths show single fits. Without a `condition` (a row of the study's conditions),
     it is the first if the truth varies among people, and otherwise those that differ from the first only in
-    paths that move a truth. Of `targets`, or of all, the first 24 families are shown.
+    paths that move a truth. Of `targets`, or of all, the first 24 families are shown. A list of estimators
+    sets their panels side by side.
     """
     tables = as_tables(results)
+    names: list[Any] = [estimator] if estimator is None or isinstance(estimator, str) else list(estimator)
+    shown = [
+        Panel(family_name, rows, [wrapped(name, 24)] * (len(names) > 1) + _annotations(rows))
+        for name in names
+        for family_name, rows in _families(tables, name, condition, failures, targets).items()
+    ]
+    small = len(shown) > 9 or len(names) > 3
+    figure, axes = _squares(shown, 4 if small else 2 if len(shown) == 4 else 3)
+    if condition is not None:
+        tables = attrs.evolve(tables, conditions=tables.conditions.loc[[condition]])  # for the units
+    reached: dict[str, list[float]] = {}
+    for panel, (name, rows, notes) in zip(axes, shown, strict=True):
+        _draw_recovery(panel, rows)
+        (low, high), drawn = _fences(rows), panel.dataLim.intervaly
+        reached.setdefault(name, []).extend([*panel.dataLim.intervalx, *np.clip(drawn, low, high)])
+        if drawn[0] < low or drawn[1] > high:
+            notes.append(f"off the scale: {(~rows['estimate'].between(low, high)).sum():,} of {len(rows):,}")
+    for panel, (name, _, notes) in zip(axes, shown, strict=True):
+        margin = 0.05 * (np.ptp(reached[name]) or abs(reached[name][0]) or 1)
+        limits = min(reached[name]) - margin, max(reached[name]) + margin
+        panel.plot(limits, limits, ls="--", color="black", lw=0.6, zorder=1.5)
+        panel.set_title("\n".join(notes), size=6 if small else 6.5, loc="right", pad=2)
+        panel.set(xlim=limits, ylim=limits, ylabel=f"Estimate{unit(name, tables)}")
+        panel.set_xlabel(wrapped(f"True {name}{unit(name, tables)}", 20 if small else 28))
+        panel.locator_params(nbins=4)
+    return figure
+
+
+def _squares(shown: list[Panel], columns: int) -> tuple["Figure", list["Axes"]]:
+    """Panels that come out about square below their notes."""
+    columns = min(columns, len(shown))
+    side, notes = min(2.4, PAGE_WIDTH / columns), max(len(each.notes) for each in shown)
+    height = side - 0.1 + 0.1 * notes - 0.5 / ceil(len(shown) / columns)
+    return panels(len(shown), columns=columns, height=height, width=side * columns)
+
+
+def _families(
+    tables: StudyTables, estimator: str | None, condition: int | None, failures: str, targets: Names
+) -> dict[str, pd.DataFrame]:
+    """The rows of each family, leaving out those whose truth is constant unless all are."""
     rows = parameter_rows(tables, estimator, failures, condition)[1]
     rows = rows[rows["target"].isin(list(target_groups(tables, targets, families=False)))]
     if condition is None and len(rows):
@@ -66,25 +109,24 @@ def plot_recovery(
     if rows.empty:
         raise InputError("There are no usable estimates to show.")
     families = dict(iter(rows.groupby(rows["target"].map(family).astype(object), sort=False)))
-    moving = {name: own for name, own in families.items() if truth_varies(own, ["estimator"])} or families
-    moving = dict(list(moving.items())[:MOST_FAMILIES])
-    many = len(moving) > 9
-    figure, axes = panels(
-        len(moving), columns=4 if many else 2 if len(moving) == 4 else 3, height=2 if many else 2.35
-    )
-    metrics = {name: (CORRELATIONS | FOR_PARAMETERS)[name] for name in ANNOTATIONS}
-    for panel, (name, own) in zip(axes, moving.items(), strict=True):
-        _draw_recovery(panel, own)
-        measured = measure(Selection(own, own[:0]), ["estimator"], metrics).dropna(subset="value")
-        lines = [
-            f"{ANNOTATIONS[row.metric]} {row.value:.3f}" + f" ± {max(row.mcse, 0.001):.3f}" * (row.mcse > 0)
-            for row in measured.itertuples()
-        ]
-        panel.set_title("\n".join(lines), size=6 if many else 6.5, loc="right", pad=2)
-        panel.set(
-            xlabel=wrapped(f"True {name}{unit(name, tables)}", 24), ylabel=f"Estimate{unit(name, tables)}"
-        )
-    return figure
+    moving = {name: own for name, own in families.items() if truth_varies(own, ["target"])} or families
+    return dict(list(moving.items())[:MOST_FAMILIES])
+
+
+def _annotations(rows: pd.DataFrame) -> list[str]:
+    metrics = {name: FOR_PARAMETERS[name] for name in ANNOTATIONS}
+    measured = measure(Selection(rows, rows[:0]), ["estimator"], metrics).dropna(subset="value")
+    return [
+        f"{ANNOTATIONS[row.metric]} {row.value:.3f}" + f" ± {max(row.mcse, 0.001):.3f}" * (row.mcse > 0)
+        for row in measured.itertuples()
+    ]
+
+
+def _fences(rows: pd.DataFrame) -> tuple[float, float]:
+    """Beyond these, runaway estimates would squeeze all the others into a corner."""
+    first, third = rows["estimate"].quantile([0.25, 0.75])
+    reach = max(FENCE * (third - first), 2 * np.ptp(rows["truth"]))
+    return min(first - reach, rows["truth"].min()), max(third + reach, rows["truth"].max())
 
 
 def recovery_conditions(tables: StudyTables, rows: pd.DataFrame) -> list[int]:
@@ -103,143 +145,11 @@ def recovery_conditions(tables: StudyTables, rows: pd.DataFrame) -> list[int]:
 def _draw_recovery(panel: "Axes", rows: pd.DataFrame) -> None:
     if truth_varies(rows, CASE):
         shown = rows.iloc[:: -(-len(rows) // MOST_POINTS)]
-        panel.plot(
-            shown["truth"],
-            shown["estimate"],
-            "o",
-            ms=1.5 if len(shown) > 300 else 2.5,
-            mew=0,
-            alpha=0.6,
-            rasterized=True,
-        )
+        size = 1.5 if len(shown) > 300 else 2.5
+        panel.plot(shown["truth"], shown["estimate"], "o", ms=size, mew=0, alpha=0.6, rasterized=True)
     else:
         by_case, every = rows.groupby(cases(rows)), slice(MOST_POINTS)
         truth, estimates = by_case["truth"].first()[every], by_case["estimate"]
         lower, upper = (estimates.quantile(share)[every] for share in (0.025, 0.975))
         panel.vlines(truth, lower, upper, color=COLOURS[5], lw=0.6)
         panel.plot(truth, estimates.mean()[every], "o", ms=2.5, mew=0)
-    low, high = np.array([panel.get_xlim(), panel.get_ylim()]).T
-    limits = low.min(), high.max()
-    panel.plot(limits, limits, ls="--", color="black", lw=0.6, zorder=1.5)
-    panel.set(xlim=limits, ylim=limits)
-    panel.locator_params(nbins=4)
-
-
-@styled
-def plot_estimates(
-    results: Any,
-    estimator: str | None = None,
-    condition: int = 0,
-    failures: str = "exclude",
-    *,
-    targets: Names = None,
-    participants: list[Any] | None = None,
-) -> "Figure":
-    """The distribution of estimates over replications: a row a person, a column a target.
-
-    By default the first row is the person with the most typical errors, and the next are those with the
-    clearest second mode, or else the one with the largest errors.
-    """
-    tables = as_tables(results)
-    rows = parameter_rows(tables, estimator, failures, condition)[1]
-    if targets is not None:
-        rows = rows[rows["target"].isin(list(target_groups(tables, targets, families=False)))]
-    rows = of_people(rows)
-    if rows.empty:
-        raise InputError("There are no usable estimates to show.")
-    rows = rows.assign(participant=rows["participant"].astype(object).fillna("").map(str))
-    bimodal = bimodal_cases(rows)
-    people = _telling_people(rows, bimodal) if participants is None else list(map(str, participants))
-    names = list(rows["target"].unique()) if targets is not None else _telling_targets(rows, bimodal)
-    columns = min(len(names), MOST_TARGETS)
-    figure, axes = panels(len(people) * len(names), columns=columns, height=1.75)
-    flagged = set(zip(bimodal["participant"], bimodal["target"], strict=True))
-    for panel, (person, name) in zip(axes, [(p, name) for p in people for name in names], strict=True):
-        own = rows[(rows["participant"] == person) & (rows["target"] == name)]
-        second_mode = (person, name) in flagged
-        bins = min(60, 8 + int(1.5 * np.sqrt(len(own))))
-        panel.hist(own["estimate"].round(12), bins, histtype="stepfilled", color=COLOURS[int(second_mode)])
-        panel.axvline(own["truth"].mean(), color="black", ls="--", label="truth")
-        title = [f"participant {person}"] * (rows["participant"].nunique() > 1) + ["bimodal"] * second_mode
-        panel.set(title=wrapped(": ".join(title)), xlabel=wrapped(name + unit(name, tables), 26))
-        panel.locator_params(nbins=3)
-    figure.supylabel("Replications")
-    shared_legend(figure)
-    return figure
-
-
-def _telling_people(rows: pd.DataFrame, bimodal: pd.DataFrame) -> list[str]:
-    squared = error(rows) ** 2
-    relative = squared / squared.groupby(rows["target"], observed=True).transform("mean")
-    ranked = list(relative.groupby(rows["participant"]).mean().sort_values().index)
-    flagged = list(bimodal["participant"].unique())
-    plain = [person for person in ranked if person not in flagged] or ranked
-    return list(dict.fromkeys([plain[(len(plain) - 1) // 2], *(flagged or ranked[-1:])]))[:MOST_PEOPLE]
-
-
-def _telling_targets(rows: pd.DataFrame, bimodal: pd.DataFrame) -> list[str]:
-    first_of_family: dict[str, str] = {}
-    for target in [*bimodal["target"], *rows["target"].unique()]:
-        first_of_family.setdefault(family(target), target)
-    return list(first_of_family.values())[:MOST_TARGETS]
-
-
-@styled
-def plot_coverage(
-    results: Any, estimator: str | None = None, condition: int = 0, failures: str = "exclude"
-) -> "Figure":
-    """Each parameter's coverage, pooled and by person, with the bands that a true 95% would stay in."""
-    from scipy.stats import binom
-
-    tables = as_tables(results)
-    own = attrs.evolve(tables, estimates=parameter_rows(tables, estimator, failures, condition)[1])
-    pooled = by_condition(own, "include", "coverage").set_index("target")
-    if pooled.empty:
-        raise InputError("This estimator gives no intervals, or all its truths lie on a bound.")
-    height = pd.Series(np.arange(len(pooled)), index=pooled.index)
-    figure, (panel,) = panels(height=0.7 + 0.17 * len(pooled), width=PAGE_WIDTH)
-    bands = [(pooled["n"], "#AAAAAA", "95% band, pooled")]
-    people = by_condition(own, "include", "coverage", by="participant").dropna(subset="participant")
-    if 1 < people["participant"].nunique() <= 100 and not truth_varies(own.estimates, CASE):
-        fits = people.groupby("target")["n"].median().reindex(pooled.index).fillna(pooled["n"]).astype(int)
-        bands.insert(0, (fits, LIGHT_GREY, "95% band, one person"))
-        panel.plot(people["value"], height[people["target"]], "|", color=GREY, mew=0.6, label="one person")
-    for fits, colour, label in bands:
-        low, high = np.divide(binom.interval(0.95, fits, NOMINAL), fits.to_numpy())
-        panel.barh(height, high - low, 1, low, color=colour, label=label, zorder=0)
-    panel.errorbar(
-        pooled["value"], height, xerr=Z95 * pooled["mcse"], fmt="o", color=COLOURS[0], label="pooled"
-    )
-    panel.axvline(NOMINAL, color="black", lw=0.6)
-    panel.set_yticks(height, [wrapped(name, 70) for name in pooled.index])
-    panel.use_sticky_edges = False
-    panel.set_xlim(right=min(panel.get_xlim()[1], 1.005))
-    panel.set(xlabel="Share of 95% intervals that hold the truth", ylim=(len(pooled) - 0.5, -0.5))
-    shared_legend(figure)
-    return figure
-
-
-@styled
-def plot_trade_offs(
-    results: Any, estimator: str | None = None, condition: int = 0, failures: str = "exclude"
-) -> "Figure":
-    """The correlations between the errors of all parameters, within a person."""
-    tables = as_tables(results)
-    pairs = trade_offs(tables, estimator, condition, failures)
-    if pairs.empty:
-        raise InputError("Trade-offs need an estimator of two or more parameters, and several replications.")
-    names = [name for name in tables.targets if name in {*pairs["target"], *pairs["other"]}]
-    matrix = np.full((len(names), len(names)), np.nan)
-    for first, second, value in pairs[["target", "other", "value"]].itertuples(index=False):
-        row, column = names.index(first), names.index(second)
-        matrix[row, column] = matrix[column, row] = value
-    side = min(4.2, 1.2 + 0.2 * len(names))
-    figure, (panel,) = panels(height=side, width=min(PAGE_WIDTH, side + 1.4 + 0.06 * max(map(len, names))))
-    mesh = panel.pcolormesh(matrix, cmap="RdBu_r", vmin=-1, vmax=1)
-    centres, numbers = np.arange(len(names)) + 0.5, range(1, len(names) + 1)
-    panel.set_xticks(centres, map(str, numbers), size=5.5 if len(names) > 15 else 7)
-    labels = [f"{wrapped(name, 70)}  {number}" for number, name in zip(numbers, names, strict=True)]
-    panel.set_yticks(centres, labels, size=6 if len(names) > 15 else 7)
-    panel.invert_yaxis()
-    figure.colorbar(mesh, label="Correlation of errors", shrink=0.8)
-    return figure

@@ -58,7 +58,7 @@ def _states(column: pd.Series) -> np.ndarray:
 
 
 def _draw_path(panel: "Axes", number: Any, states: Any, truth: Any, name: str) -> None:
-    title, highest = name or "fitted", np.nanmax(states, initial=1)
+    title, highest = name or "Fitted states", np.nanmax(states, initial=1)
     if truth is not None:
         known, highest = ~np.isnan(truth), np.nanmax(truth, initial=highest)
         wrong = known & (states != truth)
@@ -70,4 +70,4 @@ def _draw_path(panel: "Axes", number: Any, states: Any, truth: Any, name: str) -
             panel.axvline(switch, ls="--", lw=0.8, color=series_style(1)["color"], label="true switch")
     panel.step(number, states, where="mid", color=GREY, lw=0.6, label="fitted path")
     panel.set(ylabel="State", yticks=range(1, int(highest) + 1), ylim=(0.6, highest + 0.4))
-    panel.set_title(figure_text(title), loc="left", pad=2)
+    panel.set_title(figure_text(title), loc="left", pad=3)

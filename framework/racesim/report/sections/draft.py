@@ -3,12 +3,13 @@
 from functools import cached_property
 
 import attrs
+import numpy as np
 import pandas as pd
 
 from racesim.metrics.summary import Metrics, by_condition
-from racesim.metrics.tables import StudyTables
+from racesim.metrics.tables import NO_PARAMETERS, StudyTables, beside, family
 from racesim.report.export import readable
-from racesim.report.labels import condition_labels, labelled
+from racesim.report.labels import condition_columns, condition_labels
 from racesim.report.page import Page
 
 BARS = "Bars are 95% Monte Carlo intervals."
@@ -31,21 +32,39 @@ class Draft:
             return self.summary
         return by_condition(self.tables, self.failures, families=True)
 
+    @cached_property
+    def population_targets(self) -> set[str]:
+        """The targets and families that belong to the whole sample, in a study that has people's too."""
+        estimates = self.tables.estimates
+        personal = set(estimates["target"][estimates["participant"].notna()].dropna().unique()) - set(
+            NO_PARAMETERS
+        )
+        targets = set(self.tables.targets) - personal - set(NO_PARAMETERS) if personal else set()
+        return {*targets, *map(family, targets)} - set(map(family, personal))
+
+    def of_people(self, summary: pd.DataFrame) -> pd.DataFrame:
+        """A summary's rows on the people's parameters."""
+        return summary[~summary["target"].isin([*NO_PARAMETERS, *self.population_targets])]
+
     def table(self, rows: pd.DataFrame, caption: str, columns: str | None = None, rest: str = "") -> None:
         """Shows a table by condition, with the levels of `columns` side by side."""
         if rows.empty:
             return
+        if columns == "metric" and {"estimator", "target"} <= set(rows.columns):
+            # Rivals stand next to each other.
+            rows = rows.iloc[np.lexsort([pd.factorize(rows["target"])[0], rows["condition"].to_numpy(int)])]
         table = readable(rows, columns)
         if columns == "metric":
             keys = [key for key in rows if key not in ("metric", "value", "mcse", "n", "failed")]
             counts = rows.groupby(keys, sort=False, dropna=False)[["n", "failed"]].max()
             table = pd.concat([table.rename(columns=_heading), counts.reset_index(drop=True)], axis=1)
-        self.page.table(labelled(self.tables, table), caption, rest=rest)
+        self.page.table(beside(condition_columns(self.tables), table), caption, rest=rest)
 
-    def place(self, estimator: str, condition: int | None) -> str:
+    def place(self, estimators: str | list[str], condition: int | None) -> str:
         """Whose figure it is, for a caption."""
         label = "" if condition is None else condition_labels(self.tables)[condition]
-        return f"Estimator {estimator}{f' ({label})' if label else ''}."
+        names = [estimators] if isinstance(estimators, str) else estimators
+        return f"Estimator{'s' * (len(names) > 1)} {', '.join(names)}{f' ({label})' if label else ''}."
 
 
 def _heading(metric: str) -> str:

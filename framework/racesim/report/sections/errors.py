@@ -6,13 +6,16 @@ from racesim.metrics.paired import all_pairs, differences_by_condition
 from racesim.metrics.recovery import parameters
 from racesim.metrics.summary import by_condition
 from racesim.metrics.tables import NO_PARAMETERS, STATE, STATE_COUNTS, family
-from racesim.report.figures.conditions import MOST_PANELS, plot_metric, views
-from racesim.report.figures.factorial import plot_factors, plot_heat_map, plot_nested_loop, plot_zip
+from racesim.report.figures.conditions import MOST_PANELS, plot_metric
+from racesim.report.figures.coverage import plot_zip
+from racesim.report.figures.factorial import plot_factors, plot_heat_map, plot_nested_loop
 from racesim.report.figures.grids import plot_confusion
+from racesim.report.figures.views import views
 from racesim.report.labels import condition_labels
 from racesim.report.sections.draft import BARS, Draft
 
 MOST_VIEWS = 12
+MOST_FAMILY_PANELS = 16
 MOST_FAMILY_FIGURES = 3
 FEWEST_FACTORIAL_CONDITIONS = 12
 MOST_GENERATORS = 30
@@ -26,10 +29,10 @@ def is_factorial(draft: Draft) -> bool:
 
 
 def leading_families(draft: Draft) -> list[str]:
-    """The families that have a truth, those that most estimators give first."""
+    """The families that have a truth, those that most estimators give first, and of those the SSRT."""
     rows = draft.by_family[(draft.by_family["metric"] == "bias") & (draft.by_family["n"] > 0)]
-    rows = rows[~rows["target"].isin(NO_PARAMETERS)]
-    rivals = rows.groupby("target", sort=False)["estimator"].nunique()
+    rivals = draft.of_people(rows).groupby("target", sort=False)["estimator"].nunique()
+    rivals = rivals + 0.5 * (rivals.index == "ssrt")
     return list(rivals.sort_values(ascending=False, kind="stable").index)
 
 
@@ -37,7 +40,7 @@ def show_metric(draft: Draft, metric: str, families: list[str], caption: str) ->
     """The metric by condition, in as many figures as the sweep needs."""
     tables, panels = draft.tables, len(views(draft.tables))
     if panels == 1:
-        figure = plot_metric(tables, metric, families[:MOST_VIEWS], draft.failures)
+        figure = plot_metric(tables, metric, families[:MOST_FAMILY_PANELS], draft.failures)
         draft.page.figure(figure, metric, f"{caption} {BARS}")
         return
     for name in families[:MOST_FAMILY_FIGURES]:
@@ -59,7 +62,7 @@ def errors(draft: Draft) -> None:
     if len(draft.tables.conditions) > 1 or len(draft.tables.estimators) > 1:
         show_metric(draft, "bias", families, "Bias: the mean of estimate minus truth.")
         show_metric(draft, "rmse", families, "Root mean squared error.")
-    if len(families) > (MOST_FAMILY_FIGURES if len(views(draft.tables)) > 1 else MOST_VIEWS):
+    if len(families) > (MOST_FAMILY_FIGURES if len(views(draft.tables)) > 1 else MOST_FAMILY_PANELS):
         draft.page.paragraph("rs.plot_metric(results, metric, target) draws the other parameters.")
     rows = draft.by_family[draft.by_family["target"].isin(families) & draft.by_family["metric"].isin(TABLED)]
     draft.table(rows, "By parameter family. Times are in seconds", "metric", "summary.csv")
@@ -70,6 +73,22 @@ def errors(draft: Draft) -> None:
         label = ", ".join(filter(None, [name, condition_labels(draft.tables)[condition]]))
         caption = f"Zip plot of {label}. With the right coverage, the intervals above the dashed line miss."
         draft.page.figure(plot_zip(draft.tables, name, condition, draft.failures), "zip", caption)
+
+
+def population(draft: Draft) -> None:
+    known = parameters(draft.tables)
+    targets = draft.population_targets.intersection([*known, *map(family, known)])
+    pools, cells = (
+        rows[rows["metric"].isin(TABLED) & rows["target"].isin(targets)]
+        for rows in (draft.by_family, draft.summary)
+    )
+    if cells.empty:
+        return
+    draft.page.heading("The whole sample")
+    draft.page.paragraph("A whole sample gives one estimate of each of these, so they rest on few fits.")
+    draft.table(pools, "By parameter family. Times are in seconds", "metric", "summary.csv")
+    if len(cells) > len(pools):
+        draft.table(cells, "By parameter", "metric", "summary.csv")
 
 
 def factors(draft: Draft) -> None:

@@ -1,5 +1,7 @@
 """What was simulated, what failed, and how the design behaved."""
 
+import re
+
 import pandas as pd
 
 from racesim.metrics.failures import TREATMENTS, count_fits, count_messages
@@ -16,6 +18,7 @@ DIAGNOSTICS = {
     "design.p_respond": "p(respond | stop)",
 }
 PRESSED_SHARE = 0.1
+_NUMBER = re.compile(r"(?<![\w=])(\d+(?:,\d{3})*(?:\.\d+)?)")
 
 
 def study(draft: Draft) -> None:
@@ -42,7 +45,8 @@ def study(draft: Draft) -> None:
     parts |= {f"Estimator {name}": text for name, text in description.get("estimators", {}).items()}
     if tables.varied_paths:
         parts["Sweep"] = "\n".join(f"{path}: {_levels(draft, path)}" for path in tables.varied_paths)
-    page.facts(parts, code=True)
+    if parts:
+        page.facts(parts, code=True, fold="The generator, design and estimators in full")
 
 
 def _levels(draft: Draft, path: str) -> str:
@@ -83,12 +87,23 @@ def _gathered(messages: pd.DataFrame) -> pd.DataFrame:
         return rows.sort_values(["condition", "count"], ascending=[True, False], kind="stable")
 
     text = messages["message"].astype(str).str[:LONGEST_MESSAGE]
-    pattern = text.str.replace(r"(?<![\w=])\d+([.,]\d+)*", "#", regex=True)
+    alike = text.groupby(text.str.replace(_NUMBER, "\N{OBJECT REPLACEMENT CHARACTER}", regex=True))
     messages = merged(
-        messages, text.mask(text.groupby(pattern).transform("nunique") > MOST_MESSAGES, pattern)
+        messages, text.mask(alike.transform("nunique") > MOST_MESSAGES, alike.transform(_ranges))
     )
     rare = messages.groupby(keys).cumcount() >= MOST_MESSAGES
     return merged(messages, messages["message"].mask(rare, "(other messages)"))
+
+
+def _ranges(messages: pd.Series) -> str:
+    """Messages that differ only in their numbers, with each number's range in its place."""
+    parts = []
+    for position, own in enumerate(zip(*map(_NUMBER.split, messages.unique()), strict=True)):
+        if position % 2:
+            rising = sorted(own, key=lambda number: float(number.replace(",", "")))
+            own = ("\N{EN DASH}".join(dict.fromkeys([rising[0], rising[-1]])),)
+        parts.append(own[0])
+    return "".join(parts)
 
 
 def design(draft: Draft) -> None:

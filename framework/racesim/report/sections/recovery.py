@@ -1,5 +1,7 @@
 """Parameter recovery and calibration."""
 
+from typing import Any, NamedTuple
+
 import pandas as pd
 
 from racesim.metrics.correlation import FEWEST_MEANS
@@ -9,21 +11,18 @@ from racesim.metrics.recovery import (
     CASE,
     FEWEST_DISTINCT_ESTIMATES,
     bimodal_cases,
+    of_people,
     parameter_rows,
     parameters,
     trade_offs,
     truth_varies,
 )
-from racesim.metrics.tables import NO_PARAMETERS
+from racesim.metrics.tables import StudyTables, family
 from racesim.report.export import readable
 from racesim.report.figures.calibration import plot_calibration
-from racesim.report.figures.recovery import (
-    plot_coverage,
-    plot_estimates,
-    plot_recovery,
-    plot_trade_offs,
-    recovery_conditions,
-)
+from racesim.report.figures.coverage import plot_coverage
+from racesim.report.figures.estimates import plot_estimates, plot_trade_offs
+from racesim.report.figures.recovery import plot_recovery, recovery_conditions
 from racesim.report.labels import condition_labels
 from racesim.report.sections.draft import BARS, Draft
 
@@ -34,35 +33,30 @@ STRONGEST_PAIRS = 8
 FEWEST_TRADING = 3
 
 
+class Scatter(NamedTuple):
+    """What one figure of truth against estimate is about. A condition of None pools those that move it."""
+
+    condition: int | None
+    redrawn: bool
+    families: frozenset[str]
+
+
 def recovery(draft: Draft) -> None:
     tables, page = draft.tables, draft.page
-    moving, detailed = {}, []
+    scatters, detailed = {}, []
     for name in filter(lambda name: parameters(tables, name), tables.estimators):
-        rows = parameter_rows(tables, name, draft.failures)[1][[*CASE, "truth"]]
-        shown = rows[rows["condition"].isin(recovery_conditions(tables, rows))] if len(rows) else rows
-        across = shown["condition"].nunique() > 1
-        # Manipulations one at a time are about robustness, and move a truth by the way.
-        if not (across and "manipulation" in tables.conditions) and _enough_truths(shown):
-            moving[name] = None if across else shown["condition"].min(), truth_varies(shown, CASE)
+        rows = of_people(parameter_rows(tables, name, draft.failures)[1][[*CASE, "truth"]])
+        if own := _scatters(tables, rows):
+            scatters[name] = own
         if rows["target"].nunique() >= FEWEST_TRADING:
             detailed.append(name)
-    if not (moving or detailed):
+    if not (scatters or detailed):
         return
     page.heading("Recovery")
-    if moving:
-        page.paragraph(
-            "The correlation of means sets each truth against the mean of its estimates over replications. "
-            "It flatters a single fit, whose own correlation stands beside it. Both grow with the spread "
-            "of the truths, and a family's pools its cells."
-        )
-    for name, (condition, redrawn) in list(moving.items())[:MOST_SHOWN]:
-        points = "Points are means over replications, and bars span the central 95% of the estimates."
-        caption = "Points are single fits." if redrawn else points
-        pooled = "The conditions that move the truth, with other paths at their first level. "
-        caption = f"{draft.place(name, condition)} {pooled * (condition is None)}{caption}"
-        page.figure(plot_recovery(tables, name, condition, draft.failures), f"recovery-{name}", caption)
+    if scatters:
+        _show_scatters(draft, dict(list(scatters.items())[:MOST_SHOWN]))
     tabled = [*CORRELATIONS, "coverage"]
-    pools, cells = (rows[~rows["target"].isin(NO_PARAMETERS)] for rows in (draft.by_family, draft.summary))
+    pools, cells = (draft.of_people(rows) for rows in (draft.by_family, draft.summary))
     if pools["metric"].isin(list(CORRELATIONS)).any():
         draft.table(pools[pools["metric"].isin(tabled)], "By parameter family", "metric")
     if draft.by_family is not draft.summary:
@@ -70,19 +64,56 @@ def recovery(draft: Draft) -> None:
         draft.table(cells, "By parameter", "metric", "summary.csv")
     for name in detailed[:MOST_DETAILED]:
         _details(draft, name)
-    if len(moving) > MOST_SHOWN or len(detailed) > MOST_DETAILED or len(tables.conditions) > 1:
+    if len(scatters) > MOST_SHOWN or len(detailed) > MOST_DETAILED or len(tables.conditions) > 1:
         page.paragraph("rs.plot_recovery and its kin draw any other estimator or condition.")
 
 
-def _enough_truths(rows: pd.DataFrame) -> bool:
-    return bool(rows["truth"].round(9).groupby(rows["target"], observed=True).nunique().max() >= FEWEST_MEANS)
+def _scatters(tables: StudyTables, rows: pd.DataFrame) -> list[Scatter]:
+    """One for the first condition, and for each later one whose model has other parameters."""
+    if rows.empty:
+        return []
+    parts: list[tuple[Any, pd.DataFrame]]
+    if len(pooled := recovery_conditions(tables, rows)) > 1:
+        # Manipulations one at a time are about robustness, and move a truth by the way.
+        parts = [] if "manipulation" in tables.conditions else [(None, rows[rows["condition"].isin(pooled)])]
+    else:
+        models = rows.groupby("condition")["target"].unique().map(frozenset).drop_duplicates()
+        parts = [(condition, rows[rows["condition"] == condition]) for condition in models.index[:MOST_SHOWN]]
+    return [
+        Scatter(condition, truth_varies(own, CASE), frozenset(map(family, own["target"].unique())))
+        for condition, own in parts
+        if own["truth"].round(9).groupby(own["target"], observed=True).nunique().max() >= FEWEST_MEANS
+    ]
+
+
+def _show_scatters(draft: Draft, scatters: dict[str, list[Scatter]]) -> None:
+    first, *_ = names = list(scatters)
+    if not all(own[0].redrawn for own in scatters.values()):
+        draft.page.paragraph(
+            "The correlation of means sets each truth against the mean of its estimates over replications. "
+            "It flatters a single fit, whose own correlation stands beside it. Both grow with the spread "
+            "of the truths, and a family's pools its cells."
+        )
+    leading = scatters[first][0]
+    if len(names) > 1 and len(leading.families) == 1 and all(own[0] == leading for own in scatters.values()):
+        figures = [(names, leading, "recovery")]
+    else:
+        figures = [([name], own[0], f"recovery-{name}") for name, own in scatters.items()]
+    labels = condition_labels(draft.tables)
+    figures += [([first], own, f"recovery-{first} {labels[own.condition]}") for own in scatters[first][1:]]
+    for shown, (condition, redrawn, _), file in figures:
+        points = "Points are means over replications, and bars span the central 95% of the estimates."
+        caption = "Points are single fits." if redrawn else points
+        pooled = "The conditions that move the truth, with other paths at their first level. "
+        caption = f"{draft.place(shown, condition)} {pooled * (condition is None)}{caption}"
+        draft.page.figure(plot_recovery(draft.tables, shown, condition, draft.failures), file, caption)
 
 
 def _details(draft: Draft, name: str) -> None:
     rows = parameter_rows(draft.tables, name, draft.failures)[1]
     tables, page, condition = draft.tables, draft.page, rows["condition"].min()
     arguments, place = (tables, name, condition, draft.failures), draft.place(name, condition)
-    first = rows[rows["condition"] == condition]
+    first = of_people(rows[rows["condition"] == condition])
     if (first["lower"].notna() & first["upper"].notna() & ~first["on_bound"]).any():
         caption = f"{place} Coverage, without truths that lie on a bound. {BARS}"
         page.figure(plot_coverage(*arguments), f"coverage-{name}", caption)

@@ -6,7 +6,7 @@ from racesim.report.figures.states import plot_states
 from racesim.report.sections.draft import Draft
 from racesim.report.sections.errors import show_metric
 
-MOST_GRID_ROWS = 40
+MOST_GRID_ROWS = 80
 
 
 def accuracy(draft: Draft) -> None:
@@ -27,7 +27,7 @@ def number_of_states(draft: Draft) -> None:
     if not choices["n"].any():
         return
     draft.page.heading("Number of states")
-    if len(choices[["condition", "estimator"]].drop_duplicates()) <= MOST_GRID_ROWS:
+    if len(choices[["condition", "estimator", "target"]].drop_duplicates()) <= MOST_GRID_ROWS:
         caption = "How often each number of states is chosen. The true number is framed."
         draft.page.figure(plot_model_selection(draft.tables, draft.failures), "model-selection", caption)
     choices = choices.assign(target=choices["target"].map(CRITERION_LABELS))
