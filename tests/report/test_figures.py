@@ -118,6 +118,7 @@ def test_the_band_of_coverage_is_the_binomial_one(fits):
     [
         ("Race(go=LogNormal(mu=1), stop=ExGaussian(mu=1))", ["", " (s)"]),
         ("Race(go=Wald(), stop=LogNormal(mu=1))", [" (s)", ""]),
+        (["go.mu", "go.t0", "stop.sigma", "stop.tau"], ["", " (s)"]),
         ("{'a': LogNormal(mu=1)}", ["", ""]),
     ],
 )

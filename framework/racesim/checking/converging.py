@@ -7,6 +7,7 @@ import pandas as pd
 
 from racesim.checking.fitted import Model, Person, one_model, some_models
 from racesim.contracts import OK
+from racesim.report.labels import unit
 from racesim.report.style import (
     COLOURS,
     GREY,
@@ -84,7 +85,7 @@ def convergence_figure(model: Model) -> "Figure":
             if any(person is each for each in model.populations)
             else f"\nparticipant {wrapped(person.name, 20)}"
         )
-        panel.set(title=wrapped(target, 32) + whose, xlabel="Draw")
+        panel.set(title=wrapped(target + unit(target, person.fit.draws), 32) + whose, xlabel="Draw")
     shared_legend(figure)
     return figure
 

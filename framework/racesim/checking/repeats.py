@@ -73,7 +73,7 @@ def plot_repeated_fits(
             for draws in repeats:
                 heights = _density(np.ravel(draws[name]), edges)
                 panel.plot((edges[1:] + edges[:-1]) / 2, heights, lw=0.6, label=figure_text(kind), **style)
-        panel.set(xlabel=wrapped(f"{name}{unit(name)}", 26), yticks=[], ylim=(0, None))
+        panel.set(xlabel=wrapped(name + unit(name, _common(kinds.values())), 26), yticks=[], ylim=(0, None))
         panel.locator_params(axis="x", nbins=4)
     figure.supylabel("Posterior density")
     shared_legend(figure)

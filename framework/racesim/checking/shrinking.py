@@ -107,7 +107,7 @@ def plot_shrinkage(table: pd.DataFrame, targets: str | Iterable[str] | None = No
                     rows["individual"], rows["hierarchical"], marker, color=colour, ms=3, mew=0, label=label
                 )
         panel.update_datalim(np.repeat(own["individual"].to_numpy()[:, None], 2, axis=1))
-        panel.set_title(wrapped(f"{name}{unit(name)}", 26))
+        panel.set_title(wrapped(name + unit(name, table["target"]), 26))
         panel.locator_params(nbins=3)
     figure.supxlabel("Individual estimate")
     figure.supylabel("Hierarchical estimate")

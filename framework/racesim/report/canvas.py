@@ -6,7 +6,7 @@ from math import ceil
 from typing import Any, cast
 
 import numpy as np
-from matplotlib import rc_context
+from matplotlib import rc_context, rcParams
 from matplotlib.collections import QuadMesh
 from matplotlib.figure import Figure
 from matplotlib.text import Text
@@ -30,6 +30,7 @@ class Canvas(Figure):
         for text in self.findobj(Text):
             if others := {font_with(character) or FONT for character in text.get_text()} - {FONT}:
                 text.set_fontfamily([*dict.fromkeys([*text.get_fontfamily(), *sorted(others)])])
+                rcParams["pdf.fonttype"] = 3  # Many such fonts are not TrueType, which type 42 must be.
         super().savefig(*args, **kwargs)
 
     def _repr_png_(self) -> bytes:

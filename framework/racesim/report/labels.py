@@ -1,6 +1,7 @@
 """Short names for paths, conditions, targets and metrics, with their units."""
 
 import re
+from collections.abc import Iterable
 
 import pandas as pd
 
@@ -20,10 +21,11 @@ METRIC_LABELS = {
 IN_TARGET_UNITS = {"truth", "mean", "sd", "bias", "rmse", "interval_width"}
 
 
-def unit(name: str, source: StudyTables | str = "") -> str:
+def unit(name: str, source: StudyTables | str | Iterable[str] = "") -> str:
     """` (s)` for a target or path that is a time, and otherwise nothing.
 
-    `source` is the study, or a model in words. It tells a lognormal's `mu` and `sigma`, which are not times.
+    A lognormal's `mu` and `sigma` are not times. `source` tells them from an ex-Gaussian's: it is the study,
+    a model in words, or all the targets of a fit.
     """
     name = re.sub(r"^(?:mean|sd|population|average)\((.*)\)$", r"\1", family(name))
     *_, runner, parameter = ["", *name.split(".")]
@@ -32,10 +34,12 @@ def unit(name: str, source: StudyTables | str = "") -> str:
     return " (s)" if _IN_SECONDS.search(name) else ""
 
 
-def _may_be_lognormal(runner: str, source: StudyTables | str) -> bool:
+def _may_be_lognormal(runner: str, source: StudyTables | str | Iterable[str]) -> bool:
     if isinstance(source, StudyTables):
         models = [source.description.get(part) for part in ("generator", "estimators")]
         source = " ".join(map(str, [*models, *source.conditions.to_numpy().flat]))
+    if not isinstance(source, str):
+        return not any(f"{runner}.tau" in target for target in source)
     holders = re.findall(r"(\w*)=?LogNormal\(", source)
     # A sweep's label may name a lognormal without saying which runner it is.
     return runner in holders or "" in holders if holders else "lognormal" in source.lower()

@@ -119,7 +119,10 @@ def shared_legend(figure: "Figure", axes: Sequence["Axes"] | None = None) -> Non
             break
     figure.set_figheight(figure.get_figheight() + 0.17 * (rows - 1))
     labels = [label for column in columns for label in column]  # Matplotlib fills a column at a time.
-    figure.legend([entries[label] for label in labels], labels, loc="outside upper center", ncols=across)
+    handles = [entries[label] for label in labels]
+    legend = figure.legend(handles, labels, loc="outside upper center", ncols=across)
+    for line in legend.get_lines():
+        line.set_markersize(max(line.get_markersize(), SETTINGS["lines.markersize"]))
 
 
 def wrapped(text: object, width: int = 32) -> str:

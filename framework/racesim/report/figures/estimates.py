@@ -49,7 +49,8 @@ def plot_estimates(
     rows = of_people(rows)
     if rows.empty:
         raise InputError("There are no usable estimates to show.")
-    rows = rows.assign(participant=rows["participant"].astype(object).fillna("").map(str))
+    who = rows["participant"].astype(object)
+    rows = rows.assign(participant=who.where(who.notna(), "").map(str))
     bimodal = bimodal_cases(rows)
     people = _telling_people(rows, bimodal) if participants is None else list(map(str, participants))
     names = list(rows["target"].unique()) if targets is not None else _telling_targets(rows, bimodal)

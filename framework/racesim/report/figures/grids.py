@@ -91,7 +91,9 @@ def _grids(cells: pd.DataFrame, columns: list[Any], xlabel: str, ylabel: str) ->
     figure.set_layout_engine("constrained", wspace=0.07)
     for panel, (name, own) in zip(axes, parts, strict=True):
         value, mcse = (
-            own.pivot_table(part, "row", "column", sort=False).reindex(index=rows, columns=columns)
+            own.pivot_table(part, "row", "column", sort=False, observed=True).reindex(
+                index=rows, columns=columns
+            )
             for part in ("value", "mcse")
         )
         value = value.where(value.notna() | ~value.notna().any(axis=1).to_numpy()[:, None], 0.0)
