@@ -111,7 +111,7 @@ def _draw(
     titles = {name: wrapped(name + unit(name, tables) * (metric in IN_TARGET_UNITS), 24) for name in targets}
     if sideways:
         columns = min(columns, 3) if len(each_view[0].levels) > 1 else columns
-        height = 0.42 + 0.13 * max(title.count("\n") + 1 for title in titles.values())
+        height = 0.5 + 0.13 * max(title.count("\n") + 1 for title in titles.values())
         height += len(each_view[0].levels) * (0.08 + 0.07 * len(shown))
     figure, axes = panels(len(layout), columns=columns, height=height, sharey=alone or sideways)
     for panel, (target, view) in zip(axes, layout, strict=True):
@@ -120,7 +120,7 @@ def _draw(
         if ideal is not None:
             (panel.axvline if sideways else panel.axhline)(ideal, color=GREY, lw=0.6, zorder=0)
         if sideways:
-            panel.set_title(titles[target], pad=3)
+            panel.set_title(titles[target], pad=4)
         elif not alone:
             panel.set_ylabel(wrapped(metric_label(metric, target, tables), 26))
     if metric in FROM_ZERO and not prefix:
@@ -130,6 +130,7 @@ def _draw(
     if alone:
         figure.supylabel(wrapped(metric_label(metric, targets[0], tables) + difference, 48))
     elif sideways:
+        figure.set_layout_engine("constrained", h_pad=0.08)
         figure.supxlabel(wrapped(metric_name(metric) + difference, 80))
         figure.supylabel(wrapped(each_view[0].axis or each_view[0].title, 48))
     shared_legend(figure)

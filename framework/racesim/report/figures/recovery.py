@@ -3,7 +3,6 @@
 from math import ceil
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import attrs
 import numpy as np
 import pandas as pd
 
@@ -70,8 +69,9 @@ def plot_recovery(
     ]
     small = len(shown) > 9 or len(names) > 3
     figure, axes = _squares(shown, 4 if small else 2 if len(shown) == 4 else 3)
-    if condition is not None:
-        tables = attrs.evolve(tables, conditions=tables.conditions.loc[[condition]])  # for the units
+    # One condition's parameters tell its runner, where the study has several.
+    own = [each.family for each in shown if condition is not None]
+    units = {each.family: unit(each.family, tables) or unit(each.family, own) for each in shown}
     reached: dict[str, list[float]] = {}
     for panel, (name, rows, notes) in zip(axes, shown, strict=True):
         _draw_recovery(panel, rows)
@@ -84,8 +84,8 @@ def plot_recovery(
         limits = min(reached[name]) - margin, max(reached[name]) + margin
         panel.plot(limits, limits, ls="--", color="black", lw=0.6, zorder=1.5)
         panel.set_title("\n".join(notes), size=6 if small else 6.5, loc="right", pad=2)
-        panel.set(xlim=limits, ylim=limits, ylabel=f"Estimate{unit(name, tables)}")
-        panel.set_xlabel(wrapped(f"True {name}{unit(name, tables)}", 20 if small else 28))
+        panel.set(xlim=limits, ylim=limits, ylabel=f"Estimate{units[name]}")
+        panel.set_xlabel(wrapped(f"True {name}{units[name]}", 20 if small else 28))
         panel.locator_params(nbins=4)
     return figure
 
