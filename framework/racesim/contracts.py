@@ -31,7 +31,7 @@ class Truth(Shown):
     best_states: NDArray[np.int64] | None = None
 
     def _parts(self) -> Parts:
-        yield f"Truth: {len(self.values):,} .values" + ", and .states" * (self.states is not None)
+        yield "Truth" + " (with .states)" * (self.states is not None)
         if self.values:
             yield pd.DataFrame(self.values.items(), columns=["name", "value"])
 
@@ -44,7 +44,7 @@ class Simulation(Shown):
     truth: Truth
 
     def _parts(self) -> Parts:
-        yield f"Simulation: {len(self.trials):,} .trials, which begin"
+        yield f"Simulation of {len(self.trials):,} trials. The first rows of .trials:"
         yield self.trials.head(TRIALS_SHOWN)
         yield from self.truth._parts()
 
@@ -63,7 +63,7 @@ class SampleSimulation(Shown):
 
     def _parts(self) -> Parts:
         count = sum(len(person.trials) for person in self.people.values())
-        yield f"SampleSimulation: {len(self.people):,} .people, with {count:,} .trials in all"
+        yield f"SampleSimulation of {len(self.people):,} people and {count:,} trials. See .people and .trials."
         yield from self.truth._parts()
 
 
@@ -150,7 +150,7 @@ class SampleFit(Shown):
 
     def _parts(self) -> Parts:
         usable = sum(fit.status == OK for fit in self.people.values())
-        yield f"SampleFit: {len(self.people):,} .people, of whom {usable:,} are ok. The .population:"
+        yield f"SampleFit: {usable:,} of the {len(self.people):,} fits in .people are ok. That in .population:"
         yield from self.population._parts()
 
 

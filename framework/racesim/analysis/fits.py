@@ -86,7 +86,7 @@ class Fits(FitTables, Shown):
 
     def _parts(self) -> list[str | pd.DataFrame]:
         return [
-            f"Fits of {', '.join(self.estimators)}: the .estimates, over the participants",
+            f"Fits of {', '.join(self.estimators)}, over the participants. See .estimates for each.",
             self.summary(),
         ]
 
