@@ -1,6 +1,6 @@
 """Hierarchical against individual fits of 18 people in the design of Tanis et al.
 
-`racesim run rdex_hierarchical` scores both over whole samples. `python rdex_hierarchical.py FOLDER` does
+`racesim run rdex_hierarchical` scores them over whole samples. `python rdex_hierarchical.py FOLDER` does
 the paper's analysis of one sample: its contrasts, and its Figures 4, 5 and 8.
 """
 
@@ -42,6 +42,9 @@ for effect in (easy_minus_hard, uncued_minus_cued):
 
 estimators = {
     "hierarchical": rs.HierarchicalBayes(model, likelihood="censored", derived=contrasts),
+    "independent cells": rs.HierarchicalBayes(
+        model, likelihood="censored", derived=contrasts, correlated=False
+    ),
     "individual": rs.Bayes(model, likelihood="censored", derived=contrasts),
 }
 
@@ -50,8 +53,9 @@ study = rs.Study(
     notes=(
         "The design, model and 18 people of rdex_recovery. The people are the same in every replication, so "
         "the averages over them have true values, and the population's parameters have none. Each "
-        "person's thresholds rise and fall together, as do their drifts. The paper's population model takes "
-        "them to be independent, which biases its thresholds, drifts and t0, though hardly its contrasts."
+        "person's thresholds rise and fall together, as do their drifts. The default hierarchy allows for "
+        "that. The paper's has independent cells, which biases its thresholds, drifts and t0. The true stop "
+        "parameters are posterior means under the priors of the individual fits, which favours those fits."
     ),
     generator=recovery.generator,
     design=recovery.design,

@@ -1,27 +1,34 @@
-"""A hierarchical fit of 18 people x 960 trials x 22 parameters, beside NumPyro, and its growth with people.
+"""Groups of people.
 
-    python validation/benchmarks/hierarchical.py              the time for an effective draw, on one core
-    python validation/benchmarks/hierarchical.py --people 180 one default fit: its time and memory
-
-racesim is charged for everything from the trial table on. NumPyro is not charged for compiling or warm-up.
+The people of `rdex_recovery`, with 960 trials and 22 parameters each. Sizes are people. racesim is charged
+for everything from the trial table on. NumPyro samples the same model, and is charged for neither compiling
+nor warm-up: it is given starts and a dense mass matrix from racesim's draws, and each variable is centred or
+not as suits it. The means agree within Monte Carlo error. The worst of 448 effective sizes is noisy, so a
+less extreme one stands beside it.
 """
 
-import argparse
-import os
-import resource
-import time
+from numpyro_hierarchy import Hierarchy, linked_draws  # isort: skip (it sets JAX's threads)
+import tempfile
+from pathlib import Path
 
 import attrs
 import numpy as np
 import pandas as pd
+from gradients import RECOVERY, seconds_a_gradient
+from timing import Floor, Peer, Timing, once, python
 
 import racesim as rs
 from racesim.inference.diagnostics import diagnose
-from racesim.study.loading import load_study
 
-RECOVERY = load_study("rdex_recovery")
-ESTIMATOR = rs.HierarchicalBayes(RECOVERY.generator.model, likelihood="paper")
-PEER_SECONDS = 60
+ESTIMATOR = rs.HierarchicalBayes(RECOVERY.generator.model, likelihood="paper", threads=1)
+FIT_FROM_A_FILE = """
+import sys, time, pandas, racesim as rs
+estimator = rs.HierarchicalBayes(rs.load_study("rdex_recovery").generator.model, likelihood="paper")
+trials, began = pandas.read_pickle(sys.argv[1]), time.process_time()
+fit = estimator.fit(trials, 1).population
+assert fit.status == "ok", fit.status
+print(time.process_time() - began, fit.gradients)
+"""
 
 
 def trials_of(people):
@@ -31,53 +38,36 @@ def trials_of(people):
     return population.simulate(attrs.evolve(RECOVERY.design, deadline=None), np.random.default_rng(4)).trials
 
 
-def timed_fit(estimator, trials):
-    cpu, wall = time.process_time(), time.perf_counter()
-    fit = estimator.fit(trials, 1)
-    cpu, wall = time.process_time() - cpu, time.perf_counter() - wall
-    gradients = fit.population.gradients * len(fit.people)
-    print(
-        f"{len(fit.people)} people: {fit.population.status}; {cpu:.1f} s of CPU, {wall:.1f} s by the clock; "
-        f"{fit.population.gradients:,} gradients a person at {cpu / gradients * 1e6:.0f} us, all included; "
-        f"peak memory {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.2f} GB"
-    )
-    return fit, cpu
+def whole_fit(people):
+    """In a process of its own, for the sake of its peak memory."""
+    with tempfile.TemporaryDirectory() as folder:
+        (trials := trials_of(people)).to_pickle(file := Path(folder, "trials.pkl"))
+        usage = python("-c", FIT_FROM_A_FILE, file)
+    took, gradients = map(float, usage.output.split())
+    assert usage.gigabytes < 2
+    alone = rs.Bayes(ESTIMATOR.model, likelihood="paper").bound_likelihood(trials[trials.participant == 1])
+    floor = Floor("its likelihoods", people * gradients * seconds_a_gradient(alone))
+    note = f"{people} people: {took / gradients / people * 1e6:.0f} µs a gradient, {usage.gigabytes:.1f} GB."
+    return Timing("`HierarchicalBayes`, a converged fit", people, took, floor, note)
 
 
-def effective_sizes(linked):
-    return diagnose(np.moveaxis(linked.reshape(*linked.shape[:2], -1), -1, 0)).ess
-
-
-def race_the_peer():
-    from numpyro_hierarchy import Hierarchy, linked_draws
-
-    trials, priors = trials_of(18), ESTIMATOR.priors_in(RECOVERY.design)
-    fit, seconds = timed_fit(attrs.evolve(ESTIMATOR, threads=1), trials)
+def effective_draws(people, peer_seconds):
+    trials, priors = trials_of(people), ESTIMATOR.priors_in(RECOVERY.design)
+    took, fit = once(lambda: ESTIMATOR.fit(trials, 1))
     ours = linked_draws(fit, priors)
     peer = Hierarchy(trials, priors)
-    theirs, peer_seconds, gradients, diverged = peer.sample(np.concatenate(ours), 10_000, 0.8, PEER_SECONDS)
-    print(
-        f"NumPyro: {len(theirs)} draws in {peer_seconds:.1f} s; {gradients / len(theirs):.0f} steps a draw "
-        f"at {peer_seconds / gradients / 18 * 1e6:.0f} us a person; {diverged:.1%} diverged"
-    )
-    sizes, peer_sizes = effective_sizes(ours), effective_sizes(theirs[None])
+    theirs, their_seconds, steps, diverged = peer.sample(np.concatenate(ours), 100_000, 0.8, peer_seconds)
+    sizes, their_sizes = (diagnose(np.moveaxis(own, -1, 0)).ess for own in (ours, theirs[None]))
     gaps = (ours.mean(axis=(0, 1)) - theirs.mean(axis=0)) / ours.std(axis=(0, 1))
-    print(f"The means differ by {np.sqrt(np.mean(gaps**2)):.2f} SD (root mean square).")
-    # The worst of 440 sizes is noisy in a short run, so a less extreme one stands beside it.
-    for label, share in {"worst": 0.0, "5th percentile": 0.05, "median": 0.5}.items():
-        own, other = seconds / np.quantile(sizes, share), peer_seconds / np.quantile(peer_sizes, share)
-        print(
-            f"An effective draw, {label}: {own * 1e3:.1f} ms against {other * 1e3:.0f} ms, {other / own:.1f}x"
-        )
+    assert fit.population.status == "ok" and np.mean(gaps**2 / (1 / sizes + 1 / their_sizes)) < 2
+    note = f"NumPyro: {len(theirs):,} draws of {steps / len(theirs):.0f} steps; {diverged:.1%} diverged."
+    for label, share in {"worst": 0.0, "5th percentile": 0.05}.items():
+        beside = Peer("NumPyro", their_seconds / np.quantile(their_sizes, share), 10)
+        job = f"an effective draw of the {label}"
+        yield Timing(job, people, took / np.quantile(sizes, share), beside, "" if share else note)
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--people", type=int)
-    arguments = parser.parse_args()
+def timings(thorough):
     attrs.evolve(ESTIMATOR, budget=1).fit(trials_of(2), 1)  # compiles
-    if arguments.people:
-        timed_fit(ESTIMATOR, trials_of(arguments.people))
-    else:
-        race_the_peer()
-    print(f"Load: {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores")
+    yield from effective_draws(18, 400 if thorough else 60)
+    yield from map(whole_fit, (6, 18, 180) if thorough else (6, 18))

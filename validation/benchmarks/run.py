@@ -26,6 +26,7 @@ GROUPS = [
     "generators",
     "hmm",
     "rdex",
+    "hierarchical",
     "gradients",
     "estimators",
     "study",

@@ -11,6 +11,7 @@ import pandas as pd
 
 from racesim.checking.fitted import Model, Person, some_models
 from racesim.contracts import OK
+from racesim.display import Shown
 from racesim.errors import InputError, unknown_name
 from racesim.estimators.comparison.criteria import Score
 from racesim.estimators.comparison.scored import total_score
@@ -23,7 +24,7 @@ _WORTH_PROCESSES = 60
 
 
 @attrs.frozen(kw_only=True, eq=False, repr=False)
-class Comparison:
+class Comparison(Shown):
     """From `compare_models`. `people` has a row for each participant, criterion and model, and `total` one
     for each criterion and model, summed over the `n` participants whom every model could score.
 
@@ -47,8 +48,8 @@ class Comparison:
             log_bayes_factor=first["value"] - second["value"], mcse=np.hypot(first["mcse"], second["mcse"])
         )
 
-    def __repr__(self) -> str:
-        return f"<Comparison>\n{self.total.round(2).to_string(index=False)}"
+    def _parts(self) -> list[str | pd.DataFrame]:
+        return ["Comparison: the .total over people", self.total]
 
 
 def compare_models(

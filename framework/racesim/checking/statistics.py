@@ -112,7 +112,7 @@ def _cells(trials: pd.DataFrame, by: list[str]) -> tuple[NDArray[np.intp], list[
         codes, levels = pd.factorize(trials[name], use_na_sentinel=False)
         cell = np.unique(cell * len(levels) + codes, return_inverse=True)[1]
     firsts = np.unique(cell, return_index=True)[1]
-    columns = [trials[name].iloc[firsts].astype(object).fillna("").tolist() for name in by]
+    columns = [["" if pd.isna(level) else level for level in trials[name].iloc[firsts]] for name in by]
     return cell, [tuple(column[at] for column in columns) for at in range(len(firsts))]
 
 

@@ -15,7 +15,7 @@ from racesim.inference.sampling import Samples, StoppingRule
 Floats = NDArray[np.float64]
 
 
-@attrs.frozen(kw_only=True, eq=False)
+@attrs.frozen(kw_only=True, eq=False, repr=False)
 class BayesFit(Fit):
     """Estimates are posterior means with central 95% intervals; `ess` is the lower of bulk and tail.
 
