@@ -63,7 +63,7 @@ class SampleSimulation(Shown):
 
     def _parts(self) -> Parts:
         count = sum(len(person.trials) for person in self.people.values())
-        yield f"SampleSimulation of {len(self.people):,} people and {count:,} trials. See .people and .trials."
+        yield f"SampleSimulation of {len(self.people):,} people and {count:,} trials, in .people and .trials"
         yield from self.truth._parts()
 
 
@@ -150,7 +150,7 @@ class SampleFit(Shown):
 
     def _parts(self) -> Parts:
         usable = sum(fit.status == OK for fit in self.people.values())
-        yield f"SampleFit: {usable:,} of the {len(self.people):,} fits in .people are ok. That in .population:"
+        yield f"SampleFit: {usable:,} of the {len(self.people):,} fits in .people are ok. Its .population:"
         yield from self.population._parts()
 
 

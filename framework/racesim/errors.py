@@ -1,7 +1,9 @@
-"""The one error for bad input, and the wording of a misspelt name."""
+"""The one error for bad input, and the wording of its commonest causes."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from numbers import Integral
+from typing import Any
 
 MOST_NAMES_LISTED = 20
 
@@ -22,3 +24,11 @@ def unknown_name(kind: str, name: object, valid: Iterable[object], where: str = 
         more = ", ..." if len(names) > MOST_NAMES_LISTED else ""
         message += f" Valid: {', '.join(names[:MOST_NAMES_LISTED])}{more}."
     return InputError(message)
+
+
+def whole_number(name: str, value: Any, least: int, most: int) -> int:
+    """The value as an int, or an error that names it. 1e6 is whole, and True is not."""
+    is_whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
+    if isinstance(value, bool) or not is_whole or not least <= value <= most:
+        raise InputError(f"{name} must be a whole number from {least} to {most:,}; got {value!r}.")
+    return int(value)

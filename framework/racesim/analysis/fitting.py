@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from math import nan
-from numbers import Integral
 from typing import Any
 
 import attrs
@@ -17,7 +16,7 @@ from racesim.analysis.running import fit_people, fit_samples
 from racesim.contracts import OK, Estimate, Estimator, Fit
 from racesim.data.groups import Groups, factor_columns
 from racesim.data.trials import response_times, seconds_column
-from racesim.errors import InputError
+from racesim.errors import InputError, whole_number
 from racesim.estimators.function import as_estimator
 from racesim.study.workers import worker_count
 
@@ -44,8 +43,7 @@ def fit_trials(
     seed: a participant's fit follows from it, their name and their trials alone.
     workers: processes; all cores unless given.
     """
-    if isinstance(seed, bool) or not isinstance(seed, Integral) or seed < 0:
-        raise InputError(f"seed must be a whole number, 0 or more; got {seed!r}.")
+    seed = whole_number("seed", seed, 0, 2**63)
     worker_count(workers)
     groups = Groups(trials, split)
     earlier = trials.filter(regex=r"^(fitted_state|p_state_\d+)(\[|$)").columns
@@ -69,9 +67,9 @@ def fit_trials(
     for name, estimator in (chosen | _with_true_number(chosen, len(states))).items():
         parallel = {"workers": workers, "progress": progress, "description": name}
         if getattr(estimator, "whole_sample", False):
-            people[name], populations[name] = fit_samples(estimator, groups, int(seed), **parallel)
+            people[name], populations[name] = fit_samples(estimator, groups, seed, **parallel)
         else:
-            people[name] = fit_people(estimator, groups, int(seed), **parallel)
+            people[name] = fit_people(estimator, groups, seed, **parallel)
         if name in chosen:
             estimates.append(_estimates(groups, name, people[name], populations.get(name, {})))
         tag = "" if len(chosen) == 1 and name in chosen else f"[{name}]"
@@ -87,7 +85,7 @@ def fit_trials(
         populations=populations,
         truth=truth,
         true_states=states,
-        seed=int(seed),
+        seed=seed,
         reading=trials.attrs.get("reading", ""),
     )
 

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from racesim.checking.sections import add_checks
 from racesim.data.sources import RECORD
 from racesim.errors import InputError
 from racesim.report.fit import fit_page
@@ -79,6 +78,8 @@ def write_fits(
     (folder / RECORD).write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
     if not report:
         return folder / "estimates.csv"
+    from racesim.checking.sections import add_checks  # It loads Numba, which a quick fit can do without.
+
     page = fit_page(fits)
     add_checks(page, fits, workers)
     return page.write(folder)

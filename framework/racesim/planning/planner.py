@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Mapping
 from itertools import product
-from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from racesim.contracts import OK
-from racesim.errors import InputError
+from racesim.errors import InputError, whole_number
 from racesim.estimators.function import as_estimator
 from racesim.generators import Population
 from racesim.parameters import NON_NEGATIVE, POSITIVE, model, with_changes
@@ -75,14 +74,16 @@ class Planner:
             raise InputError("Reliability and correlation need people who differ: give an rs.Population.")
         if getattr(as_estimator(self.estimator), "whole_sample", False):
             raise InputError(ONE_AT_A_TIME)
-        limits = [("simulations", self.simulations, FEWEST_SIMULATIONS, 10**7), ("seed", self.seed, 0, 2**63)]
-        for name, count, least, most in limits + [
-            ("people", n, 3, MOST_PEOPLE) for n in self.people or [None]
-        ]:
-            if not isinstance(count, Integral) or not least <= count <= most:
-                raise InputError(
-                    f"A planner's {name} must be whole, from {least} to {most:,}; got {count!r}."
-                )
+        counts = {
+            "simulations": whole_number(
+                "A planner's simulations", self.simulations, FEWEST_SIMULATIONS, 10**7
+            ),
+            "seed": whole_number("A planner's seed", self.seed, 0, 2**63),
+            "people": tuple(
+                whole_number("A planner's people", n, 3, MOST_PEOPLE) for n in self.people or [None]
+            ),
+        }
+        vars(self).update(counts)  # as ints, where they came as 1e4
         POSITIVE.check("seconds_per_trial", self.seconds_per_trial)
         NON_NEGATIVE.check("minutes_per_person", self.minutes_per_person)
         self._candidates()
