@@ -111,7 +111,7 @@ def test_a_design_in_which_many_fits_fail_is_not_enough():
     [
         (rs.MaxRMSE(1), {"target": "maen"}, "Did you mean 'mean'"),
         (rs.MaxRMSE(1), {"vary": {"blcks": [1, 2]}}, "design.blocks"),
-        (rs.MaxRMSE(1), {"people": [1]}, "people must be whole"),
+        (rs.MaxRMSE(1), {"people": [1]}, "people must be a whole number"),
         (rs.MinReliability(0.8), {"generator": Normal()}, "people who differ"),
         (rs.GroupDifference({"maen": 0.1}), {}, "Did you mean 'mean'"),
         (rs.GroupDifference({"mean": 0.1}, confounds={"c": {"mean": 0.1}}), {}, "so it is an effect"),

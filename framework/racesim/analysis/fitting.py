@@ -43,7 +43,7 @@ def fit_trials(
     seed: a participant's fit follows from it, their name and their trials alone.
     workers: processes; all cores unless given.
     """
-    seed = whole_number("seed", seed, 0, 2**63)
+    seed = whole_number("seed", seed, 0, 2**128)
     worker_count(workers)
     groups = Groups(trials, split)
     earlier = trials.filter(regex=r"^(fitted_state|p_state_\d+)(\[|$)").columns

@@ -78,7 +78,7 @@ class Planner:
             "simulations": whole_number(
                 "A planner's simulations", self.simulations, FEWEST_SIMULATIONS, 10**7
             ),
-            "seed": whole_number("A planner's seed", self.seed, 0, 2**63),
+            "seed": whole_number("A planner's seed", self.seed, 0, 2**128),
             "people": tuple(
                 whole_number("A planner's people", n, 3, MOST_PEOPLE) for n in self.people or [None]
             ),
