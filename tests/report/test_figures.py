@@ -9,6 +9,7 @@ from scipy import stats
 
 import racesim as rs
 from racesim.report.figures.coverage import _range_of_nominal
+from racesim.report.figures.views import views
 from racesim.report.labels import unit
 
 
@@ -20,6 +21,17 @@ def test_accuracy_shows_the_summary_with_the_baseline_among_the_levels(made_up):
     expected = rs.summarise(tables, metrics="accuracy").query("estimator == 'binned'").value.to_numpy()
     assert list(panel.containers[0][0].get_ydata()) == pytest.approx(expected[[1, 0, 2]])
     assert dict(matplotlib.rcParams.copy()) == before
+
+
+def test_the_baseline_shows_no_value_of_a_path_that_a_manipulation_only_removes():
+    conditions = {
+        "manipulation": ["baseline", "shape"],
+        "level": ["baseline", "gamma"],
+        "generator.rt.mean": [0.9, ""],
+        "generator.rt": ["Wald", "Gamma"],
+    }
+    (view,) = views(rs.StudyTables(estimates=pd.DataFrame(), conditions=pd.DataFrame(conditions)))
+    assert list(view.levels) == ["baseline", "gamma"]
 
 
 def test_the_nested_loop_shows_every_condition(made_up):

@@ -16,5 +16,6 @@ def test_labels_break_at_the_best_place(text, width, lines):
     assert wrapped(text, width).split("\n") == lines
 
 
-def test_a_row_label_keeps_both_its_ends():
+def test_a_row_label_keeps_what_tells_it_apart():
+    assert one_line("go.drift[block=first,match=True]", 20) == "go.drift[first,True]"
     assert one_line("abcdefghijklmnop", 9) == "abc…lmnop"

@@ -39,7 +39,7 @@ def plot_comparison(comparison: Comparison) -> "Figure":
             panel.vlines(
                 places, gap - Z95 * error, gap + Z95 * error, color=style["color"], lw=0.5, alpha=0.5
             )
-            panel.plot(places, gap, ls="", ms=2.8, mew=0, label=figure_text(name), **style)
+            panel.plot(places, gap, ls="", ms=2.8, mew=0, label=figure_text(f"against {name}"), **style)
         panel.axhline(0, color=GREY, lw=0.6)
         title = "Log Bayes factor" if criterion == MARGINAL else f"Difference in {criterion.upper()}"
         panel.set(title=title, ylabel=wrapped(f"In favour of {best}", 30))

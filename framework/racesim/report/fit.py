@@ -10,7 +10,8 @@ from racesim.report.page import Page
 
 
 def fit_page(fits: FitTables) -> Page:
-    page = Page(f"Fit of {' and '.join(fits.estimators)}")
+    *others, last = fits.estimators
+    page = Page(f"Fit of {', '.join(others)} and {last}" if others else f"Fit of {last}")
     for add_section in SECTIONS:
         add_section(page, fits)
     return page
@@ -51,6 +52,8 @@ def _failures(page: Page, fits: FitTables) -> None:
     remarkable = rows[(rows["status"] != OK) | (rows["notes"] != "")]
     if len(remarkable):
         ordered = remarkable.sort_values("status", key=lambda status: status == OK, kind="stable")
+        who = ordered["participant"].astype(object)
+        ordered = ordered.assign(participant=who.where(who.notna(), "(population)"))
         page.table(ordered, "Fits that failed or carry a caution", rest="estimates.csv")
 
 
@@ -58,9 +61,11 @@ def _estimates(page: Page, fits: FitTables) -> None:
     page.heading("Estimates")
     population = fits.estimates[fits.estimates["participant"].isna()]
     if len(population):
-        page.table(population.drop(columns=["participant", "notes"]), "The population", rest="estimates.csv")
+        shown = population.drop(columns=["participant", "notes"])
+        page.table(shown, "The population. Times are in seconds", rest="estimates.csv", fold=False)
     summary = fits.summary()
     if summary["n"].any():
+        summary = summary.rename(columns={"without": "without estimate"})
         page.table(summary, "Over the participants with a usable estimate. Times are in seconds")
         if fits.state_columns.keys() < fits.people.keys():
             caption = (

@@ -31,7 +31,8 @@ def add_states(page: Page, fits: FitTables) -> None:
     page.heading("States")
     selection = fits.model_selection()
     if len(selection):
-        page.table(selection, "Participants by their number of states")
+        headings = {count: f"{count} state{'s' * (count != 1)}" for count in selection.columns[2:]}
+        page.table(selection.rename(columns=headings), "Participants by their number of states")
         page.csv(selection, "model_selection.csv")
     caption = (
         "Participants' mean RT and accuracy in each state. Boxes: quartiles; whiskers: 1.5 times their range."

@@ -55,8 +55,11 @@ class Page:
         """
         self._blocks.append({"kind": "facts", "facts": dict(facts), "code": code, "fold": fold})
 
-    def table(self, frame: pd.DataFrame, caption: str = "", *, rest: str = "") -> None:
-        """A table without its index. A long one is folded and cut short; `rest` names the full file."""
+    def table(self, frame: pd.DataFrame, caption: str = "", *, rest: str = "", fold: bool = True) -> None:
+        """A table without its index. A long one is cut short, and `rest` names the full file.
+
+        A table of many rows starts folded, unless `fold` is False.
+        """
         shown = frame.head(MOST_ROWS)
         self._blocks.append(
             {
@@ -68,7 +71,7 @@ class Page:
                     [_breakable(cell_text(cell)) for cell in row] for row in shown.itertuples(index=False)
                 ],
                 "total": len(frame),
-                "folded": len(frame) > MOST_OPEN_ROWS,
+                "folded": fold and len(frame) > MOST_OPEN_ROWS,
                 "rest": rest,
             }
         )

@@ -1,7 +1,7 @@
 """One look for every figure: journal sizes, and colours that come with a marker of their own."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import wraps
 from math import ceil
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
@@ -137,9 +137,15 @@ def wrapped(text: object, width: int = 32) -> str:
     )
 
 
+def most_lines(labels: Iterable[str]) -> int:
+    return max(label.count("\n") + 1 for label in labels)
+
+
 def one_line(text: object, width: int = 72) -> str:
-    """A user's label for a row, without its middle if it is too long: cells differ at their ends."""
+    """A user's label for a row. One that is too long loses its cell's factor names, and then its middle."""
     text = drawable(" ".join(str(text).split()))
+    if len(text) > width:
+        text = re.sub(r"(?<=[\[,])\w+=", "", text)
     return figure_text(text if len(text) <= width else f"{text[: width // 3]}…{text[-2 * width // 3 + 1 :]}")
 
 

@@ -10,7 +10,7 @@ from racesim.metrics.criteria import wins_by_condition
 from racesim.metrics.summary import Names, by_condition
 from racesim.metrics.tables import STATE_COUNTS, StudyTables, as_tables
 from racesim.report.labels import condition_labels
-from racesim.report.style import LIGHT_GREY, PAGE_WIDTH, ink_on, panels, styled, wrapped
+from racesim.report.style import LIGHT_GREY, PAGE_WIDTH, ink_on, most_lines, panels, styled, wrapped
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -86,7 +86,7 @@ def _grids(cells: pd.DataFrame, columns: list[Any], xlabel: str, ylabel: str) ->
     across = 2 if (parts.ngroups, across) == (4, 3) else across
     width = min(PAGE_WIDTH, 2 + across * (0.2 + 0.65 * len(columns)))
     labels = [wrapped(row, 36) for row in rows]
-    height = 0.4 + len(rows) * (0.13 + 0.11 * max(label.count("\n") + 1 for label in labels))
+    height = 0.4 + len(rows) * (0.13 + 0.11 * most_lines(labels))
     figure, axes = panels(parts.ngroups, columns=across, height=height, width=width, sharey=True)
     figure.set_layout_engine("constrained", wspace=0.07)
     for panel, (name, own) in zip(axes, parts, strict=True):

@@ -71,7 +71,8 @@ def _around_baseline(
         numbers = pd.to_numeric(both[moved[0]].astype(object), errors="coerce")
         known = numbers.dropna().map(cell_text)
         # Where the labels are the path's own values, the baseline shows its value too.
-        if all(levels[row].startswith((text, BASELINE)) for row, text in known.items()):
+        alike = all(levels[row].startswith((text, BASELINE)) for row, text in known.items())
+        if alike and (len(known) > 1 or len(moved) == 1):
             levels = levels.mask(is_baseline & numbers.notna(), numbers.map(cell_text) + f" {BASELINE}")
         if len(known) == len(numbers):
             levels = levels[numbers.sort_values(kind="stable").index]
