@@ -71,9 +71,8 @@ def read_only(folder):
     places = [folder / "site", *(folder / "site").rglob("*")]
     (home := folder / "home").mkdir()
     options = {"env": {"PYTHONPATH": str(folder / "site"), "HOME": str(home), "XDG_CACHE_HOME": str(home)}}
-    if not os.getuid():  # Nothing is read-only to root.
-        folder.chmod(0o755), shutil.chown(home, "nobody")
-        options["user"] = "nobody"
+    if not os.getuid():  # Nothing is read-only to root, unless it gives up that power.
+        options["before"] = ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-dac_override"]
     for place in places:
         place.chmod(stat.S_IMODE(place.stat().st_mode) & 0o555)
     took, saved = run(home, "switching", "first", **options)

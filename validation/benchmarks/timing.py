@@ -83,12 +83,12 @@ def seconds(work, budget=0.05):
     return min([first, *(once(batch)[0] / calls for _ in range(min(7, int(budget / (first + 1e-6)))))])
 
 
-def python(*arguments, **options):
-    """Run Python in a process of its own. The options are those of `subprocess.Popen`."""
+def python(*arguments, before=(), **options):
+    """Run Python in a process of its own, through the command `before`. The options are `Popen`'s."""
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
         began = time.perf_counter()
         job = subprocess.Popen(
-            [sys.executable, *map(str, arguments)], stdout=output, stderr=errors, **options
+            [*before, sys.executable, *map(str, arguments)], stdout=output, stderr=errors, **options
         )
         _, job.returncode, used = os.wait4(job.pid, 0)
         clock = time.perf_counter() - began

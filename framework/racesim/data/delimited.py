@@ -51,7 +51,7 @@ def read_delimited(file: pa.NativeFile, encoding: str, path: Path, stated: Layou
         and not re.search(r"\d\.\d", first_rows)
     )
     decimal_point = "," if commas else "."
-    ragged = []
+    is_quoted, ragged = start.count(b'"') > "".join(head[:lines_above]).count('"'), []
 
     def on_odd_row(row: Any) -> str:
         if row.text.strip(f" \t`{separator}"):
@@ -71,7 +71,7 @@ def read_delimited(file: pa.NativeFile, encoding: str, path: Path, stated: Layou
                 use_threads=threads,
             ),
             pyarrow.csv.ParseOptions(
-                delimiter=separator, newlines_in_values=b'"' in start, invalid_row_handler=on_odd_row
+                delimiter=separator, newlines_in_values=is_quoted, invalid_row_handler=on_odd_row
             ),
             pyarrow.csv.ConvertOptions(
                 column_types=types,

@@ -41,7 +41,7 @@ def load(path: Path, stated: Layout) -> pa.Table:
             with (
                 pa.BufferReader(_unzipped(path))
                 if path.suffix.lower() == ".gz"
-                else pa.OSFile(os.fsencode(path)) as file
+                else pa.memory_map(os.fsencode(path)) as file
             ):
                 table = read_delimited(file, stated.encoding, path, stated)
     except InputError:

@@ -159,7 +159,8 @@ def _interpret(sheet: Sheet) -> pd.DataFrame:
         "deadline": deadline,
     }
     if correct is not None:
-        table["correct"] = cells.blanked(correct.astype(np.float64), correct < 0)
+        table["correct"] = correct.astype(np.float64)
+        table["correct"][np.flatnonzero(correct < 0)] = np.nan
     without_delay = np.zeros(len(sheet), dtype=bool)
     if stop is not None and stop.any():
         table["ssd"] = delays.read_ssd(sheet, stop, np.where(early, 1.0, rt) if early.any() else rt, people)

@@ -118,6 +118,7 @@ def load_sheets(files: list[Path], stated: Layout) -> list[Sheet]:
         rows += table.num_rows
         limits.within(limits.MOST_ROWS, rows, "rows", "The input")
         groups[task, *table.column_names].append((number, table))
+        del table
     if not groups:
         raise InputError(
             f"No file is of the task {wanted[0]!r}. The tasks are: {listed(dict.fromkeys(tasks), 20)}."
@@ -134,7 +135,9 @@ def load_sheets(files: list[Path], stated: Layout) -> list[Sheet]:
         origins = paths.iloc[list(numbers)].assign(
             file=[str(files[number]) for number in numbers], rows=sizes
         )
-        sheets.append(Sheet(_stacked(tables).to_pandas(split_blocks=True), origins, stated))
+        # With no other reference to it, each column's memory serves the next. Fresh memory is slow to come by.
+        whole, tables = _stacked(tables), ()
+        sheets.append(Sheet(whole.to_pandas(split_blocks=True, self_destruct=True), origins, stated))
     return sheets
 
 
