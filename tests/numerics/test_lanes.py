@@ -3,7 +3,8 @@ import numba
 import numpy as np
 import pytest
 
-from racesim.numerics import WIDTH, any_lane, erfcx, exp, lane_max, lane_sum, load, log, splat, store, where
+from racesim.numerics import WIDTH, any_lane, exp, lane_max, lane_sum, load, log, splat, store, traced, where
+from racesim.numerics.elementary import upper_tail
 
 
 def apply(function, x):
@@ -23,7 +24,11 @@ def apply(function, x):
     [
         (exp, mpmath.exp, np.linspace(-699, 708, 801)),
         (log, mpmath.log, np.r_[np.logspace(-300, 300, 400), np.linspace(0.5, 2, 400)]),
-        (erfcx, lambda x: mpmath.erfc(x) * mpmath.exp(x * x), np.r_[np.linspace(0, 12, 400), 1e3, 1e8]),
+        (
+            traced(upper_tail),
+            lambda z: mpmath.ncdf(-z) * mpmath.exp(z * z / 2),
+            np.r_[np.linspace(0, 17, 400), 1e3, 1e8],
+        ),
     ],
 )
 def test_elementary_functions_match_mpmath(ours, exact, x):

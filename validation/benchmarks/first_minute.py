@@ -17,7 +17,7 @@ from pathlib import Path
 from timing import Floor, Limit, Timing, python
 
 ALL_CORES = True
-DEPENDENCIES = "import attrs, numba, numpy, pandas, pyarrow.compute, pyarrow.parquet, scipy.special"
+DEPENDENCIES = "import attrs, filelock, loky, numba, pandas, pyarrow.parquet, scipy.fft, scipy.linalg, tqdm"
 SWITCHING = """
 import racesim as rs
 fast = rs.Choice(rt=rs.ShiftedWald(mean=0.6, sd=0.10, skew=1.50), accuracy=0.7)

@@ -127,11 +127,12 @@ def against_depmixs4(data, jobs):
 def growth():
     long = [sessions(SWITCHING, rs.Design(trials=trials), 1)[0] for trials in (10_000, 100_000)]
     for estimator in (rs.HMM(), rs.BinnedHMM(), rs.GaussianHMM()):
+        why = "The same steps, on arrays that outgrow the cache." * isinstance(estimator, rs.GaussianHMM)
         shorter = seconds(partial(estimator.fit, long[0].trials, 1))
         took, fit = once(partial(estimator.fit, long[1].trials, 1))
         assert np.mean(fit.states == long[1].truth.states) > 0.85
         floor = Floor("ten fits of 10,000 trials", 10 * shorter, 2)
-        yield Timing(f"`{type(estimator).__name__}`, a long session", 100_000, took, floor)
+        yield Timing(f"`{type(estimator).__name__}`, a long session", 100_000, took, floor, why=why)
 
 
 def assembly():

@@ -18,6 +18,9 @@ from timing import Floor, Timing, python
 ALL_CORES = True
 SIZES = (20_000, 500_000, 5_000_000)
 TRIALS = 400
+FRESH_MEMORY = (
+    "Arrow's parser, and the system's clearing of the memory for its columns, take two thirds of it."
+)
 TIMED = "import sys, time; {}; began = time.perf_counter(); {}; print(time.perf_counter() - began)"
 PANDAS = TIMED.format("import pandas", "pandas.read_csv(sys.argv[1])")
 PYTHON = TIMED.format(
@@ -87,7 +90,7 @@ def one_file(file, rows):
 
     took, theirs = (min(float(run.output) for run in runs) for runs in (ours, peer))
     floor, note = Floor("pandas", theirs, 2 if largest else np.inf), f"Peak memory {memory:.1f} GB." * largest
-    yield Timing(f"`read_trials` and `fit_trials`, {file.stem}", rows, took, floor, note)
+    yield Timing(f"`read_trials` and `fit_trials`, {file.stem}", rows, took, floor, note, FRESH_MEMORY)
     yield Timing(
         f"`racesim fit`, {file.stem}", rows, command.clock, Floor("pandas", min(run.clock for run in peer))
     )

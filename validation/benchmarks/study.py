@@ -21,6 +21,7 @@ import racesim as rs
 from racesim.study import scheduler
 
 ALL_CORES = True
+COPYING = "A third of it is pandas' copy of the data, which keeps an estimator from changing them. R copies nothing."
 QUIET = {"workers": 1, "progress": False}
 
 
@@ -72,7 +73,7 @@ def overhead(folder, kind, replications):
     own = np.median([ours() for _ in range(3)])
     peer = Peer("SimDesign", float(rscript("study_simdesign.R", replications, kind, cwd=folder)), 3)
     job = "a new DataFrame each time" if kind == "drawn" else "one data set"
-    return Timing(f"`Study`: overhead a replication, with {job}", replications, own, peer)
+    return Timing(f"`Study`: overhead a replication, with {job}", replications, own, peer, why=COPYING)
 
 
 def life_of_a_study(replications, folder):

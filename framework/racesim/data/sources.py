@@ -135,7 +135,7 @@ def load_sheets(files: list[Path], stated: Layout) -> list[Sheet]:
         origins = paths.iloc[list(numbers)].assign(
             file=[str(files[number]) for number in numbers], rows=sizes
         )
-        # With no other reference to it, each column's memory serves the next. Fresh memory is slow to come by.
+        # With no other reference to it, each column's memory serves the next. Fresh memory is slow.
         whole, tables = _stacked(tables), ()
         sheets.append(Sheet(whole.to_pandas(split_blocks=True, self_destruct=True), origins, stated))
     return sheets

@@ -160,7 +160,7 @@ class Design:
         if self.sequence is not None:
             occurs[self._fixed_schedule.cells(factors)] = True
         else:
-            possible = np.flatnonzero(self._shares)
+            possible = self._possible
             occurs[self._schedule_of(possible, possible, possible < 0, {}).cells(factors)] = True
         every = product(*(self.levels[name] for name in factors))
         cells = [

@@ -9,16 +9,17 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from racesim.contracts import Simulation, Truth
+from racesim.contracts import Simulation
 from racesim.design import Design
 from racesim.design.factors import Factor
 from racesim.design.schedule import Schedule
 from racesim.errors import InputError, unknown_name
 from racesim.generators.choice import Choice
 from racesim.generators.departures import Outliers, Slowing
-from racesim.generators.finishes import Finishes, draw_finishes
+from racesim.generators.finishes import Finishes
 from racesim.generators.layout import Layout, lay_out
 from racesim.generators.likelihood import Likelihood
+from racesim.generators.race_in_design import RaceInDesign
 from racesim.generators.session import run_session
 from racesim.parameters import PROBABILITY, Domain, Value, model, parameter
 from racesim.parameters.fields import named_values
@@ -224,7 +225,7 @@ class Race:
         bound = Likelihood.of(self, data, kind=likelihood)
         return bound.pointwise(bound.layout.table.values())
 
-    def _in_design(self, design: Design) -> "RaceInDesign":
+    def _in_design(self, design: Design) -> RaceInDesign:
         known = vars(self).get("_last_design")
         if known is None or known.design is not design:
             known = vars(self)["_last_design"] = RaceInDesign.of(self, design)
@@ -250,67 +251,3 @@ def _numbers(schedule: Schedule, names: Sequence[str]) -> dict[str, NDArray[np.f
     for name in set(names) - {"ssd", *found}:
         raise unknown_name("numeric column", name, ["ssd", *found], "linear(...), for this design")
     return found
-
-
-@attrs.frozen(kw_only=True, eq=False)
-class RaceInDesign:
-    """All that stays the same when a race is run in a design again and again."""
-
-    race: Race
-    design: Design
-    layout: Layout
-    values: NDArray[np.float64]
-    truth: Truth
-    _factors: list[str]
-    _positions: NDArray[np.intp]
-
-    @classmethod
-    def of(cls, race: Race, design: Design, prefixes: tuple[str, str] = ("", "go.")) -> "RaceInDesign":
-        if not isinstance(design, Design):
-            raise InputError(f"design must be a Design; got {design!r}.")
-        if design.stop_share > 0 and race.stop is None:
-            raise InputError(
-                f"The design has stop trials, but {prefixes[0][:-1] or 'the race'} has no stop runner."
-            )
-        layout = race.laid_out(design, prefixes)
-        layout.table.check_changed_cells()
-        values = layout.table.values()
-        entries = [entry for entry in layout.table.entries if not entry.declaration.constant]
-        derived = {prefixes[0] + name: float(value) for name, value in layout.derived(values).items()}
-        edges = {
-            e.name for e in entries if e.value in (e.declaration.domain.lower, e.declaration.domain.upper)
-        }
-        truth = Truth(
-            values={entry.name: entry.value for entry in entries} | derived, on_bound=frozenset(edges)
-        )
-        factors = list(layout.cells[0])
-        positions = design.cells(factors)[1]
-        return cls(
-            race=race,
-            design=design,
-            layout=layout,
-            values=values,
-            truth=truth,
-            factors=factors,
-            positions=positions,
-        )
-
-    def cells(self, schedule: Schedule) -> NDArray[np.intp]:
-        """Each trial's position among the layout's cells."""
-        return self._positions[schedule.cells(self._factors)]
-
-    def draw(
-        self,
-        cells: NDArray[np.intp],
-        is_stop: NDArray[np.bool_],
-        rng: np.random.Generator,
-        columns: Mapping[str, Any] | None = None,
-        added_time: Any = 0.0,
-    ) -> Finishes:
-        finishes = draw_finishes(
-            self.layout, self.values, cells, is_stop, rng, columns, self.race.correlation
-        )
-        finishes.go_time[:] += added_time
-        for outliers in self.race.outliers:
-            outliers.replace(finishes, len(self.layout.responses), rng)
-        return finishes

@@ -17,7 +17,8 @@ from racesim.generators.choice import Choice
 from racesim.generators.finishes import Finishes
 from racesim.generators.likelihood import Likelihood
 from racesim.generators.likelihood.observations import Observations
-from racesim.generators.race import Race, RaceInDesign
+from racesim.generators.race import Race
+from racesim.generators.race_in_design import RaceInDesign
 from racesim.generators.session import run_session
 from racesim.numerics.markov_kernels import MOST_STATES
 from racesim.parameters import POSITIVE, Domain, model

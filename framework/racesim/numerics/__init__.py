@@ -4,7 +4,6 @@ from racesim.numerics.compiling import helper, kernel
 from racesim.numerics.lanes import (
     Lanes,
     any_lane,
-    erfcx,
     exp,
     lane_max,
     lane_sum,
@@ -26,7 +25,6 @@ __all__ = [
     "Lanes",
     "aligned_zeros",
     "any_lane",
-    "erfcx",
     "exp",
     "helper",
     "kernel",

@@ -89,11 +89,6 @@ def upper_tail(z: Vector) -> Vector:
     return result.depending((z, z.plain * result - _TAIL_TOP[-1]))
 
 
-def erfcx(x: Vector) -> Vector:
-    """exp(x**2) erfc(x), for x from 0 to 1e30."""
-    return 2.0 * upper_tail(math.sqrt(2) * x)
-
-
 def sin_pi(x: Vector) -> Vector:
     """sin(pi x), for x from -1/2 to 1/2."""
     return x * polynomial(x * x, _SIN_PI)

@@ -106,7 +106,6 @@ minimum = traced(elementary.minimum)
 sqrt = traced(elementary.sqrt)
 exp = traced(elementary.exp)
 log = traced(elementary.log)
-erfcx = traced(elementary.erfcx)
 
 
 def _pointer(context: Any, builder: Any, kinds: Any, values: Any) -> ir.Value:

@@ -11,7 +11,7 @@ import attrs
 
 from racesim.errors import InputError, unknown_name
 from racesim.parameters import with_changes
-from racesim.parameters.values import By, label, unfixed
+from racesim.parameters.values import By, label, split_name, unfixed
 from racesim.study.sweeps import ROOTS
 
 ALL_ESTIMATORS = "estimators.*"
@@ -40,7 +40,7 @@ def value_at(parts: Mapping[str, Any], path: str) -> Any:
     for step in re.findall(r"\[.*\]|[^.\[]+", inner):
         node = unfixed(node)
         if isinstance(node, By):
-            cell = dict(re.findall(r"\s*([^\[,=]+?)\s*=\s*([^,\]]+)", step))
+            cell = split_name(step)[1]
             node = node.at(cell) if set(node.factors) <= set(cell) else node
         else:
             node = _settings(node).get(step, ABSENT)

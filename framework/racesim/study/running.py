@@ -17,8 +17,9 @@ from racesim.study.reading import KEYS, stored_rows
 from racesim.study.redoing import among, failed_fits, fits_with_damaged_extras
 from racesim.study.scheduler import Scheduler
 from racesim.study.store import Store, Writer
-from racesim.study.tasks import Outcome, forget
+from racesim.study.tasks import Outcome
 from racesim.study.workers import Workers
+from racesim.study.working import forget
 
 FAILURES_TO_STOP = 50
 SLOW_FAILURES_TO_STOP = 5

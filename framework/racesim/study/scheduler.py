@@ -13,8 +13,9 @@ from racesim.study.jobs import Job
 from racesim.study.packing import Packer
 from racesim.study.plan import Plan
 from racesim.study.sources import package_digest
-from racesim.study.tasks import CellOrder, Outcome, Parcel, Task, perform
+from racesim.study.tasks import CellOrder, Outcome, Parcel, Task
 from racesim.study.workers import ExecutorWorkers, Workers
+from racesim.study.working import perform
 
 TASK_SECONDS = 0.5
 SHORTEST_TASK_SECONDS = 0.05

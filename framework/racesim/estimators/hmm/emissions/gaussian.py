@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from racesim.estimators.hmm.emissions.contract import Emission, Floats
-from racesim.estimators.hmm.emissions.scale import SD_FLOOR, on_ties
-from racesim.estimators.hmm.observations import without_outliers
+from racesim.estimators.hmm.emissions.scale import SD_FLOOR, Scale, on_ties
 from racesim.numerics import WIDTH, exp, kernel, load, log, maximum, splat, store
 
 _LOG_FLOOR = math.log(SD_FLOOR)
@@ -17,8 +16,7 @@ class Gaussian(Emission):
     """The parameters are the mean and the log SD of the standardised values."""
 
     def __init__(self, observed: Floats) -> None:
-        usual = without_outliers(observed)
-        self.centre, self.spread = usual.mean(), usual.std()
+        self.centre, self.spread, _ = Scale.of(observed)
         self._constant = -math.log(self.spread * math.sqrt(2 * math.pi))
 
     def start(self, values: Floats, weights: Floats) -> Floats:

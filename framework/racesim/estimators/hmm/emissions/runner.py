@@ -1,9 +1,9 @@
 """Any runner as an emission."""
 
 import math
-from typing import Any
 
 import numpy as np
+from scipy.special import expit
 
 from racesim.errors import InputError
 from racesim.estimators.hmm.emissions.contract import Floats
@@ -67,7 +67,7 @@ class RunnerEmission(SmoothEmission):
         )
 
     def describe(self, parameters: Floats) -> dict[str, Floats]:
-        return {**self._natural(parameters), "outliers": _logistic(parameters[-1])}
+        return {**self._natural(parameters), "outliers": expit(parameters[-1])}
 
     def _natural(self, parameters: Floats) -> dict[str, Floats]:
         return {
@@ -82,7 +82,7 @@ class RunnerEmission(SmoothEmission):
         highest = 1 / (math.sqrt(2 * math.pi) * SD_FLOOR * self.scale.spread)
         density = np.minimum(np.fmax(np.exp(runner.logpdf(values[:, None, None])), 0), highest)
         background = self.scale.standardised(values)[1, :, None, None] / self.scale.spread
-        return np.log(density + _logistic(parameters[-1]) * (background - density) + 1e-300)
+        return np.log(density + expit(parameters[-1]) * (background - density) + 1e-300)
 
 
 def _free(runner: Runner) -> dict[str, tuple[Domain, float, float]]:
@@ -107,11 +107,7 @@ def _bounded(domain: Domain, value: Floats) -> Floats:
         return value if domain.lower == -math.inf else domain.lower + np.exp(value)
     if domain.lower == -math.inf:
         return domain.upper - np.exp(-value)
-    return domain.lower + (domain.upper - domain.lower) * _logistic(value)
-
-
-def _logistic(value: Floats) -> Any:
-    return 1 / (1 + np.exp(-value))
+    return domain.lower + (domain.upper - domain.lower) * expit(value)
 
 
 def _primes(count: int) -> list[int]:

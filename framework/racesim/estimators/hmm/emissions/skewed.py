@@ -9,17 +9,18 @@ import math
 from typing import Any
 
 import numpy as np
+from scipy.special import expit
 
 from racesim.estimators.hmm.emissions.contract import Floats
 from racesim.estimators.hmm.emissions.scale import SD_FLOOR, Scale, on_ties
 from racesim.estimators.hmm.emissions.smooth import SmoothEmission
 from racesim.numerics import WIDTH, exp, helper, kernel, load, log, sqrt, store, where
+from racesim.numerics.scaled import NORMAL_PEAK
 
 PARAMETERS = CENTRE, LOG_SCALE, SKEW, LOG_SOFTNESS, LOGIT_OUTLIERS = range(5)
 # The prior's mean and SD of each, for standardised values.
 PRIOR = np.array([(0.0, 10.0), (-0.5, 1.0), (0.5, 0.15), (-1.0, 0.7), (-5.0, 1.5)])
 _COUNT = len(PARAMETERS)
-_NORMAL = 1 / math.sqrt(2 * math.pi)
 
 
 class Skewed(SmoothEmission):
@@ -54,7 +55,7 @@ class Skewed(SmoothEmission):
         return sums[-1, -1], sums[-1, :-1], sums[:-1, :-1]
 
     def describe(self, parameters: Floats) -> dict[str, Floats]:
-        return {"outliers": 1 / (1 + np.exp(-parameters[LOGIT_OUTLIERS]))}
+        return {"outliers": expit(parameters[LOGIT_OUTLIERS])}
 
     def cautions(self, parameters: Floats) -> list[str]:
         return on_ties(parameters[LOG_SCALE] < math.log(SD_FLOOR))
@@ -90,7 +91,7 @@ def _density(value: Any, background: Any, shape: Any) -> Any:
     both = 1.0 / (root * far)
     inverse_root = both * far
     z = log(0.5 * where(v > 0.0, far, edge * both * root)) * inverse_skew
-    regular = (1.0 - outliers) * _NORMAL * inverse_scale * inverse_root * exp(-0.5 * z * z)
+    regular = (1.0 - outliers) * NORMAL_PEAK * inverse_scale * inverse_root * exp(-0.5 * z * z)
     return regular + outliers * background + 1e-300, regular, u, v, inverse_root, z
 
 
