@@ -1,4 +1,7 @@
-"""Real data: describing them, fitting them person by person, and making a study of them."""
+"""Real data: describing them, fitting them person by person, and making a study of them.
+
+Designs, generators and checks are imported where they are used, so that a quick command loads no Numba.
+"""
 
 from racesim.analysis.describing import describe_trials, inhibition_function
 from racesim.analysis.designs import infer_design

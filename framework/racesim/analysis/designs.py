@@ -2,22 +2,24 @@
 
 from collections.abc import Iterable
 from math import inf
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from racesim.data.groups import Groups, factor_columns
 from racesim.data.trials import COLUMNS
-from racesim.design import Design, Factor, FixedSSD, ReplaySSD, Staircase
 from racesim.parameters import with_changes
+
+if TYPE_CHECKING:
+    from racesim.design import Design, Factor, Staircase
 
 MOST_FIXED_DELAYS = 30
 MOST_STAIRCASES = 8
 FOLLOWS = 0.95  # the share of a staircase's moves that go with the last outcome; others are resets
 
 
-def infer_design(trials: pd.DataFrame, factors: str | Iterable[str] = ()) -> Design:
+def infer_design(trials: pd.DataFrame, factors: str | Iterable[str] = ()) -> "Design":
     """The design of a whole sample's experiment, from which new sessions can be simulated.
 
     Its size is that of the participant with the median number of trials. `stimulus`, if responses share
@@ -25,6 +27,8 @@ def infer_design(trials: pd.DataFrame, factors: str | Iterable[str] = ()) -> Des
     depend on one earlier factor. Delays follow the staircase that the data show, or else their observed
     values. Where trials have omissions and no deadline, the slowest RT stands for it.
     """
+    from racesim.design import Design, Factor
+
     groups = Groups(trials)
     table, sizes = groups.table, np.diff(groups.edges)
     names = [name for name in factor_columns(table, factors) if name != "stimulus"]
@@ -45,7 +49,9 @@ def infer_design(trials: pd.DataFrame, factors: str | Iterable[str] = ()) -> Des
     return with_changes(design, {"factors": found, "ssd": controller, "deadline": deadline})
 
 
-def _factors(table: pd.DataFrame, names: list[str], blocks: int) -> dict[str, Factor]:
+def _factors(table: pd.DataFrame, names: list[str], blocks: int) -> dict[str, "Factor"]:
+    from racesim.design import Factor
+
     found: dict[str, Factor] = {}
     kinds = 1
     for name in names:
@@ -79,6 +85,8 @@ def _tidy(shares: pd.Series) -> list[float] | None:
 
 
 def _controller(table: pd.DataFrame, factors: list[str], typical: pd.DataFrame) -> Any:
+    from racesim.design import FixedSSD, ReplaySSD
+
     stops = table[table["ssd"].notna()]
     others = [name for name in stops if name not in factors and (name not in COLUMNS or name == "stimulus")]
     # Staircases that are interleaved by something that the design lacks are simulated as one.
@@ -95,7 +103,9 @@ def _controller(table: pd.DataFrame, factors: list[str], typical: pd.DataFrame) 
     return ReplaySSD(typical["ssd"])
 
 
-def _staircase(stops: pd.DataFrame, moves: pd.Series, start: float) -> Staircase | None:
+def _staircase(stops: pd.DataFrame, moves: pd.Series, start: float) -> "Staircase | None":
+    from racesim.design import Staircase
+
     stopped, moved = stops["rt"].isna(), moves.abs() > 0
     ups, downs = moves[stopped & (moves > 0)], -moves[~stopped & (moves < 0)]
     if not (len(ups) and len(downs) and len(ups) + len(downs) >= FOLLOWS * moved.sum()):

@@ -1,22 +1,23 @@
 """What came of fitting real trials, and the study that follows from it."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import attrs
 import pandas as pd
 
 from racesim.analysis.designs import infer_design
 from racesim.analysis.folder import claim_folder, write_fits
-from racesim.analysis.populations import fitted_population, fitted_race
-from racesim.design import Design
 from racesim.display import Shown
-from racesim.errors import InputError, unknown_name
+from racesim.errors import unknown_name
 from racesim.estimators.ssrt import IntegrationSSRT
-from racesim.generators import Population
 from racesim.parameters import with_changes
 from racesim.report.fit_tables import FitTables
 from racesim.study import Study
+
+if TYPE_CHECKING:
+    from racesim.design import Design
+    from racesim.generators import Population
 
 
 @attrs.frozen(kw_only=True, eq=False, repr=False)
@@ -35,8 +36,10 @@ class Fits(FitTables, Shown):
         """
         return write_fits(self, Path(folder), claim_folder(Path(folder), [self.trials, self.estimates]))
 
-    def design(self, estimator: str | None = None) -> Design:
+    def design(self, estimator: str | None = None) -> "Design":
         """The experiment's design, with the factors that the fitted model uses. See `infer_design`."""
+        from racesim.analysis.populations import fitted_race
+
         race = fitted_race(self.estimators[self._modelled(estimator)])
         if race is None:
             return with_changes(
@@ -46,8 +49,10 @@ class Fits(FitTables, Shown):
             self.trials, [name for name in race.factors if name not in ("accumulator", "match")]
         )
 
-    def population(self, estimator: str | None = None) -> Population:
+    def population(self, estimator: str | None = None) -> "Population":
         """The participants with a usable fit, whose estimates become their true values."""
+        from racesim.analysis.populations import fitted_population
+
         return fitted_population(self, self._modelled(estimator), self.design(estimator))
 
     def study(self, estimator: str | None = None, **options: Any) -> Study:
@@ -55,8 +60,11 @@ class Fits(FitTables, Shown):
 
         It has 20 replications and these fits' estimators; with stop trials, the integration method too.
         """
-        name, design = self._modelled(estimator), self.design(estimator)
-        population = fitted_population(self, name, design)
+        name, design, population = (
+            self._modelled(estimator),
+            self.design(estimator),
+            self.population(estimator),
+        )
         estimators = dict(self.estimators)
         if design.stop_share and IntegrationSSRT() not in estimators.values():
             estimators.setdefault("ssrt-integration", IntegrationSSRT())
@@ -77,6 +85,8 @@ class Fits(FitTables, Shown):
         )
 
     def _modelled(self, name: str | None) -> str:
+        from racesim.analysis.populations import can_simulate, no_model
+
         if name is not None and name not in self.estimators:
             raise unknown_name("estimator", name, self.estimators)
         for candidate in self.estimators if name is None else [name]:
@@ -89,16 +99,3 @@ class Fits(FitTables, Shown):
             f"Fits of {', '.join(self.estimators)}, over the participants. See .estimates for each.",
             self.summary(),
         ]
-
-
-def can_simulate(estimator: Any) -> bool:
-    """Whether an estimator fits a race, or hidden states of response times."""
-    return fitted_race(estimator) is not None or (
-        hasattr(estimator, "states") and getattr(estimator, "response", "") == "rt"
-    )
-
-
-def no_model(name: str, advice: str = "") -> InputError:
-    return InputError(
-        f"{name} fits no model to simulate from. Fit rdex, beests, an HMM or your own rs.Bayes.{advice}"
-    )

@@ -78,8 +78,9 @@ def write_fits(
     (folder / RECORD).write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
     if not report:
         return folder / "estimates.csv"
-    from racesim.checking.sections import add_checks  # It loads Numba, which a quick fit can do without.
-
     page = fit_page(fits)
-    add_checks(page, fits, workers)
+    if any(fit.draws for people in fits.people.values() for fit in people):
+        from racesim.checking.sections import add_checks
+
+        add_checks(page, fits, workers)
     return page.write(folder)

@@ -91,3 +91,16 @@ def _moments(trials: pd.DataFrame) -> dict[str, float]:
         "rt.skew": max(rt.skew(), 3 * sd / rt.mean()),
         "accuracy": accuracy,
     }
+
+
+def can_simulate(estimator: Any) -> bool:
+    """Whether an estimator fits a race, or hidden states of response times."""
+    return fitted_race(estimator) is not None or (
+        hasattr(estimator, "states") and getattr(estimator, "response", "") == "rt"
+    )
+
+
+def no_model(name: str, advice: str = "") -> InputError:
+    return InputError(
+        f"{name} fits no model to simulate from. Fit rdex, beests, an HMM or your own rs.Bayes.{advice}"
+    )

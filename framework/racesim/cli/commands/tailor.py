@@ -54,8 +54,8 @@ def command(
     """
     import racesim as rs
     from racesim.analysis.builtin import named_estimators
-    from racesim.analysis.fits import can_simulate, no_model
     from racesim.analysis.folder import claim_folder, write_fits
+    from racesim.analysis.populations import can_simulate, no_model
     from racesim.planning.plan import FILES
     from racesim.report.page import PAGE, check_folder
     from racesim.report.text import file_name
