@@ -20,7 +20,7 @@ ENVIRONMENT = {
 def timings(thorough):
     found = [
         *(one for one in runners.timings(thorough, sizes=[10_000]) if not one.job.endswith(".sample`")),
-        *hmm.against_hmmlearn(hmm.people(1, 500)),
+        *hmm.against_hmmlearn(hmm.people(hmm.PEOPLE, 500)),
         rdex.gradient(1, 960, 2),
     ]
     assert "zmm" not in hmm.assembly()

@@ -3,10 +3,11 @@
 From a DataFrame to decoded states. Sizes are trials. Everybody runs 20 restarts to a relative change of 1e-8,
 except `HMM`, which keeps its defaults. hmmlearn cannot fit RT and accuracy as two responses, so it gets its
 nearest models: one joint symbol, and RT alone. racesim is timed on the full job, and its log-likelihood is
-compared on the peer's own model: at most 0.001 lower with two states, and at most 0.5 lower with more, as a
-mean of six people, since both sides then land on local optima. The other sizes have one person, and a note
-where racesim is lower. Fits of hmmlearn's with an SD under racesim's floor are not compared. depmixS4 has the
-identity link, its fastest. It takes minutes for 1 to 4 states, so that needs `--thorough`.
+compared on the peer's own model. At 500 trials, as a mean of six people, it may be 0.001 lower with two
+states, and 0.5 lower with more, where both sides land on local optima. A note gives any shortfall at the
+other sizes, of which the largest has one person. Fits of hmmlearn's with an SD under racesim's floor are not
+compared. depmixS4 has the identity link, its fastest. It takes minutes for 1 to 4 states, so that needs
+`--thorough`.
 """
 
 import io
@@ -94,8 +95,8 @@ def against_hmmlearn(sample):
         for job, counts in JOBS.items():
             ours = np.array([on_hmmlearns_model(model, data, counts) for data in sample]).T
             gain = np.mean(ours - [peer[k][:, 1] for k in counts], axis=1)
-            # Over fewer people, which side has the luck with local optima decides nothing.
-            if len(counts) == 1 or len(sample) >= PEOPLE:
+            # For one person, or for few trials, either side may have the luck with local optima.
+            if usual and len(sample) >= PEOPLE:
                 assert gain.min() >= -SHORTFALL[job], (model, job, gain)
             note = f"Log-likelihood {gain.min():+.1f} at {len(sample[0]):,} trials." * int(gain.min() < -0.05)
             theirs = partial(Peer, "hmmlearn", sum(peer[k][:, 0].mean() for k in counts))
@@ -149,7 +150,7 @@ def assembly():
 def timings(thorough):
     few = {"2 states": (2,)}
     for size in SIZES:
-        yield from against_hmmlearn(people(PEOPLE if thorough or size == 500 else 1, size))
+        yield from against_hmmlearn(people(PEOPLE if thorough or size < 5000 else 1, size))
     for size in (SIZES if thorough else SIZES[:2]) if has_r() else ():
         yield from against_depmixs4(people(1, size)[0], JOBS if thorough and size < 5000 else few)
     yield from growth()

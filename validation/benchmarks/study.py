@@ -21,7 +21,7 @@ import racesim as rs
 from racesim.study import scheduler
 
 ALL_CORES = True
-COPYING = "A third of it is pandas' copy of the data, which keeps an estimator from changing them. R copies nothing."
+COPYING = "A third is pandas' copy of the data, which keeps an estimator from changing them. R needs none."
 QUIET = {"workers": 1, "progress": False}
 
 
