@@ -6,6 +6,7 @@ import pandas as pd
 from racesim.metrics.jackknife import Floats, Indices, Jackknife, positions_by_group
 
 FEWEST_MEANS = 3
+CASE = ["condition", "participant", "target"]
 
 
 def pearson(jackknife: Jackknife, x: Floats, y: Floats) -> Floats:
@@ -44,8 +45,11 @@ def correlation_of_means(rows: pd.DataFrame, jackknife: Jackknife) -> tuple[Floa
 
 def cases(rows: pd.DataFrame) -> Indices:
     """Numbers the things that replications repeat: one target of one person in one condition."""
-    keys = ["condition", "participant", "target"]
-    return rows.groupby(keys, observed=True, dropna=False, sort=False).ngroup().to_numpy()
+    case = np.zeros(len(rows), dtype=np.int64)
+    for key in CASE:
+        codes, levels = pd.factorize(rows[key])
+        case = case * (len(levels) + 1) + codes + 1
+    return pd.factorize(case)[0]
 
 
 def _of_means(case: Indices, replication: Indices, truth: Floats, estimate: Floats) -> tuple[float, ...]:

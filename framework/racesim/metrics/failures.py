@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from racesim.contracts import OK
 from racesim.errors import unknown_name
+from racesim.metrics.jackknife import Indices, positions_by_group
 from racesim.metrics.tables import DATA_SET, StudyTables, as_tables
 
 TREATMENTS = {
@@ -39,24 +40,32 @@ class Selector:
         self.no_number = ~np.isfinite(self.estimates["estimate"].to_numpy(float))
         self.no_target = self.estimates["target"].isna().to_numpy()
         self.of_population = self.estimates["participant"].isna().to_numpy()
+        # A summary makes hundreds of selections, so none of them passes over the whole table.
+        self._suspects = np.flatnonzero(self.not_ok | self.no_number)
+        self._data_sets = self.estimates[DATA_SET].iloc[self._suspects]
+        self._positions: dict[str, dict[Any, Indices]] = {}
 
     def select(self, estimator: str, targets: list[str]) -> Selection:
-        own = (self.estimates["estimator"] == estimator).to_numpy()
-        wanted = self.estimates["target"].isin(targets).to_numpy()
+        given = self._by_target(estimator)
+        own = np.sort(
+            np.concatenate([np.empty(0, np.intp), *(given[name] for name in given.keys() & targets)])
+        )
+        usable = own[~(self.no_number[own] | (self.not_ok[own] & (self.failures != "include")))]
+        rows = self.source if len(usable) == len(self.source) else self.source.iloc[usable]
+        if not len(suspects := self._suspects):
+            return Selection(rows, self._data_sets)
+        wanted = self.estimates["target"].iloc[suspects].isin(targets).to_numpy()
         # A person's failed fit takes nothing from the population's targets, nor the other way round.
-        same_level = self.of_population == self.of_population[own & wanted].all()
-        failed = (self.not_ok & (same_level | wanted | self.no_target)) | (wanted & self.no_number)
-        usable = own & wanted & ~self.no_number
-        if self.failures != "include":
-            usable &= ~self.not_ok
-        rows = self.source if usable.all() else self.source[usable]
+        same_level = self.of_population[suspects] == self.of_population[own].all()
+        failed = wanted | (self.not_ok[suspects] & (same_level | self.no_target[suspects]))
         if self.failures == "drop_replication" and failed.any():
-            rows = rows[~_among(rows, self._data_sets(failed))]
-        return Selection(rows, self._data_sets(own & failed))
+            rows = rows[~_among(rows, self._data_sets[failed].drop_duplicates())]
+        failed = failed & (self.estimates["estimator"].iloc[suspects] == estimator).to_numpy()
+        return Selection(rows, self._data_sets[failed].drop_duplicates())
 
     def given(self, estimator: str) -> set[str]:
         """The estimator's targets."""
-        return set(self.estimates["target"][self.estimates["estimator"] == estimator].unique())
+        return set(self._by_target(estimator))
 
     def each(self, estimator: str, groups: dict[str, list[str]]) -> Iterator[tuple[str, Selection]]:
         """A selection for each named group of targets that the estimator gives."""
@@ -65,8 +74,13 @@ class Selector:
             if given.intersection(targets):
                 yield name, self.select(estimator, targets)
 
-    def _data_sets(self, mask: NDArray[np.bool_]) -> pd.DataFrame:
-        return self.estimates.loc[mask, DATA_SET].drop_duplicates()
+    def _by_target(self, estimator: str) -> dict[Any, Indices]:
+        if estimator not in self._positions:
+            own = np.flatnonzero((self.estimates["estimator"] == estimator).to_numpy() & ~self.no_target)
+            codes, names = pd.factorize(self.estimates["target"].iloc[own])
+            parts = positions_by_group(codes, len(names))
+            self._positions[estimator] = {name: own[part] for name, part in zip(names, parts, strict=False)}
+        return self._positions[estimator]
 
 
 def _among(rows: pd.DataFrame, data_sets: pd.DataFrame) -> NDArray[np.bool_]:

@@ -7,9 +7,10 @@ import pandas as pd
 
 from racesim.errors import InputError
 from racesim.metrics import uniformity
+from racesim.metrics.correlation import CASE
 from racesim.metrics.failures import Selector
 from racesim.metrics.jackknife import Floats
-from racesim.metrics.recovery import CASE, truth_varies
+from racesim.metrics.recovery import truth_varies
 from racesim.metrics.summary import stacked
 from racesim.metrics.tables import LOG_LIKELIHOOD, StudyTables, as_tables
 

@@ -150,7 +150,7 @@ def measure_within(
         for target, selection in selector.each(estimator, groups):
             metrics = suited(wanted, metrics_for(target, counts))
             parts.append(measure(selection, keys, metrics).assign(estimator=estimator, target=target))
-        if selector.no_target[tables.estimates["estimator"] == estimator].all():
+        if not selector.given(estimator):
             failed = selector.select(estimator, []).failed.groupby(keys, observed=True, dropna=False).size()
             parts.append(failed.reset_index(name="failed").assign(estimator=estimator, n=0))
     return stacked(parts, [*keys, *COLUMNS])
@@ -192,10 +192,11 @@ def measure_across(
 def measure(selection: Selection, keys: list[str], metrics: dict[str, Metric]) -> pd.DataFrame:
     """The metrics for each group of rows. A group in which every fit failed has `n` 0 and no values."""
     rows, failed = selection
-    grouped = pd.concat([rows[keys], failed[keys]]).groupby(keys, observed=True, dropna=False)
-    group, labels = grouped.ngroup().to_numpy(), grouped.size().index.to_frame(index=False)
+    every = pd.concat([rows[keys], failed[keys]]) if len(failed) else rows
+    grouped = every.groupby(keys, observed=True, dropna=False)
+    group, labels = grouped.ngroup().to_numpy(), grouped.size().index
     jackknife = Jackknife(group[: len(rows)], len(labels), independent_units(rows))
-    labels["failed"] = np.bincount(group[len(rows) :], minlength=len(labels))
+    failures = np.bincount(group[len(rows) :], minlength=len(labels))
     all_failed = np.bincount(jackknife.group, minlength=len(labels)) == 0
     names, measured = [], []
     for name, metric in metrics.items():
@@ -206,12 +207,14 @@ def measure(selection: Selection, keys: list[str], metrics: dict[str, Metric]) -
             measured.append((value, mcse, n))
     value, mcse, n = np.reshape(measured, (len(names), 3, len(labels))).transpose(1, 2, 0)
     group, position = np.nonzero((n > 0) | all_failed[:, None])
-    return labels.iloc[group].assign(
-        metric=np.array(names, dtype=object)[position],
-        value=value[group, position],
-        mcse=mcse[group, position],
-        n=n[group, position].astype(int),
-    )
+    columns = {key: labels.get_level_values(key)[group] for key in keys} | {
+        "failed": failures[group],
+        "metric": np.array(names, dtype=object)[position],
+        "value": value[group, position],
+        "mcse": mcse[group, position],
+        "n": n[group, position].astype(int),
+    }
+    return pd.DataFrame(columns, copy=False)
 
 
 def stacked(parts: list[pd.DataFrame], columns: list[str]) -> pd.DataFrame:

@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from racesim.errors import InputError
+from racesim.metrics.correlation import CASE
 from racesim.metrics.definitions import covered, error
 from racesim.metrics.failures import Selector
-from racesim.metrics.recovery import CASE, of_people, parameter_rows, truth_varies
+from racesim.metrics.recovery import of_people, parameter_rows, truth_varies
 from racesim.metrics.summary import Names, by_condition, target_groups
 from racesim.metrics.tables import as_tables
 from racesim.report.export import with_error

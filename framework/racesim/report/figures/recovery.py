@@ -8,10 +8,10 @@ import pandas as pd
 
 from racesim.errors import InputError
 from racesim.metrics.across import held_paths, representatives
-from racesim.metrics.correlation import cases
+from racesim.metrics.correlation import CASE, cases
 from racesim.metrics.definitions import FOR_PARAMETERS
 from racesim.metrics.failures import Selection
-from racesim.metrics.recovery import CASE, parameter_rows, truth_varies
+from racesim.metrics.recovery import parameter_rows, truth_varies
 from racesim.metrics.summary import Names, measure, target_groups
 from racesim.metrics.tables import StudyTables, as_tables, family
 from racesim.report.labels import unit

@@ -4,11 +4,10 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from racesim.metrics.correlation import FEWEST_MEANS
+from racesim.metrics.correlation import CASE, FEWEST_MEANS
 from racesim.metrics.definitions import CORRELATIONS
 from racesim.metrics.ranks import COLUMNS, PASSES, ranked_targets, verdicts_by_condition
 from racesim.metrics.recovery import (
-    CASE,
     FEWEST_DISTINCT_ESTIMATES,
     bimodal_cases,
     of_people,
