@@ -2,7 +2,9 @@
 
 One session, from the design to a DataFrame and its truth. Sizes are trials. The floor is drawing as many
 random numbers with NumPy, and building the same DataFrame from finished columns. A session with hidden states
-also decodes them under the true parameters, for its ceiling, which the floor does not.
+also decodes them under the true parameters, for its ceiling, which the floor does not. Nor does it call
+Python on each stop trial, search for the stop runner's quantiles, which a correlation needs, or redraw stop
+trials until their delays settle, as a parameter that follows the SSD does.
 """
 
 from functools import partial
