@@ -16,7 +16,7 @@ from racesim.cli.commands._reading import read, reading_options
 )
 @reading_options
 def command(out: Path, to: str, **reading: Any) -> None:
-    """Write data files as one CSV file, for racesim or another package."""
+    """Write data files as one CSV file, in a layout of your choice."""
     from racesim.data import convert_trials
     from racesim.errors import InputError
     from racesim.report.text import write_csv
