@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from racesim.design.controllers import Controller, ReplaySSD, as_controller
 from racesim.design.factors import Factor, joint_shares
 from racesim.design.schedule import Schedule
-from racesim.errors import InputError, unknown_name
+from racesim.errors import InputError, unknown_name, whole_number
 from racesim.parameters import POSITIVE, PROBABILITY, model
 
 RESERVED = (
@@ -72,10 +72,8 @@ class Design:
     )
 
     def __attrs_post_init__(self) -> None:
-        for name, most in (("trials", MOST_TRIALS), ("blocks", self.trials)):
-            count = getattr(self, name)
-            if isinstance(count, bool) or not isinstance(count, int | np.integer) or not 1 <= count <= most:
-                raise InputError(f"Design's {name} must be a whole number from 1 to {most:,}; got {count!r}.")
+        vars(self)["trials"] = whole_number("Design's trials", self.trials, 1, MOST_TRIALS)
+        vars(self)["blocks"] = whole_number("Design's blocks", self.blocks, 1, self.trials)
         if self.deadline is not None:
             POSITIVE.check("Design's deadline", self.deadline)
             if self.deadline >= _LONGEST_DEADLINE:

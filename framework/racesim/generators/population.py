@@ -14,7 +14,7 @@ import pandas as pd
 from racesim.contracts import SampleSimulation, Truth
 from racesim.design import Design
 from racesim.design.design import RESERVED
-from racesim.errors import InputError, unknown_name
+from racesim.errors import InputError, unknown_name, whole_number
 from racesim.parameters import model, with_changes
 from racesim.parameters.values import By, closest_cover, covers, split_name
 
@@ -54,11 +54,6 @@ class Population:
             raise InputError(f"Population's model must generate one person's trials; got {self.model!r}.")
         if self.table is not None and not isinstance(self.table, pd.DataFrame):
             raise InputError(f"Population's table must be a DataFrame; got {type(self.table).__name__}.")
-        most = MOST_PEOPLE if self.table is None else len(self.table)
-        if not isinstance(self._size, int | np.integer) or not 1 <= self._size <= most:
-            raise InputError(
-                f"Population's people must be a whole number from 1 to {most:,}; got {self._size!r}."
-            )
         if len(set(self._participants)) < self._size:
             raise InputError("The table's participant column names someone twice.")
 
@@ -117,9 +112,11 @@ class Population:
         }
         return SampleSimulation(people=people, truth=Truth(values=moments))
 
-    @property
-    def _size(self) -> Any:
-        return len(self.table) if self.people is None and self.table is not None else self.people
+    @cached_property
+    def _size(self) -> int:
+        most = MOST_PEOPLE if self.table is None else len(self.table)
+        people = most if self.people is None and self.table is not None else self.people
+        return whole_number("Population's people", people, 1, most)
 
     @cached_property
     def _participants(self) -> list[Hashable]:

@@ -3,18 +3,22 @@
 from racesim.study.jobs import Job
 from racesim.study.tasks import Outcome
 
-MEMORY = 0.5  # the weight of earlier tasks: the first ones pay for imports
-
 
 class _Rate:
-    """Seconds for each replication."""
+    """Seconds for each replication.
+
+    Later tasks weigh more, since the first ones pay for imports. Yet ever more of them count, so that a few
+    slow fits do not sway a long run's forecast.
+    """
 
     def __init__(self) -> None:
-        self._seconds = self._share = 0.0
+        self._seconds = self._share = self._tasks = 0.0
 
     def add(self, seconds: float, share: float) -> None:
-        self._seconds = MEMORY * self._seconds + seconds
-        self._share = MEMORY * self._share + share
+        self._tasks += 1
+        memory = self._tasks / (self._tasks + 2)
+        self._seconds = memory * self._seconds + seconds
+        self._share = memory * self._share + share
 
     @property
     def value(self) -> float:

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 import attrs
 import numpy as np
 
-from racesim.errors import InputError, unknown_name
+from racesim.errors import InputError, unknown_name, whole_number
 from racesim.study.plan import Plan
 
 if TYPE_CHECKING:
     from racesim.metrics import StudyTables
 
-FEWEST_REPLICATIONS = 20
+FEWEST_REPLICATIONS, MOST_REPLICATIONS = 20, 100_000_000
 FASTEST_GROWTH = 4
 MARGIN = 1.1
 
@@ -39,8 +39,7 @@ class Precision:
         wanted_metrics(self.metric)
         if not (isinstance(self.mcse, Real) and isfinite(self.mcse) and self.mcse > 0):
             raise InputError(f"The Monte Carlo error to reach must be above 0; got {self.mcse!r}.")
-        if not isinstance(self.most, int | np.integer) or self.most < FEWEST_REPLICATIONS:
-            raise InputError(f"most must be a whole number from {FEWEST_REPLICATIONS} up; got {self.most!r}.")
+        whole_number("most", self.most, FEWEST_REPLICATIONS, MOST_REPLICATIONS)
 
     def errors(self, tables: "StudyTables", plan: Plan) -> dict[str, float]:
         """The largest error of each source. It is infinite where too few fits worked to tell."""

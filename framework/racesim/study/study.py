@@ -4,7 +4,7 @@ import sys
 import tempfile
 from collections.abc import Hashable, Iterable, Mapping
 from contextlib import ExitStack
-from numbers import Integral, Real
+from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,13 +12,13 @@ import attrs
 import pandas as pd
 
 from racesim.contracts import SampleSimulation, Simulation
-from racesim.errors import InputError, unknown_name
+from racesim.errors import InputError, unknown_name, whole_number
 from racesim.study.conditions import Condition, build_conditions, matching
 from racesim.study.keeping import KINDS
 from racesim.study.loading import stop_loading_at
 from racesim.study.manifest import build_manifest, index_of
 from racesim.study.plan import Plan
-from racesim.study.precision import FEWEST_REPLICATIONS, Precision
+from racesim.study.precision import FEWEST_REPLICATIONS, MOST_REPLICATIONS, Precision
 from racesim.study.replaying import Replay, replay, sampler_of, write_trials
 from racesim.study.results import Results
 from racesim.study.shards import as_shard
@@ -31,22 +31,13 @@ from racesim.study.workers import open_workers
 if TYPE_CHECKING:
     from racesim.study.forecast import Forecast
 
-MOST_REPLICATIONS = 100_000_000
-
-
-def _whole_number(name: str, value: Any, least: int, most: int) -> int:
-    whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
-    if isinstance(value, bool) or not whole or not least <= value <= most:
-        raise InputError(f"{name} must be a whole number from {least} to {most:,}; got {value!r}.")
-    return int(value)
-
 
 def _replications(value: Any) -> int:
-    return _whole_number("replications", value, 1, MOST_REPLICATIONS)
+    return whole_number("replications", value, 1, MOST_REPLICATIONS)
 
 
 def _seed(value: Any) -> int:
-    return _whole_number("seed", value, 0, 2**128)
+    return whole_number("seed", value, 0, 2**128)
 
 
 def _estimators(given: Any) -> dict[str, Any]:

@@ -24,12 +24,15 @@ class Variation:
     labels: Mapping[str, Any] = attrs.field(factory=dict)
 
 
-@attrs.frozen
+@attrs.frozen(repr=False)
 class Sweep:
     """The conditions of a study, and the columns that tell them apart."""
 
     variations: tuple[Variation, ...] = (Variation(),)
     columns: tuple[str, ...] = ()
+
+    def __repr__(self) -> str:
+        return f"<Sweep of {len(self.variations):,} conditions: {', '.join(self.columns)}>"
 
 
 def grid(factors: Mapping[str, Any]) -> Sweep:

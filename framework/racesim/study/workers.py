@@ -10,14 +10,13 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future
 from contextlib import contextmanager
 from functools import lru_cache
-from numbers import Integral
 from pathlib import Path
 from typing import Any
 
 import loky
 from threadpoolctl import ThreadpoolController
 
-from racesim.errors import InputError
+from racesim.errors import InputError, whole_number
 
 IDLE_SECONDS = 120
 MOST_WORKERS = 1024
@@ -169,11 +168,7 @@ class DaskWorkers(ExecutorWorkers):
 
 def worker_count(workers: int | None) -> int:
     """The number of processes to use: one for each core that this process may use, unless given."""
-    if workers is None:
-        return loky.cpu_count()
-    if isinstance(workers, bool) or not isinstance(workers, Integral) or not 1 <= workers <= MOST_WORKERS:
-        raise InputError(f"workers must be a whole number from 1 to {MOST_WORKERS}; got {workers!r}.")
-    return int(workers)
+    return loky.cpu_count() if workers is None else whole_number("workers", workers, 1, MOST_WORKERS)
 
 
 def open_workers(workers: int | None, executor: Any = None, code: object = None) -> Workers:

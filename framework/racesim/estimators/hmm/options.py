@@ -7,6 +7,7 @@ from typing import Any
 import attrs
 
 from racesim.errors import InputError, unknown_name
+from racesim.errors import whole_number as checked_whole
 
 MOST_STATES = 16
 
@@ -14,7 +15,7 @@ MOST_STATES = 16
 def whole_number(default: int | None, least: int, most: int) -> Any:
     def check(owner: object, field: attrs.Attribute, value: Any) -> None:
         if value is not None or default is not None:
-            _check_whole(owner, field.name, value, least, most)
+            checked_whole(f"{type(owner).__name__}'s {field.name}", value, least, most)
 
     return attrs.field(default=default, converter=_as_integer, validator=check)
 
@@ -30,7 +31,7 @@ def one_of(default: str, *others: str) -> Any:
 def state_counts(default: int | tuple[int, ...]) -> Any:
     def check(owner: object, field: attrs.Attribute, value: Any) -> None:
         for count in value if isinstance(value, tuple) and value else [value]:
-            _check_whole(owner, field.name, count, 1, MOST_STATES)
+            checked_whole(f"{type(owner).__name__}'s {field.name}", count, 1, MOST_STATES)
 
     return attrs.field(default=default, converter=_as_counts, validator=check)
 
@@ -51,13 +52,6 @@ def small_number(default: float) -> Any:
             )
 
     return attrs.field(default=default, validator=check)
-
-
-def _check_whole(owner: object, name: str, value: Any, least: int, most: int) -> None:
-    if isinstance(value, bool) or not isinstance(value, int) or not least <= value <= most:
-        raise InputError(
-            f"{type(owner).__name__}'s {name} must be a whole number from {least} to {most}; got {value!r}."
-        )
 
 
 def _as_integer(value: Any) -> Any:
