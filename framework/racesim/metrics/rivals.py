@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from racesim.contracts import OK
 from racesim.metrics.paired import differences_by_condition
 from racesim.metrics.summary import by_condition
-from racesim.metrics.tables import STATE, StudyTables, as_tables, chosen_names
+from racesim.metrics.tables import DATA_SET, STATE, StudyTables, as_tables, chosen_names
 
 WINS, LOSES, TIES = "wins", "loses", "no clear difference"
 LEVEL = 0.05
@@ -34,12 +35,24 @@ def standings_by_condition(tables: StudyTables, estimator: str, failures: str) -
     table = differences_by_condition(tables, pairs, failures, ["rmse", "accuracy"], families=True)
     value, mcse, n = table[["value", "mcse", "n"]].to_numpy(float).T
     with np.errstate(invalid="ignore", divide="ignore"):
-        p = np.nan_to_num(2 * stdtr(n - 1, -abs(value / mcse)), nan=1)
+        p = np.nan_to_num(
+            2 * stdtr(np.minimum(n, _units(tables, table, failures)) - 1, -abs(value / mcse)), nan=1
+        )
     order, clear = np.argsort(p), np.zeros(len(p), dtype=bool)
     clear[order] = np.logical_and.accumulate(p[order] * np.arange(len(p), 0, -1) <= LEVEL)
     clear &= abs(value) > 1e-12  # The same method, written another way, differs by rounding.
     better = np.where(table["metric"] == "accuracy", value > 0, value < 0)
     return table.assign(verdict=np.select([n == 0, ~clear, better], ["no pairs", TIES, WINS], LOSES))
+
+
+def _units(tables: StudyTables, pairs: pd.DataFrame, failures: str) -> np.ndarray:
+    """The replications behind each difference, or its people where there is one: the jackknife's units."""
+    rows = tables.estimates
+    rows = rows[[*DATA_SET, "estimator"]][(rows["status"] == OK) | (failures == "include")]
+    unit = "replication" if rows["replication"].nunique() > 1 else "participant"
+    counts = rows.groupby(["condition", "estimator"], observed=True)[unit].nunique().to_dict()
+    each = zip(pairs["condition"], pairs["estimator"], pairs["reference"], strict=True)
+    return np.array([min(counts.get((condition, name), 0) for name in names) for condition, *names in each])
 
 
 def breakdowns(tables: StudyTables, estimator: str, failures: str) -> pd.DataFrame:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 PAGE = "report.html"
 LEDGER = "report-files.txt"
 MOST_ROWS = 200
-MOST_OPEN_ROWS = 40
+MOST_OPEN_ROWS = 50
 LONGEST_UNBROKEN = 30
 PIXELS_PER_INCH = 125
 FORMATS = ("png", "pdf", "svg")
