@@ -71,7 +71,9 @@ def read_delimited(file: pa.NativeFile, encoding: str, path: Path, stated: Layou
                 use_threads=threads,
             ),
             pyarrow.csv.ParseOptions(
-                delimiter=separator, newlines_in_values=is_quoted, invalid_row_handler=on_odd_row
+                delimiter=separator,
+                newlines_in_values=is_quoted or not threads,
+                invalid_row_handler=on_odd_row,
             ),
             pyarrow.csv.ConvertOptions(
                 column_types=types,

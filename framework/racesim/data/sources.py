@@ -137,8 +137,23 @@ def load_sheets(files: list[Path], stated: Layout) -> list[Sheet]:
         )
         # With no other reference to it, each column's memory serves the next. Fresh memory is slow.
         whole, tables = _stacked(tables), ()
+        whole = pa.table(list(map(_with_small_codes, whole.columns)), names=whole.column_names)
         sheets.append(Sheet(whole.to_pandas(split_blocks=True, self_destruct=True), origins, stated))
     return sheets
+
+
+def _with_small_codes(column: pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    """Chunks of labels as one array. Arrow's own joining copies them twice, at four bytes a row."""
+    if not pa.types.is_dictionary(column.type) or column.num_chunks < 2 or column.null_count:
+        return column
+    own = [chunk.dictionary for chunk in column.chunks]
+    every = pa.concat_arrays(own).dictionary_encode(null_encoding="encode")
+    codes = every.indices.to_numpy().astype(np.min_scalar_type(-len(every.dictionary) - 1))
+    starts = np.cumsum([0, *map(len, own)])
+    parts = [
+        codes[at:].take(chunk.indices.to_numpy()) for at, chunk in zip(starts, column.chunks, strict=False)
+    ]
+    return pa.DictionaryArray.from_arrays(np.concatenate(parts), every.dictionary, safe=False)
 
 
 def _stacked(tables: tuple[pa.Table, ...]) -> pa.Table:
