@@ -73,6 +73,7 @@ def measure(group, options):
         os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
         os.environ |= ONE_THREAD
     os.environ |= settings.get("ENVIRONMENT", {})
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed package has its bytecode.
     timings = list(import_module(group).timings(options.thorough))
     took = f"{sum(os.times()[:4]):.0f} s of CPU on {hardware()}, Python {platform.python_version()}"
     parts = [heading(group), text.partition("\n")[2].strip(), table(timings)]
