@@ -60,3 +60,11 @@ def test_a_whole_samples_fit_counts_once(make_tables):
     tables.estimates["participant"] = tables.estimates.participant.where(tables.estimates.participant > 1)
     tables.estimates.loc[tables.estimates.replication == 0, "status"] = "not converged"
     assert rs.failure_counts(tables)[["count", "fits"]].to_numpy().tolist() == [[1, 4]]
+
+
+def test_a_note_that_several_people_of_a_sample_have_counts_once(make_tables):
+    tables = make_tables(0.0, {"together": np.zeros((1, 2, 3))})
+    tables.estimates["participant"] = [1, 2, None] * 2
+    tables.estimates["notes"] = ["slow; few", "slow", "", "", "few", ""]
+    counts = rs.failure_counts(tables)
+    assert counts[["message", "count", "fits"]].to_numpy().tolist() == [["few", 2, 2], ["slow", 1, 2]]

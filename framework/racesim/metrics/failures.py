@@ -118,20 +118,21 @@ def count_messages(tables: StudyTables) -> pd.DataFrame:
         rows = rows.set_axis([*fit, "message"], axis=1)
         rows = rows.assign(participant=rows["participant"].mask(rows["estimator"].isin(whole_sample)))
         rows = rows.drop_duplicates()
+        rows = _note_by_note(rows) if kind == "note" and len(rows) else rows
         counts = rows.groupby(["condition", "estimator", "message"], observed=True, dropna=False).size()
-        counts = counts.reset_index(name="count").astype({"message": object})
-        if kind == "note" and len(counts):
-            each = counts.assign(message=counts["message"].str.split(NOTE_SEPARATOR)).explode("message")
-            counts = (
-                each.groupby(["condition", "estimator", "message"], observed=True)["count"]
-                .sum()
-                .reset_index()
-            )
-        parts.append(counts.assign(kind=kind))
+        parts.append(counts.reset_index(name="count").astype({"message": object}).assign(kind=kind))
     table = pd.concat(parts, ignore_index=True).astype({"estimator": object})
     fits = count_fits(tables) if len(table) else pd.Series()
     table["fits"] = fits.reindex(list(zip(table["condition"], table["estimator"], strict=True))).to_numpy()
     return table[["condition", "estimator", "kind", "message", "count", "fits"]]
+
+
+def _note_by_note(fits: pd.DataFrame) -> pd.DataFrame:
+    """A row for each note of each fit. Several people of one sample may have the same."""
+    codes, joined = pd.factorize(fits["message"])
+    notes = pd.Series([text.split(NOTE_SEPARATOR) for text in joined], name="message").explode()
+    fits = fits.drop(columns="message").assign(joined=codes).join(notes.astype("category"), on="joined")
+    return fits.drop(columns="joined").drop_duplicates()
 
 
 def failure_counts(results: Any) -> pd.DataFrame:

@@ -62,7 +62,7 @@ def _estimates(page: Page, fits: FitTables) -> None:
     population = fits.estimates[fits.estimates["participant"].isna()]
     if len(population):
         shown = population.drop(columns=["participant", "notes"])
-        page.table(shown, "The population. Times are in seconds", rest="estimates.csv", fold=False)
+        page.table(shown, "The population. Times are in seconds", rest="estimates.csv", open_rows=len(shown))
     summary = fits.summary()
     if summary["n"].any():
         summary = summary.rename(columns={"without": "without estimate"})

@@ -55,10 +55,12 @@ class Page:
         """
         self._blocks.append({"kind": "facts", "facts": dict(facts), "code": code, "fold": fold})
 
-    def table(self, frame: pd.DataFrame, caption: str = "", *, rest: str = "", fold: bool = True) -> None:
+    def table(
+        self, frame: pd.DataFrame, caption: str = "", *, rest: str = "", open_rows: int = MOST_OPEN_ROWS
+    ) -> None:
         """A table without its index. A long one is cut short, and `rest` names the full file.
 
-        A table of many rows starts folded, unless `fold` is False.
+        With more than `open_rows` rows it starts folded.
         """
         shown = frame.head(MOST_ROWS)
         self._blocks.append(
@@ -71,7 +73,7 @@ class Page:
                     [_breakable(cell_text(cell)) for cell in row] for row in shown.itertuples(index=False)
                 ],
                 "total": len(frame),
-                "folded": fold and len(frame) > MOST_OPEN_ROWS,
+                "folded": len(frame) > open_rows,
                 "rest": rest,
             }
         )

@@ -46,7 +46,9 @@ class Draft:
         """A summary's rows on the people's parameters."""
         return summary[~summary["target"].isin([*NO_PARAMETERS, *self.population_targets])]
 
-    def table(self, rows: pd.DataFrame, caption: str, columns: str | None = None, rest: str = "") -> None:
+    def table(
+        self, rows: pd.DataFrame, caption: str, columns: str | None = None, rest: str = "", **options: int
+    ) -> None:
         """Shows a table by condition, with the levels of `columns` side by side."""
         if rows.empty:
             return
@@ -58,13 +60,13 @@ class Draft:
             keys = [key for key in rows if key not in ("metric", "value", "mcse", "n", "failed")]
             counts = rows.groupby(keys, sort=False, dropna=False)[["n", "failed"]].max()
             table = pd.concat([table.rename(columns=_heading), counts.reset_index(drop=True)], axis=1)
-        self.page.table(beside(condition_columns(self.tables), table), caption, rest=rest)
+        self.page.table(beside(condition_columns(self.tables), table), caption, rest=rest, **options)
 
     def place(self, estimators: str | list[str], condition: int | None) -> str:
         """Whose figure it is, for a caption."""
         label = "" if condition is None else condition_labels(self.tables)[condition]
         names = [estimators] if isinstance(estimators, str) else estimators
-        return f"Estimator{'s' * (len(names) > 1)} {', '.join(names)}{f' ({label})' if label else ''}."
+        return f"Estimator{'s' * (len(names) > 1)} {'; '.join(names)}{f' ({label})' if label else ''}."
 
 
 def _heading(metric: str) -> str:

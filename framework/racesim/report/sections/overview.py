@@ -11,6 +11,7 @@ from racesim.report.sections.draft import Draft
 
 MOST_LEVELS_LISTED = 12
 MOST_MESSAGES = 8
+MOST_OPEN_CAUTIONS = 12
 LONGEST_MESSAGE = 300
 DIAGNOSTICS = {
     "design.ssd_at_lower": "SSD at lower bound",
@@ -74,7 +75,8 @@ def failures(draft: Draft) -> None:
     noted = messages["kind"] == "note"
     draft.table(messages[~noted], "Failures by condition", rest="failures.csv")
     notes = messages[noted].drop(columns="kind")
-    draft.table(notes, "Cautions and warnings, which leave a fit in the results", rest="failures.csv")
+    caption = "Cautions and warnings, which leave a fit in the results"
+    draft.table(notes, caption, rest="failures.csv", open_rows=MOST_OPEN_CAUTIONS)
 
 
 def _gathered(messages: pd.DataFrame) -> pd.DataFrame:
@@ -84,13 +86,13 @@ def _gathered(messages: pd.DataFrame) -> pd.DataFrame:
     def merged(rows: pd.DataFrame, message: pd.Series) -> pd.DataFrame:
         groups = rows.assign(message=message).groupby([*keys, "message"], sort=False)
         rows = groups.agg({"count": "sum", "fits": "first"}).reset_index()
-        return rows.sort_values(["condition", "count"], ascending=[True, False], kind="stable")
+        return rows.sort_values([*keys[:2], "count"], ascending=[True, True, False], kind="stable")
 
     text = messages["message"].astype(str).str[:LONGEST_MESSAGE]
-    alike = text.groupby(text.str.replace(_NUMBER, "\N{OBJECT REPLACEMENT CHARACTER}", regex=True))
-    messages = merged(
-        messages, text.mask(alike.transform("nunique") > MOST_MESSAGES, alike.transform(_ranges))
-    )
+    pattern = text.str.replace(_NUMBER, "\N{OBJECT REPLACEMENT CHARACTER}", regex=True)
+    varied = text.groupby(pattern).transform("nunique") > MOST_MESSAGES
+    ranges = text[varied].groupby([*(messages[key] for key in keys), pattern]).transform(_ranges)
+    messages = merged(messages, text.mask(varied, ranges))
     rare = messages.groupby(keys).cumcount() >= MOST_MESSAGES
     return merged(messages, messages["message"].mask(rare, "(other messages)"))
 
