@@ -32,9 +32,10 @@ REALISTIC = attrs.evolve(
         "trigger_failure": (0.01, 0.15),
         "go_failure": (0.002, 0.04),
     },
+    # A drift or a threshold varies by five scales: its own, and those of four shared effects.
     scales={
-        "go.drift": 0.3,
-        "go.threshold": 0.2,
+        "go.drift": 0.15,
+        "go.threshold": 0.1,
         "go.t0": 0.04,
         "stop.mu": 0.03,
         "stop.sigma": 0.015,

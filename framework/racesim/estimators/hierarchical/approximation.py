@@ -26,6 +26,8 @@ class Approximation:
 
         `precision` is typical of the population. It sets the units, in which the draws have an SD near 1.
         """
+        # A chain can stray to where a person's trials are impossible, which teaches nothing.
+        slopes = np.where(np.isfinite(slopes), slopes, self.pulls[:, None] - linked @ self.curvatures)
         roots = np.linalg.cholesky(self.curvatures + precision)
         inverses, centres = np.linalg.inv(roots), linked.mean(axis=1)
         offsets = linked - centres[:, None]
