@@ -3,7 +3,7 @@
     python validation/hierarchical_coverage.py prior|scenario|entangled [FOLDER [WORKERS]]
 
 `prior` fits 50 samples from a realistic prior under that prior, and `scenario` runs rdex_hierarchical.
-`entangled` has people whose parameters go together in ways that the hierarchy does not allow for.
+`entangled` has people whose parameters go together in more ways than the hierarchy allows for.
 With a folder, it can resume.
 """
 
@@ -54,7 +54,7 @@ def scored(study, folder, workers):
     rows = rows.dropna(subset="lower")
     parts = rows["target"].astype(str).str.extract(r"^(?:(\w+)\()?([^\[) ]+)")
     families = parts[1].where(~parts[1].str.startswith(CONTRASTS), "contrasts")
-    kinds = dict.fromkeys(("mean", "sd", "location", "scale", "shared"), "population")
+    kinds = dict.fromkeys(("mean", "sd", "location", "scale", "shared", "slope"), "population")
     covered = (rows["lower"] <= rows["truth"]) & (rows["truth"] <= rows["upper"])
     return rows.assign(level=parts[0].fillna("people").replace(kinds), family=families, covered=covered)
 

@@ -3,7 +3,7 @@
 The people of `rdex_recovery`, with 960 trials and 22 parameters each. Sizes are people. racesim is charged
 for everything from the trial table on. NumPyro samples the same model, and is charged for neither compiling
 nor warm-up: it is given starts and a dense mass matrix from racesim's draws, and each variable is centred or
-not as suits it. The means agree within Monte Carlo error. The worst of 448 effective sizes is noisy, so a
+not as suits it. The means agree within Monte Carlo error. The worst of 451 effective sizes is noisy, so a
 less extreme one stands beside it.
 """
 

@@ -54,11 +54,20 @@ def test_the_density_is_the_written_model_times_the_jacobian(posterior):
         coefficients, scales, variables = np.split(values(point), [len(model.owners), posterior.size])
         variables = variables.reshape(3, -1)
         linked, (level, ease, match) = variables[:, :-3], variables[:, -3:].T
-        locations = np.array([np.bincount(model.owners, weights * coefficients) for weights in model.weights])
+        locations = np.array(
+            [
+                np.bincount(model.owners, weights * coefficients)[: len(model.names)]
+                for weights in model.weights
+            ]
+        )
         for at, name in enumerate(model.names):
             if name.startswith("go.drift"):
                 locations[:, at] += (
                     level + ease * (1 if "ease=0" in name else -1) + match * (1 if "True" in name else -1)
+                )
+            elif name.startswith("go."):
+                locations[:, at] += (
+                    level * coefficients[model.coefficient_names.index(f"slope({name} | go.drift)")]
                 )
         written = truncated(coefficients, *model.coefficient_priors.T) + stats.expon.logpdf(scales).sum()
         written += truncated(linked, locations, scales[:-3], *model.bounds[:-3].T)
@@ -81,11 +90,16 @@ def test_the_moments_are_those_of_simulated_people(posterior, name):
         model.coefficient_priors[:, 0] + 0.002 * np.arange(len(model.owners)),
         [0.4] * len(model.names) + [0.8, 0.3, 0.5],
     )
+    hypers[len(model.owners) - 2 : len(model.owners)] = -0.5, 0.4
     locations = model.weights[:, model.owners == at] @ hypers[: len(model.owners)][model.owners == at]
     prior = model.priors[at]
     centres = np.repeat(locations, count)
     if name.startswith("go.drift"):
         centres += rng.normal(0, [0.8, 0.3, 0.5], (len(centres), 3)).sum(axis=1)
+    elif name.startswith("go."):
+        centres += hypers[model.hyper_names.index(f"slope({name} | go.drift)")] * rng.normal(
+            0, 0.8, len(centres)
+        )
     lower, upper = (prior.link(prior.bounds)[:, None] - centres) / 0.4
     low, high = special.ndtr(-upper), special.ndtr(-lower)
     draws = prior.unlink(centres - 0.4 * special.ndtri(rng.uniform(low, high)))

@@ -29,6 +29,7 @@ def move_centred(joint: Any, hypers: Any, variables: Any, rng: Any) -> None:
         )
         locations = np.zeros(len(values))
         first, last = np.searchsorted(joint.owners, parameter), np.searchsorted(joint.owners, parameter + 1)
+        last = last if parameter < size else first  # the ties move only with the people in tow
         for person in range(people if parameter < size else 0):
             for j in range(effects):
                 locations[person] += joint.loadings[parameter, j] * variables[person, size + j]

@@ -19,6 +19,7 @@ from racesim.estimators.hierarchical import joint as rows
 from racesim.estimators.hierarchical.elimination import (
     conditional,
     eliminate,
+    fill_loadings,
     fill_precision,
     reverse_elimination,
     reverse_precision,
@@ -37,6 +38,7 @@ def joint_density(joint: Any, population: Any, people: Any, gradient: Any) -> fl
     """The log density, and its gradient by the population's point."""
     hypers, own, count, total = joint.hypers, joint.own, len(joint.owners), set_population(joint, population)
     joint.precision_bar[:] = 0.0
+    joint.loadings_bar[:] = 0.0
     for person in range(len(people)):
         eliminate(joint, person)
         total += person_density(joint, person, people[person], own[rows.SPARE])
@@ -57,7 +59,7 @@ def joint_density(joint: Any, population: Any, people: Any, gradient: Any) -> fl
 
 @kernel(allocates=False)
 def set_population(joint: Any, point: Any) -> float:
-    """Fill `hypers` and `precision` for a point. Returns the point's log prior density."""
+    """Fill `hypers`, `loadings` and `precision` for a point. Returns the point's log prior density."""
     values, stretches, slopes = joint.hypers[rows.VALUE], joint.hypers[rows.STRETCH], joint.hypers[rows.SLOPE]
     count, total = len(joint.owners), 0.0
     for at in range(count):
@@ -71,6 +73,7 @@ def set_population(joint: Any, point: Any) -> float:
         softened = max(point[at], 0.0) + math.log1p(math.exp(-abs(point[at])))
         values[at], stretches[at], slopes[at] = knee * softened, knee * math.exp(point[at] - softened), -rate
         total += point[at] - softened - rate * knee * softened
+    fill_loadings(joint)
     fill_precision(joint)
     return total
 

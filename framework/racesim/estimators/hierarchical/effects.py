@@ -1,7 +1,8 @@
-"""What a person's cells of one parameter have in common.
+"""What a person's parameters have in common.
 
 Somebody who is cautious in one cell is cautious in the others. A population of independent cells counts
 that once for each cell, and so shrinks the people too hard, at the cost of the parameters that trade off.
+The same holds, more mildly, between the parameters of one runner.
 """
 
 from collections import defaultdict
@@ -26,25 +27,56 @@ class Effect(NamedTuple):
     loadings: Floats
 
 
-def shared_effects(entries: Sequence[Entry], priors: Sequence[Prior]) -> list[Effect]:
-    """For each parameter with several cells, a level, and an effect of each factor that spans cells."""
-    families = defaultdict(list)
-    for at, (entry, prior) in enumerate(zip(entries, priors, strict=True)):
-        families[entry.family, prior.scale].append(at)
-    effects = []
-    for (family, scale), members in families.items():
-        is_split = sum(other == family for other, _ in families) > 1
-        name = f"{family} | {scale}" if is_split else family
+class Tie(NamedTuple):
+    """A slope on the effect `level`, for the cells of another parameter, where `cells` is 1."""
+
+    name: str
+    level: int
+    cells: Floats
+    prior_sd: float
+
+
+def shared_effects(entries: Sequence[Entry], priors: Sequence[Prior]) -> tuple[list[Effect], list[Tie]]:
+    """For each parameter with several cells, a level, and an effect of each factor that spans cells.
+
+    Those of the same runner's parameters that come later, or have no level, are tied to the level.
+    """
+    families, sds = _families(entries, priors), np.array([prior.sd for prior in priors])
+    waiting, effects, ties = dict(families), list[Effect](), []
+    for name, members in families.items():
+        if len(members) == 1:
+            continue
+        del waiting[name]
+        for other, cells in waiting.items():
+            if _part(entries[cells[0]]) == _part(entries[members[0]]) != "":
+                marked, ratio = (
+                    np.isin(range(len(entries)), cells).astype(float),
+                    sds[cells].mean() / sds[members].mean(),
+                )
+                ties.append(Tie(f"{other} | {name}", len(effects), marked, ratio))
         for label, own in _patterns([entries[at] for at in members]):
             loadings = np.zeros((len(entries), own.shape[1]))
             loadings[members] = own
             effects.append(Effect(name + label, loadings))
-    return effects
+    return effects, ties
+
+
+def _families(entries: Sequence[Entry], priors: Sequence[Prior]) -> dict[str, list[int]]:
+    """Each parameter's cells. Those whose priors are on different scales are kept apart."""
+    scales, families = defaultdict(set), defaultdict(list)
+    for entry, prior in zip(entries, priors, strict=True):
+        scales[entry.family].add(prior.scale)
+    for at, (entry, prior) in enumerate(zip(entries, priors, strict=True)):
+        families[entry.family + f" | {prior.scale}" * (len(scales[entry.family]) > 1)].append(at)
+    return families
+
+
+def _part(entry: Entry) -> str:
+    return entry.family.rpartition(".")[0]
 
 
 def _patterns(cells: Sequence[Entry]) -> Iterator[tuple[str, Floats]]:
-    if len(cells) > 1:
-        yield "", np.ones((len(cells), 1))
+    yield "", np.ones((len(cells), 1))
     for factor in cells[0].cell:
         own = [entry.cell[factor] for entry in cells]
         levels = list(dict.fromkeys(own))

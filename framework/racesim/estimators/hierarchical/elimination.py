@@ -4,7 +4,18 @@ import math
 from typing import Any
 
 from racesim.estimators.hierarchical import joint as rows
+from racesim.inference.vectors import copy, dot
 from racesim.numerics import helper, kernel
+
+
+@helper
+def fill_loadings(joint: Any) -> None:
+    size, first = len(joint.loadings), len(joint.owners) - len(joint.tied_cells)
+    for at in range(size):
+        copy(joint.loadings[at], joint.untied_loadings[at])
+        for tie in range(len(joint.tied_cells)):
+            slope = joint.hypers[rows.VALUE, first + tie]
+            joint.loadings[at, joint.owners[first + tie] - size] += slope * joint.tied_cells[tie, at]
 
 
 @helper
@@ -63,7 +74,7 @@ def conditional(joint: Any, k: int, variable: int) -> tuple[float, float, float,
 
 @kernel(allocates=False)
 def reverse_elimination(joint: Any, person: int) -> None:
-    """Take the bars of the conditional means and SDs back to the locations, scales and precision."""
+    """Take the bars of the conditional means and SDs back to the population's distribution."""
     mapped, own, factor, bar = joint.mapped, joint.own, joint.factor, joint.factor_bar
     order, pull_bar, pulled_bar = joint.orders[person], mapped[rows.PULL_BAR], own[rows.SPARE]
     for k in range(len(order)):
@@ -92,6 +103,8 @@ def reverse_elimination(joint: Any, person: int) -> None:
         by_pull = pulled_bar[at]
         for j in range(joint.loadings.shape[1]):
             by_pull -= joint.loadings[at, j] * pulled_bar[size + j]
+            by_centre = own[rows.LOCATION_BAR, at] * own[rows.VARIABLE, size + j]
+            joint.loadings_bar[at, j] += by_centre - pulled_bar[size + j] * own[rows.PRIOR_PULL, at]
         by_location = by_pull * joint.precision[at, at]
         own[rows.LOCATION_BAR, at] += by_location
         own[rows.SCALE_BAR, at] -= 2 * by_location * own[rows.LOCATION, at] / own[rows.SCALE, at]
@@ -99,13 +112,19 @@ def reverse_elimination(joint: Any, person: int) -> None:
 
 @helper
 def reverse_precision(joint: Any) -> None:
-    """Add what everybody's `reverse_elimination` gathered to the scales' slopes."""
+    """Add what everybody's `reverse_elimination` gathered to the slopes of the scales and the ties."""
     bar, loadings, size = joint.precision_bar, joint.loadings, len(joint.loadings)
     for at in range(len(bar)):
         total = bar[at, at]
         for j in range(loadings.shape[1] if at < size else 0):
-            total -= loadings[at, j] * (bar[at, size + j] + bar[size + j, at])
+            across, along = bar[at, size + j] + bar[size + j, at], 0.0
             for i in range(loadings.shape[1]):
-                total += loadings[at, j] * loadings[at, i] * bar[size + j, size + i]
+                along += loadings[at, i] * (bar[size + j, size + i] + bar[size + i, size + j])
+            total += loadings[at, j] * (0.5 * along - across)
+            joint.loadings_bar[at, j] += (along - across) * joint.precision[at, at]
         slope = -2 * total / joint.own[rows.SCALE, at] ** 3
         joint.hypers[rows.SLOPE, len(joint.owners) + joint.scale_of[at]] += slope
+    first = len(joint.owners) - len(joint.tied_cells)
+    for tie in range(len(joint.tied_cells)):
+        by_loadings = joint.loadings_bar[:, joint.owners[first + tie] - size]
+        joint.hypers[rows.SLOPE, first + tie] += dot(joint.tied_cells[tie], by_loadings)

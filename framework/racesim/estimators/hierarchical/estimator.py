@@ -45,18 +45,19 @@ class HierarchicalBayes(Bayes):
     scales: by name, the mean of the exponential prior on a population's scale. The default is 1.
     groups: a column, or several, whose levels each get their own locations; or such columns by parameter.
     covariates: as `groups`, for numeric columns that shift the locations linearly.
-    correlated: whether a person's cells of one parameter share a level and an effect of each factor, which
-        add to the locations. False gives the paper's independent cells, and a bias if they are not so.
+    correlated: whether a person's cells of one parameter share a level and an effect of each factor, and
+        the runner's other parameters have slopes on that level. False gives the paper's independent
+        parameters, and a bias if they are not so.
     budget: gradients for each person.
     sampler: `DEMCMC()`, in place of Hamiltonian Monte Carlo.
     threads: how many chains run at once, which has no effect on the draws. By default one for each core,
         or just one in a worker process.
 
     The population's targets are `mean(NAME)` and `sd(NAME)` in the parameter's own units, `location(NAME)`
-    and `scale(NAME)`, `shared(PARAMETER)` and `shared(PARAMETER | FACTOR)` for the SDs of what cells share,
-    `population(NAME)` for a derived quantity at the population's means, and
+    and `scale(NAME)`, `population(NAME)` for a derived quantity at the population's means, and
     `average(NAME)` over the people measured. Groups add `mean(NAME | group=old)`, differences such as
-    `mean(NAME | group=young - old)` and the like, and covariates add `slope(NAME | age)`.
+    `mean(NAME | group=young - old)` and the like, and covariates add `slope(NAME | age)`. What parameters
+    have in common is in `shared(go.drift)`, `shared(go.drift | match)` and `slope(go.t0 | go.drift)`.
 
         HierarchicalBayes(race, groups="age_group", derived={"effect": Contrast({...})}).fit(trials, rng)
     """

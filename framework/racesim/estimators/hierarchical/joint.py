@@ -26,7 +26,8 @@ class Joint(NamedTuple):
     likelihoods: Integers  # person: a C function and its context
     parameters: Integers  # parameter: its place in `values`, and its link
     bounds: Floats
-    loadings: Floats
+    untied_loadings: Floats
+    tied_cells: Floats
     scale_of: Integers
     owners: Integers
     weights: Floats
@@ -37,6 +38,8 @@ class Joint(NamedTuple):
     curvatures: Floats  # the approximation, in that order, is
     pulls: Floats  # pulls x - x curvatures x / 2
     hypers: Floats
+    loadings: Floats
+    loadings_bar: Floats
     precision: Floats  # of the variables in the population, but for truncation
     precision_bar: Floats
     values: Floats  # person: the likelihood's last argument,

@@ -16,7 +16,7 @@ from scipy import special
 
 from racesim.estimators.bayes.priors import priors_for
 from racesim.estimators.hierarchical.between import Between, Effects, columns_of
-from racesim.estimators.hierarchical.effects import Effect, shared_effects
+from racesim.estimators.hierarchical.effects import Effect, Tie, shared_effects
 from racesim.inference import Prior
 from racesim.inference.density import Floats
 from racesim.inference.truncated import FAR
@@ -48,6 +48,8 @@ def location_priors(entries: Sequence[Entry], given: Mapping[str, Any]) -> list[
 class PopulationModel:
     """`weights` is people by coefficients, and `owners` has the parameter on which each coefficient acts.
 
+    The last coefficients are the slopes of the `ties`. They have no weights, and belong to their levels.
+
     `coefficient_priors` has a row of mean, SD and bounds for each. The scales' priors are exponential;
     `scale_means` has the parameters' and then the effects'.
     """
@@ -55,6 +57,7 @@ class PopulationModel:
     names: list[str]
     priors: list[Prior]
     effects: list[Effect]
+    ties: list[Tie]
     scale_means: Floats
     coefficient_names: list[str]
     coefficient_priors: Floats
@@ -83,13 +86,17 @@ class PopulationModel:
                 numbers = (0.0, prior.sd / (2 * values.std()), -FAR, FAR)
                 rows.append((f"slope({entry.name} | {column})", numbers, owner, values - values.mean()))
             scale_means.append(scales.get(closest_cover(scales, entry.name) or "", 1.0))
-        effects = shared_effects(entries, chosen) if correlated else []
+        effects, ties = shared_effects(entries, chosen) if correlated else ([], [])
+        for tie in ties:
+            level = len(entries) + sum(effect.loadings.shape[1] for effect in effects[: tie.level])
+            rows.append((f"slope({tie.name})", (0.0, tie.prior_sd, -FAR, FAR), level, 0 * rows[0][3]))
         scale_means += [np.average(scale_means, weights=own.loadings.any(axis=1)) for own in effects]
         names, numbers_by_row, owners, weights = zip(*rows, strict=True)
         return cls(
             names=[entry.name for entry in entries],
             priors=chosen,
             effects=effects,
+            ties=ties,
             scale_means=np.array(scale_means, dtype=float),
             coefficient_names=list(names),
             coefficient_priors=np.array(numbers_by_row),
@@ -104,8 +111,20 @@ class PopulationModel:
 
     @property
     def loadings(self) -> Floats:
-        """Parameters by the variables of all the effects."""
+        """Parameters by the variables of all the effects, without the ties."""
         return np.hstack([np.empty((len(self.names), 0)), *(effect.loadings for effect in self.effects)])
+
+    @property
+    def tied_cells(self) -> Floats:
+        """Ties by parameters."""
+        return np.array([tie.cells for tie in self.ties]).reshape(-1, len(self.names))
+
+    def tied_loadings(self, coefficients: Floats) -> Floats:
+        """`loadings` with the ties, at these values of all the coefficients."""
+        loadings, first = self.loadings, len(self.owners) - len(self.ties)
+        for at, tie in enumerate(self.ties, first):
+            loadings[:, self.owners[at] - len(self.names)] += coefficients[at] * tie.cells
+        return loadings
 
     @property
     def scale_of(self) -> NDArray[np.intp]:
@@ -140,14 +159,23 @@ class PopulationModel:
         kinds, kind_of = np.unique(self.weights[:, own], axis=0, return_inverse=True)
         scale, mixed = hypers[..., len(self.owners) + at], np.zeros((2, *hypers.shape[:-1], len(shares)))
         shifts, weights = np.zeros(1), np.ones(1)
-        if acting := [k for k, effect in enumerate(self.effects) if effect.loadings[at].any()]:
-            shared = np.linalg.norm(hypers[..., np.array(acting) - len(self.effects)], axis=-1, keepdims=True)
+        if spreads := self._shared_spreads(at, hypers):
+            shared = np.linalg.norm(spreads, axis=0)[..., None]
             shifts, weights = shared * _EFFECT_NODES, _EFFECT_WEIGHTS / _EFFECT_WEIGHTS.sum()
         for number, kind in enumerate(kinds):
             locations = (hypers[..., own] @ kind)[..., None] + shifts
             moments = _raw_moments(self.priors[at], locations, scale[..., None]) @ weights
             mixed += np.multiply.outer(moments, shares[:, kind_of == number].sum(axis=1))
         return mixed[0], np.sqrt(np.maximum(mixed[1] - mixed[0] ** 2, 0))
+
+    def _shared_spreads(self, at: int, hypers: Floats) -> list[Floats]:
+        """The SD, give or take its sign, that each effect and tie adds to a parameter's location."""
+        scales = np.moveaxis(hypers, -1, 0)[len(self.owners) + len(self.names) :]
+        found = [
+            scale for scale, effect in zip(scales, self.effects, strict=True) if effect.loadings[at].any()
+        ]
+        ties = enumerate(self.ties, len(self.owners) - len(self.ties))
+        return found + [hypers[..., slope] * scales[tie.level] for slope, tie in ties if tie.cells[at]]
 
 
 def _bounds(prior: Prior) -> Floats:

@@ -62,7 +62,11 @@ class SamplePosterior:
     def follow(self, approximation: Approximation, scales: Floats) -> None:
         """Change the coordinates to suit an approximation, and scales of about this size."""
         joint, (size, effects) = self.joint, self.joint.loadings.shape
-        orders = approximation.orders(self.population.precision(scales), joint.bounds[:size], joint.loadings)
+        orders = approximation.orders(
+            self.population.precision(scales),
+            joint.bounds[:size],
+            self.population.tied_loadings(np.ones(self.size)),
+        )
         rows, padding = np.arange(len(orders))[:, None], [(0, 0), (0, effects), (0, effects)]
         joint.knees[:], joint.orders[:] = scales / 2, orders
         joint.pulls[:] = np.pad(approximation.pulls, padding[:2])[rows, orders]
@@ -96,12 +100,22 @@ def _population_fields(population: PopulationModel) -> dict[str, Any]:
         "pulls": (people, size),
         "hypers": (3, len(population.owners) + scales),
         "log_likelihoods": (people,),
+        "loadings_bar": population.loadings.shape,
         "mapped": (MASS_BY_UPPER + 1, size),
         "own": (SPARE + 1, size),
     } | dict.fromkeys(("precision", "precision_bar", "factor", "factor_bar"), (size, size))
-    given = ("bounds", "loadings", "scale_of", "owners", "weights", "coefficient_priors", "scale_means")
+    given = (
+        "bounds",
+        "loadings",
+        "tied_cells",
+        "scale_of",
+        "owners",
+        "weights",
+        "coefficient_priors",
+        "scale_means",
+    )
     return (
         {name: np.zeros(shape) for name, shape in shapes.items()}
         | {name: getattr(population, name) for name in given}
-        | {"orders": np.zeros((people, size), dtype=np.intp)}
+        | {"orders": np.zeros((people, size), dtype=np.intp), "untied_loadings": population.loadings}
     )

@@ -51,7 +51,8 @@ def _draw(population: PopulationModel, rng: np.random.Generator) -> tuple[Any, A
     size, spreads = len(population.names), scales[population.scale_of]
     effects = rng.normal(0, spreads[size:], (len(population.weights), len(spreads) - size))
     locations = (
-        population.weights * coefficients @ np.eye(size)[population.owners] + effects @ population.loadings.T
+        population.weights * coefficients @ np.eye(len(spreads), size)[population.owners]
+        + effects @ population.tied_loadings(coefficients).T
     )
     return np.append(coefficients, scales), population.unlink(
         truncated(locations, scales[:size], *population.bounds[:size].T)

@@ -54,7 +54,7 @@ def _shape(person: Posterior, peak: Peak, population: PopulationModel) -> tuple[
 def _regressed(population: PopulationModel, linked: Floats) -> tuple[Floats, Floats]:
     """Hypers that suit these people's parameters, and the people's variables."""
     means, sds, lower, upper = population.coefficient_priors.T
-    coefficients, residuals = np.empty(len(means)), np.empty_like(linked)
+    coefficients, residuals = np.zeros(len(means)), np.empty_like(linked)
     for at, values in enumerate(linked.T):
         own = population.owners == at
         weights, spread = population.weights[:, own], max(values.std(), 0.01 * population.priors[at].sd)
