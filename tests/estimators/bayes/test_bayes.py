@@ -358,3 +358,15 @@ def test_two_anticipations_do_not_move_a_real_persons_fit(name, participant, sha
 def test_equal_rts_give_no_estimates():
     data = simulated(trials=100)
     assert rs.Bayes(RACE).fit(data.assign(rt=data.rt * 0 + 0.5), 1).status == "no variation in the RTs"
+
+
+@pytest.mark.parametrize(("failures", "status"), [(0.0, "ok"), (0.6, "undetermined")])
+def test_a_stop_runner_whose_mean_runs_away_is_no_usable_fit(failures, status):
+    go, stop = (
+        rs.Wald(drift=3.0, threshold=1.5, t0=0.2),
+        rs.Wald(drift=3.0, threshold=0.3, t0=rs.fixed(0.1)),
+    )
+    design = rs.Design(trials=800, stop_share=0.5, ssd=[0.0, 0.1, 0.2])
+    trials = rs.Race(go=go, stop=stop, trigger_failure=failures, responses=1).simulate(design, 1).trials
+    fit = rs.MaximumLikelihood(rs.Race(go=go, stop=stop, responses=1), likelihood="censored").fit(trials, 1)
+    assert fit.status.startswith(status)

@@ -12,6 +12,7 @@ from racesim.estimators.bayes.modes import Peak, find_peaks, listed
 from racesim.estimators.bayes.posterior import Posterior
 from racesim.inference.priors import Z_95, Prior
 from racesim.parameters import model
+from racesim.parameters.values import split_name
 
 _STEP = 1e-5
 # A logarithm or a probit whose standard error is larger than this has no information.
@@ -52,7 +53,7 @@ class PosteriorMode(RaceEstimator):
             notes.append(f"On a bound or undetermined, so without an interval: {listed(loose)}.")
         return Fit(
             estimates=estimates | dict.fromkeys(unknown, NO_ESTIMATE) | self._scores(posterior, peak),
-            status=OK if peak.converged else "not converged: the optimiser stopped short of a mode",
+            status=_status(posterior, peak, {name: estimates[name] for name in names if name not in unknown}),
             notes=tuple(notes),
         )
 
@@ -88,6 +89,16 @@ class PosteriorMode(RaceEstimator):
 
     def _scores(self, posterior: Posterior, peak: Peak) -> dict[str, Estimate]:
         return {}
+
+
+def _status(posterior: Posterior, peak: Peak, estimates: dict[str, Estimate]) -> str:
+    if not peak.converged:
+        return "not converged: the optimiser stopped short of a mode"
+    # Such a mean comes from a tail of the stop runner that no trial can show.
+    slowest = np.nanmax(posterior.likelihood.trials.rt)
+    if any(split_name(name)[0] == "ssrt" and own.value > slowest for name, own in estimates.items()):
+        return "undetermined: the mean SSRT is longer than any RT"
+    return OK
 
 
 @model
