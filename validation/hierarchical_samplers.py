@@ -102,8 +102,11 @@ def numpyro():
 def demcmc():
     from numpyro_hierarchy import linked_draws
 
-    hmc, trials = rs.rdex(hierarchical=True, likelihood="paper", ess=3000, threads=1), eight_people()
-    fits = [own.fit(trials, 1) for own in (hmc, attrs.evolve(hmc, sampler=rs.DEMCMC(), ess=1500, rhat=1.1))]
+    hmc, trials = (
+        rs.rdex(hierarchical=True, likelihood="paper", ess=15_000, budget=5_000_000, threads=1),
+        eight_people(),
+    )
+    fits = [own.fit(trials, 1) for own in (hmc, attrs.evolve(hmc, sampler=rs.DEMCMC(), ess=10_000, rhat=1.1))]
     print([fit.population.status for fit in fits])
     return agree("DE-MCMC against HMC", *(linked_draws(fit, hmc.priors_in(DESIGN)) for fit in fits))
 

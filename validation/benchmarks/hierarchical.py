@@ -27,7 +27,8 @@ estimator = rs.HierarchicalBayes(rs.load_study("rdex_recovery").generator.model,
 trials, began = pandas.read_pickle(sys.argv[1]), time.process_time()
 fit = estimator.fit(trials, 1).population
 assert fit.status == "ok", fit.status
-print(time.process_time() - began, fit.gradients)
+kilobytes = open("/proc/self/status").read().partition("VmHWM:")[2].split()[0]
+print(time.process_time() - began, fit.gradients, int(kilobytes) / 1e6)
 """
 
 
@@ -39,15 +40,15 @@ def trials_of(people):
 
 
 def whole_fit(people):
-    """In a process of its own, for the sake of its peak memory."""
+    """In a process of its own, which reads its own peak memory: `ru_maxrss` would include this one's."""
     with tempfile.TemporaryDirectory() as folder:
         (trials := trials_of(people)).to_pickle(file := Path(folder, "trials.pkl"))
         usage = python("-c", FIT_FROM_A_FILE, file)
-    took, gradients = map(float, usage.output.split())
-    assert usage.gigabytes < 2
+    took, gradients, gigabytes = map(float, usage.output.split())
+    assert gigabytes < 2
     alone = rs.Bayes(ESTIMATOR.model, likelihood="paper").bound_likelihood(trials[trials.participant == 1])
     floor = Floor("its likelihoods", people * gradients * seconds_a_gradient(alone))
-    note = f"{people} people: {took / gradients / people * 1e6:.0f} µs a gradient, {usage.gigabytes:.1f} GB."
+    note = f"{people} people: {took / gradients / people * 1e6:.0f} µs a gradient, {gigabytes:.1f} GB."
     return Timing("`HierarchicalBayes`, a converged fit", people, took, floor, note)
 
 
@@ -69,5 +70,5 @@ def effective_draws(people, peer_seconds):
 
 def timings(thorough):
     attrs.evolve(ESTIMATOR, budget=1).fit(trials_of(2), 1)  # compiles
-    yield from effective_draws(18, 400 if thorough else 60)
+    yield from effective_draws(18, 240 if thorough else 60)
     yield from map(whole_fit, (6, 18, 180) if thorough else (6, 18))
