@@ -75,6 +75,6 @@ def fits(count, size, rng):
 def timings(thorough):
     rng = np.random.default_rng(1)
     for size in SIZES:
-        yield gradient((20 if thorough else 3) if size == 960 else 1, size, 4 if size == 960 else 2)
+        yield gradient(20 if size == 960 else 1, size, 4 if size == 960 else 2)
     for size in SIZES if thorough else [960]:
         yield from fits((20 if thorough else 3) if size == 960 else 1, size, rng)

@@ -92,7 +92,7 @@ class ExGaussian(CompiledRunner):
         beyond, edge = np.exp(log_beyond - log_kept), NORMAL_PEAK * np.exp(-z * z / 2 - log_kept)
         first = sigma * (edge - z * beyond) + tau
         second = sigma**2 * ((1 + z * z) * beyond - z * edge) + 2 * tau * first
-        return lower + first, np.sqrt(second - first**2)
+        return lower + first, np.sqrt(np.maximum(second - first**2, 0))
 
 
 def _terms(t: Vector, mu: Vector, sigma: Vector, tau: Vector) -> tuple[Vector, Vector, Vector]:

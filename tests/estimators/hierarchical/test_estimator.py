@@ -56,11 +56,17 @@ def test_people_may_lack_cells_stop_trials_and_responses(race, trials):
     assert not [name for name in fit.population.estimates if "nobody" in name]
 
 
+def test_a_stop_runner_with_cells_mixes_on_few_trials(race, trials):
+    by_cell = rs.with_changes(race, {"stop.mu": rs.by("ease", values=0.2), "stop.sigma": 0.04})
+    fit = rs.HierarchicalBayes(by_cell, budget=40_000, **QUICK).fit(trials, 1).population
+    assert fit.status == "ok" and fit.estimates["shared(stop.mu)"].upper < 0.15
+
+
 def test_what_nobody_informs_has_no_estimate(race, trials):
+    race = rs.with_changes(race, {"stop.mu": rs.by("ease", values=0.2)})
     fit = rs.HierarchicalBayes(race, derived=EFFECT, **QUICK).fit(trials[trials["ssd"].isna()], 1)
-    assert np.isnan(
-        [fit.people[1].estimates["ssrt"].value, fit.population.estimates["sd(stop.mu)"].value]
-    ).all()
+    found = [fit.population.estimates[name].value for name in ("sd(stop.tau)", "shared(stop.mu)")]
+    assert np.isnan([fit.people[1].estimates["ssrt[ease=0]"].value, *found]).all()
     assert fit.population.estimates["average(effect)"].lower > 0
     assert "Nobody's trials inform" in fit.population.notes[-1]
 

@@ -20,11 +20,13 @@ from racesim.parameters.table import Entry
 class Effect(NamedTuple):
     """Normal variables of each person, with one scale, that add to the locations of some cells.
 
-    `loadings` is parameters by variables. The effect's SD in each of its cells is the scale.
+    `loadings` is parameters by variables. The effect's SD in each of its cells is the scale, whose prior
+    has the mean of the cells' own, or `widest` if that is less.
     """
 
     name: str
     loadings: Floats
+    widest: float
 
 
 class Tie(NamedTuple):
@@ -39,7 +41,7 @@ class Tie(NamedTuple):
 def shared_effects(entries: Sequence[Entry], priors: Sequence[Prior]) -> tuple[list[Effect], list[Tie]]:
     """For each parameter with several cells, a level, and an effect of each factor that spans cells.
 
-    Those of the same runner's parameters that come later, or have no level, are tied to the level.
+    Those of the same go runner's parameters that come later, or have no level, are tied to the level.
     """
     families, sds = _families(entries, priors), np.array([prior.sd for prior in priors])
     waiting, effects, ties = dict(families), list[Effect](), []
@@ -47,17 +49,17 @@ def shared_effects(entries: Sequence[Entry], priors: Sequence[Prior]) -> tuple[l
         if len(members) == 1:
             continue
         del waiting[name]
+        part, prior_sd = _part(entries[members[0]]), sds[members].mean()
         for other, cells in waiting.items():
-            if _part(entries[cells[0]]) == _part(entries[members[0]]) != "":
-                marked, ratio = (
-                    np.isin(range(len(entries)), cells).astype(float),
-                    sds[cells].mean() / sds[members].mean(),
-                )
-                ties.append(Tie(f"{other} | {name}", len(effects), marked, ratio))
+            if _part(entries[cells[0]]) == part and part not in ("", "stop"):
+                marked = np.isin(range(len(entries)), cells).astype(float)
+                ties.append(Tie(f"{other} | {name}", len(effects), marked, sds[cells].mean() / prior_sd))
+        # Stop trials say so little that a vaguer level would stray to where the runner sits on its bound.
+        widest = prior_sd / 2 if part == "stop" else np.inf
         for label, own in _patterns([entries[at] for at in members]):
             loadings = np.zeros((len(entries), own.shape[1]))
             loadings[members] = own
-            effects.append(Effect(name + label, loadings))
+            effects.append(Effect(name + label, loadings, widest))
     return effects, ties
 
 

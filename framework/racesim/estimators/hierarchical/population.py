@@ -90,7 +90,9 @@ class PopulationModel:
         for tie in ties:
             level = len(entries) + sum(effect.loadings.shape[1] for effect in effects[: tie.level])
             rows.append((f"slope({tie.name})", (0.0, tie.prior_sd, -FAR, FAR), level, 0 * rows[0][3]))
-        scale_means += [np.average(scale_means, weights=own.loadings.any(axis=1)) for own in effects]
+        scale_means += [
+            min(np.average(scale_means, weights=own.loadings.any(axis=1)), own.widest) for own in effects
+        ]
         names, numbers_by_row, owners, weights = zip(*rows, strict=True)
         return cls(
             names=[entry.name for entry in entries],

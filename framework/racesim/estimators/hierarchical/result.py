@@ -21,12 +21,13 @@ def sample_fit(people: Sample, targets: Targets, draws: SampleDraws, rule: Stopp
     """The posterior is one, so all the fits have one status."""
     everyone = [f"{name} of participant {who}" for who in people.posteriors for name in draws.person_names]
     status, notes = sampling_status([*draws.population_names, *everyone], _as_one_run(draws), rule)
-    unknown = _unknown(people, targets)
+    unknown, entries = _unknown(people, targets), people.first.entries
+    unknown_families = {e.family for e in entries} - {e.family for e in entries if e.name not in unknown}
 
     def fit(at: int, names: list[str], notes: list[str], **more: Any) -> BayesFit:
         span = draws.spans[at]
         values, diagnostics = draws.values[span], Diagnostics(*(part[span] for part in draws.diagnostics))
-        left_out = [name for name in names if _subject(name) in unknown]
+        left_out = [name for name in names if _subject(name) in unknown or _subject(name) in unknown_families]
         return BayesFit(
             estimates=summarised(names, values, diagnostics) | dict.fromkeys(left_out, NO_ESTIMATE),
             status=status,
