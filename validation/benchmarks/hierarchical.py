@@ -3,8 +3,8 @@
 The people of `rdex_recovery`, with 960 trials and 22 parameters each. Sizes are people. racesim is charged
 for everything from the trial table on. NumPyro samples the same model, and is charged for neither compiling
 nor warm-up: it is given starts and a dense mass matrix from racesim's draws, and each variable is centred or
-not as suits it. The means agree within Monte Carlo error. The worst of 451 effective sizes is noisy, so a
-less extreme one stands beside it.
+not as suits it. It aims at an acceptance rate of 0.9, since at 0.8 it sticks. The means agree within Monte
+Carlo error. The worst of 451 effective sizes is noisy in NumPyro's short run, so the median stands beside it.
 """
 
 from numpyro_hierarchy import Hierarchy, linked_draws  # isort: skip (it sets JAX's threads)
@@ -57,18 +57,18 @@ def effective_draws(people, peer_seconds):
     took, fit = once(lambda: ESTIMATOR.fit(trials, 1))
     ours = linked_draws(fit, priors)
     peer = Hierarchy(trials, priors)
-    theirs, their_seconds, steps, diverged = peer.sample(np.concatenate(ours), 100_000, 0.8, peer_seconds)
+    theirs, their_seconds, steps, diverged = peer.sample(np.concatenate(ours), 100_000, 0.9, peer_seconds)
     sizes, their_sizes = (diagnose(np.moveaxis(own, -1, 0)).ess for own in (ours, theirs[None]))
     gaps = (ours.mean(axis=(0, 1)) - theirs.mean(axis=0)) / ours.std(axis=(0, 1))
     assert fit.population.status == "ok" and np.mean(gaps**2 / (1 / sizes + 1 / their_sizes)) < 2
     note = f"NumPyro: {len(theirs):,} draws of {steps / len(theirs):.0f} steps; {diverged:.1%} diverged."
-    for label, share in {"worst": 0.0, "5th percentile": 0.05}.items():
+    for label, share in {"worst": 0.0, "median": 0.5}.items():
         beside = Peer("NumPyro", their_seconds / np.quantile(their_sizes, share), 10)
-        job = f"an effective draw of the {label}"
+        job = f"an effective draw of the {label} quantity"
         yield Timing(job, people, took / np.quantile(sizes, share), beside, "" if share else note)
 
 
 def timings(thorough):
     attrs.evolve(ESTIMATOR, budget=1).fit(trials_of(2), 1)  # compiles
-    yield from effective_draws(18, 240 if thorough else 60)
+    yield from effective_draws(18, 200 if thorough else 60)
     yield from map(whole_fit, (6, 18, 180) if thorough else (6, 18))
