@@ -9,7 +9,7 @@ import racesim as rs
 def test_files_stored_results_and_ssrts_need_no_numba():
     program = "import sys; from racesim import IntegrationSSRT, Results, fit_trials; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True)
-    assert "racesim.data" in loaded.stdout.split() and "numba" not in loaded.stdout.split()
+    assert "racesim.io" in loaded.stdout.split() and "numba" not in loaded.stdout.split()
 
 
 def test_a_misspelt_name_gets_the_nearest():

@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from racesim.api import *  # noqa: F403
 
 # Their names are found without loading Numba.
-_LIGHT_PACKAGES = ("data", "estimators.ssrt", "metrics", "report", "study", "analysis")
+_LIGHT_PACKAGES = ("io", "estimators.ssrt", "metrics", "report", "study", "fitting")
 
 
 # The public names load on first use, so that the command line's help needs no NumPy.

@@ -1,25 +1,25 @@
 """The public names: each package's `__all__`, gathered for `racesim` to hand out."""
 
 # ruff: noqa: F401, F403
-from racesim.analysis import *
-from racesim.checking import *
 from racesim.contracts import Estimate, Fit, SampleFit, SampleSimulation, Simulation, Truth
-from racesim.data import *
 from racesim.design import *
+from racesim.diagnostics import *
 from racesim.errors import InputError
 from racesim.estimators.bayes import *
 from racesim.estimators.comparison import *
 from racesim.estimators.hierarchical import *
 from racesim.estimators.hmm import *
 from racesim.estimators.ssrt import *
-from racesim.generators import *
+from racesim.fitting import *
 from racesim.inference import *
+from racesim.io import *
 from racesim.metrics import *
+from racesim.models import *
 from racesim.parameters import *
 from racesim.planning import *
 from racesim.report import *
 from racesim.runners import *
 from racesim.study import *
-from racesim.validate import *
+from racesim.testing import *
 
 PUBLIC_NAMES = sorted(name for name in dir() if not name.startswith("_"))

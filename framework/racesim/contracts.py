@@ -1,14 +1,14 @@
-"""What generators and estimators promise, and all that a study knows of them."""
+"""What each kind of part promises, and what generators and estimators return."""
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from math import isinf, nan
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import attrs
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from racesim.arrays import Floats, Integers
 from racesim.display import Shown
 
 OK = "ok"
@@ -27,8 +27,8 @@ class Truth(Shown):
 
     values: Mapping[str, float] = attrs.field(factory=dict)
     on_bound: frozenset[str] = frozenset()
-    states: NDArray[np.int64] | None = None
-    best_states: NDArray[np.int64] | None = None
+    states: Integers | None = None
+    best_states: Integers | None = None
 
     def _parts(self) -> Parts:
         yield "Truth" + " (with .states)" * (self.states is not None)
@@ -67,17 +67,6 @@ class SampleSimulation(Shown):
         yield from self.truth._parts()
 
 
-@runtime_checkable
-class Generator(Protocol):
-    """Simulates data sets.
-
-    Two more methods are optional. `check(design)` raises `InputError` if the two do not go together.
-    `settle(rng)` returns the generator with all that stays the same through the replications drawn.
-    """
-
-    def simulate(self, design: Any, rng: np.random.Generator) -> Simulation | SampleSimulation: ...
-
-
 class Estimate(NamedTuple):
     """A point estimate, `value`, with its 95% interval from `lower` to `upper`. NaN stands for none.
 
@@ -105,9 +94,9 @@ class Fit(Shown):
     estimates: Mapping[str, Estimate] = attrs.field(factory=dict)
     status: str = OK
     notes: tuple[str, ...] = ()
-    states: NDArray[np.int64] | None = None
-    state_probabilities: NDArray[np.float64] | None = None
-    draws: Mapping[str, NDArray[np.float64]] | None = None
+    states: Integers | None = None
+    state_probabilities: Floats | None = None
+    draws: Mapping[str, Floats] | None = None
 
     def __attrs_post_init__(self) -> None:
         if self.status == OK and (problem := flaw_in(self.estimates)):
@@ -155,10 +144,97 @@ class SampleFit(Shown):
 
 
 @runtime_checkable
+class Generator(Protocol):
+    """Simulates data sets: one person's `Simulation`, or a `SampleSimulation` of several.
+
+    It may also have `check(design)`, `settle(rng)` and `parameter_names(design)`.
+    """
+
+    def simulate(self, design: Any, rng: np.random.Generator) -> Simulation | SampleSimulation: ...
+
+
+@runtime_checkable
+class ChecksDesign(Protocol):
+    """A generator that raises `InputError` if it cannot be run in a design."""
+
+    def check(self, design: Any) -> None: ...
+
+
+@runtime_checkable
+class Settles(Protocol):
+    """A generator that draws, once for a study, all that stays the same through the replications."""
+
+    def settle(self, rng: np.random.Generator) -> Generator: ...
+
+
+@runtime_checkable
+class NamesParameters(Protocol):
+    """A generator that lists its parameters in a design, cell by cell."""
+
+    def parameter_names(self, design: Any) -> list[str]: ...
+
+
+@runtime_checkable
 class Estimator(Protocol):
     """Fits one person's trials or, if its `whole_sample` attribute is true, everybody's at once.
 
-    `check(data)` is optional. It raises `InputError` if data with these columns can never be fitted.
+    It may also have `check(data)`, `fit_each(data, edges)`, `derived_truths(values)`,
+    `data_truths(simulation)`, `sample_truths(simulation)` and `model`.
     """
 
     def fit(self, data: pd.DataFrame, rng: np.random.Generator) -> Fit | SampleFit: ...
+
+
+@runtime_checkable
+class ChecksData(Protocol):
+    """An estimator that raises `InputError` if data with these columns can never be fitted."""
+
+    def check(self, data: pd.DataFrame) -> None: ...
+
+
+@runtime_checkable
+class MayFitSamples(Protocol):
+    """An estimator, or a function, that says whether it takes everybody's trials at once."""
+
+    @property
+    def whole_sample(self) -> bool: ...
+
+
+def fits_whole_sample(estimator: object) -> bool:
+    return isinstance(estimator, MayFitSamples) and bool(estimator.whole_sample)
+
+
+@runtime_checkable
+class FitsInBulk(Protocol):
+    """An estimator that fits each run of rows between two edges, without the cost of a table for each."""
+
+    def fit_each(self, data: pd.DataFrame, edges: Sequence[int]) -> list[Fit]: ...
+
+
+@runtime_checkable
+class DerivesTruths(Protocol):
+    """An estimator with targets of its own that follow from the true parameters."""
+
+    def derived_truths(self, values: Mapping[str, Any]) -> Mapping[str, Any]: ...
+
+
+@runtime_checkable
+class ReadsTruths(Protocol):
+    """An estimator with targets whose true values depend on a person's simulated trials."""
+
+    def data_truths(self, simulation: Simulation) -> Mapping[str, float]: ...
+
+
+@runtime_checkable
+class ReadsSampleTruths(Protocol):
+    """An estimator with targets whose true values depend on a whole simulated sample."""
+
+    def sample_truths(self, simulation: SampleSimulation) -> Mapping[str, float]: ...
+
+
+@runtime_checkable
+class FitsModel(Protocol):
+    """An estimator that fits a generator's own parameters, under the same names."""
+
+    @property
+    def model(self) -> Generator: ...

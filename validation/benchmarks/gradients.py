@@ -11,7 +11,7 @@ from scipy import stats
 from timing import Floor, Timing, seconds
 
 import racesim as rs
-from racesim.generators.likelihood import Likelihood
+from racesim.models.race.likelihood import Likelihood
 from racesim.numerics.memory import call
 
 SIZES = (240, 960, 9600)

@@ -7,15 +7,14 @@ from typing import Any
 
 import attrs
 import numpy as np
-from numpy.typing import NDArray
 
+from racesim.arrays import Floats
 from racesim.design.factors import as_shares
 from racesim.design.schedule import Schedule
 from racesim.errors import InputError, unknown_name
 from racesim.numerics import kernel
 from racesim.parameters import POSITIVE, REAL, model
 
-Floats = NDArray[np.float64]
 _LONGEST_DELAY = 30.0
 _USUAL_STEP = 0.05
 # Delays are rounded to this many decimals, so that the same rung of a staircase is always the same number.

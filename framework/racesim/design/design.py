@@ -9,8 +9,8 @@ from typing import Any
 import attrs
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from racesim.arrays import Floats, Integers
 from racesim.design.controllers import Controller, ReplaySSD, as_controller
 from racesim.design.factors import Factor, joint_shares
 from racesim.design.schedule import Schedule
@@ -143,7 +143,7 @@ class Design:
         """Each factor's levels."""
         return {name: factor.levels for name, factor in self.factors.items()}
 
-    def cells(self, factors: Sequence[str]) -> tuple[list[dict[str, Any]], NDArray[np.intp]]:
+    def cells(self, factors: Sequence[str]) -> tuple[list[dict[str, Any]], Integers]:
         """The cells of some factors that can occur, and where among them each of `Schedule.cells` is."""
         if tuple(factors) not in self._known_cells:
             self._known_cells[tuple(factors)] = self._cells(factors)
@@ -153,7 +153,7 @@ class Design:
     def _known_cells(self) -> dict[tuple[str, ...], Any]:
         return {}
 
-    def _cells(self, factors: Sequence[str]) -> tuple[list[dict[str, Any]], NDArray[np.intp]]:
+    def _cells(self, factors: Sequence[str]) -> tuple[list[dict[str, Any]], Integers]:
         occurs = np.zeros(prod(len(self.levels[name]) for name in factors), dtype=bool)
         if self.sequence is not None:
             occurs[self._fixed_schedule.cells(factors)] = True
@@ -186,7 +186,7 @@ class Design:
         codes = {name: self._codes[name][cells] for name in self.factors}
         return Schedule(block=block, levels=self.levels, codes=codes, covariates=covariates, is_stop=is_stop)
 
-    def _block_kinds(self, rng: np.random.Generator) -> NDArray[np.intp]:
+    def _block_kinds(self, rng: np.random.Generator) -> Integers:
         """Which combination of the block factors' levels each block has, among those that occur."""
         shares = self._shares.sum(axis=1)
         edges = np.cumsum(shares[shares > 0])[:-1] * self.blocks
@@ -206,22 +206,22 @@ class Design:
         return dict(sorted(self.factors.items(), key=lambda item: item[1].per != "block"))
 
     @cached_property
-    def _shares(self) -> NDArray[np.float64]:
+    def _shares(self) -> Floats:
         """Each cell's share: a row for each kind of block."""
         kinds = prod(len(factor.levels) for factor in self.factors.values() if factor.per == "block")
         return joint_shares(self._ordered).reshape(kinds, -1)
 
     @cached_property
-    def _codes(self) -> dict[str, NDArray[np.intp]]:
+    def _codes(self) -> dict[str, Integers]:
         grid = np.indices([len(factor.levels) for factor in self._ordered.values()])
         return {name: codes.ravel() for name, codes in zip(self._ordered, grid, strict=True)}
 
     @cached_property
-    def _possible(self) -> NDArray[np.intp]:
+    def _possible(self) -> Integers:
         return np.flatnonzero(self._shares)
 
     @cached_property
-    def _edges(self) -> NDArray[np.float64]:
+    def _edges(self) -> Floats:
         """Where one possible cell ends and the next begins, each kind of block taking up a length of 1."""
         rows = [row[row > 0] for row in self._shares if row.any()]
         return np.concatenate([kind + np.cumsum(row) / np.cumsum(row)[-1] for kind, row in enumerate(rows)])[
@@ -255,7 +255,7 @@ class Design:
         )
 
 
-def _covariate(source: Any, trials: int, rng: np.random.Generator) -> NDArray[np.float64]:
+def _covariate(source: Any, trials: int, rng: np.random.Generator) -> Floats:
     values = (
         source.rvs(size=trials, random_state=rng) if hasattr(source, "rvs") else np.resize(source, trials)
     )

@@ -5,8 +5,8 @@ from typing import Any
 
 import attrs
 import numpy as np
-from numpy.typing import NDArray
 
+from racesim.arrays import Floats
 from racesim.errors import InputError, unknown_name
 from racesim.parameters import NON_NEGATIVE, model
 from racesim.parameters.values import label
@@ -50,7 +50,7 @@ class Factor:
             as_shares(shares, self.levels)
 
 
-def as_shares(shares: Any, levels: Sequence[Any]) -> NDArray[np.float64]:
+def as_shares(shares: Any, levels: Sequence[Any]) -> Floats:
     """Shares given as a list, by level, or as None for equal ones, in the order of the levels."""
     if shares is None:
         return np.full(len(levels), 1 / len(levels))
@@ -75,7 +75,7 @@ def in_order(values: Any, levels: Sequence[Any], what: str) -> list[Any]:
     return list(values)
 
 
-def joint_shares(factors: Mapping[str, Factor]) -> NDArray[np.float64]:
+def joint_shares(factors: Mapping[str, Factor]) -> Floats:
     """The share of each cell, with an axis for each factor."""
     joint = np.ones(())
     for position, (name, factor) in enumerate(factors.items()):

@@ -5,23 +5,24 @@ from typing import Any
 
 import attrs
 import numpy as np
-from numpy.typing import NDArray
+
+from racesim.arrays import Booleans, Floats, Integers
 
 
 @attrs.frozen(kw_only=True, eq=False)
 class Schedule:
     """For each trial: its block, the position of each factor's level, covariates, and whether to stop."""
 
-    block: NDArray[np.intp]
+    block: Integers
     levels: Mapping[str, Sequence[Any]]
-    codes: Mapping[str, NDArray[np.intp]]
-    covariates: Mapping[str, NDArray[np.float64]]
-    is_stop: NDArray[np.bool_]
+    codes: Mapping[str, Integers]
+    covariates: Mapping[str, Floats]
+    is_stop: Booleans
 
     def __len__(self) -> int:
         return len(self.block)
 
-    def cells(self, factors: Sequence[str]) -> NDArray[np.intp]:
+    def cells(self, factors: Sequence[str]) -> Integers:
         """Each trial's position among the combinations of some factors' levels, the last varying fastest."""
         cells = np.zeros(len(self), dtype=np.intp)
         for name in factors:

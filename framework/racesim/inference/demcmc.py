@@ -5,10 +5,10 @@ from typing import Any
 
 import attrs
 import numpy as np
-from numpy.typing import NDArray
 
+from racesim.arrays import Floats, Integers
 from racesim.errors import InputError
-from racesim.inference.density import Floats, LogDensity
+from racesim.inference.density import LogDensity
 from racesim.inference.diagnostics import diagnose
 from racesim.inference.sampling import Samples, StoppingRule
 from racesim.numerics import kernel
@@ -134,7 +134,7 @@ class Ensemble:
 
     points: Floats
     scores: Floats
-    evaluate: Callable[[NDArray[np.intp], Floats], Floats]
+    evaluate: Callable[[Integers, Floats], Floats]
     jitter: float
     evaluations: int = 0
 
@@ -155,7 +155,7 @@ class Ensemble:
             differences = self.points[others[one], blocks] - self.points[others[other], blocks]
             self._offer(chains, factor * differences, columns, rng)
 
-    def _offer(self, chains: NDArray[np.intp], moves: Floats, columns: Any, rng: np.random.Generator) -> None:
+    def _offer(self, chains: Integers, moves: Floats, columns: Any, rng: np.random.Generator) -> None:
         proposals, moves = self.points[chains], moves[..., columns]
         proposals[..., columns] += moves + rng.uniform(-self.jitter, self.jitter, moves.shape)
         scores = self.evaluate(chains, proposals)

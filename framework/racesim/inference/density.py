@@ -6,9 +6,9 @@ from typing import Any
 
 import attrs
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from racesim.arrays import Floats
+
 _Function = ctypes.CFUNCTYPE(ctypes.c_double, *[ctypes.c_ssize_t] * 3)
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import fft, special
 
-from racesim.inference.density import Floats
+from racesim.arrays import Floats
 
 # Quantities are taken in groups of about this many draws in all, to bound the memory.
 _DRAWS_AT_ONCE = 1_000_000

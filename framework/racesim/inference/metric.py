@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from racesim.inference.density import Floats
+from racesim.arrays import Floats
 
 # In a refit, the root so far counts as this many draws.
 _WEIGHT = 10.0

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from racesim.inference.density import Floats, LogDensity
+from racesim.arrays import Floats
+from racesim.inference.density import LogDensity
 from racesim.inference.vectors import add, combine, copy, dot
 from racesim.numerics import helper, kernel
 from racesim.numerics.memory import call

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from racesim.inference.density import Floats, LogDensity
+from racesim.arrays import Floats
+from racesim.inference.density import LogDensity
 
 _MOST_STEPS = 500
 _PATIENCE = 40

@@ -5,13 +5,13 @@ from typing import Any
 
 import attrs
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy import special
 
+from racesim.arrays import Floats
 from racesim.errors import InputError, unknown_name
 from racesim.parameters import POSITIVE, REAL, Domain, model
 
-Floats = NDArray[np.float64]
 SCALES = ("linear", "log", "probit")
 _LINKS: dict[str, Any] = {"linear": np.positive, "log": np.log, "probit": special.ndtri}
 _INVERSES: dict[str, Any] = {"linear": np.positive, "log": np.exp, "probit": special.ndtr}

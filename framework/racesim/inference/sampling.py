@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import attrs
 import numpy as np
-from numpy.typing import NDArray
 
-from racesim.inference.density import Floats, LogDensity
+from racesim.arrays import Booleans, Floats
+from racesim.inference.density import LogDensity
 from racesim.inference.diagnostics import Diagnostics, diagnose
 from racesim.inference.metric import refitted_root
 from racesim.inference.nuts import Run, run_chains
@@ -44,7 +44,7 @@ class Samples:
 
     points: Floats
     log_density: Floats
-    diverged: NDArray[np.bool_]
+    diverged: Booleans
     quantities: Floats
     diagnostics: Diagnostics
     converged: bool

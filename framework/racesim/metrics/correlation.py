@@ -3,7 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from racesim.metrics.jackknife import Floats, Indices, Jackknife, positions_by_group
+from racesim.arrays import Floats, Integers
+from racesim.metrics.jackknife import Jackknife, positions_by_group
 
 FEWEST_MEANS = 3
 CASE = ["condition", "participant", "target"]
@@ -43,7 +44,7 @@ def correlation_of_means(rows: pd.DataFrame, jackknife: Jackknife) -> tuple[Floa
     return result[:, 0], result[:, 1], result[:, 2]
 
 
-def cases(rows: pd.DataFrame) -> Indices:
+def cases(rows: pd.DataFrame) -> Integers:
     """Numbers the things that replications repeat: one target of one person in one condition."""
     case = np.zeros(len(rows), dtype=np.int64)
     for key in CASE:
@@ -52,7 +53,7 @@ def cases(rows: pd.DataFrame) -> Indices:
     return pd.factorize(case)[0]
 
 
-def _of_means(case: Indices, replication: Indices, truth: Floats, estimate: Floats) -> tuple[float, ...]:
+def _of_means(case: Integers, replication: Integers, truth: Floats, estimate: Floats) -> tuple[float, ...]:
     case, replication = pd.factorize(case)[0], pd.factorize(replication)[0]
     fits = np.bincount(case)
     truths, means = np.bincount(case, truth) / fits, np.bincount(case, estimate) / fits

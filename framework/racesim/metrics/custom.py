@@ -7,9 +7,10 @@ import attrs
 import numpy as np
 import pandas as pd
 
+from racesim.arrays import Integers
 from racesim.errors import InputError
 from racesim.metrics.definitions import Measurement, RowMetric
-from racesim.metrics.jackknife import Indices, Jackknife, positions_by_group
+from racesim.metrics.jackknife import Jackknife, positions_by_group
 
 RESAMPLES = 400
 
@@ -32,7 +33,7 @@ class FunctionMetric:
                 result[group] = self._measure(rows.iloc[own], pd.factorize(jackknife.cell[own])[0])
         return result[:, 0], result[:, 1], result[:, 2]
 
-    def _measure(self, rows: pd.DataFrame, unit: Indices) -> tuple[float, ...]:
+    def _measure(self, rows: pd.DataFrame, unit: Integers) -> tuple[float, ...]:
         answer = self.function(rows.copy())
         try:
             scores = np.asarray(answer, dtype=float)
@@ -47,7 +48,7 @@ class FunctionMetric:
             return np.nan, np.nan, 0
         return float(scores), self._bootstrap_error(rows, unit), len(rows)
 
-    def _bootstrap_error(self, rows: pd.DataFrame, unit: Indices) -> float:
+    def _bootstrap_error(self, rows: pd.DataFrame, unit: Integers) -> float:
         units = unit.max() + 1
         if units == 1:
             return np.nan

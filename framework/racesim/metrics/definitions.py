@@ -7,8 +7,9 @@ import attrs
 import numpy as np
 import pandas as pd
 
+from racesim.arrays import Floats
 from racesim.metrics.correlation import correlation, correlation_of_means
-from racesim.metrics.jackknife import Floats, Jackknife
+from racesim.metrics.jackknife import Jackknife
 from racesim.metrics.tables import STATE, STATE_COUNTS
 
 # Each group's value, its Monte Carlo error, and the number of rows behind it.

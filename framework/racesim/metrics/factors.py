@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from racesim.arrays import Floats
 from racesim.errors import InputError
-from racesim.metrics.jackknife import Floats
 from racesim.metrics.summary import MetricFunction, Names, by_condition
 from racesim.metrics.tables import as_tables
 

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from racesim.arrays import Booleans, Integers
 from racesim.contracts import OK
 from racesim.errors import unknown_name
-from racesim.metrics.jackknife import Indices, positions_by_group
+from racesim.metrics.jackknife import positions_by_group
 from racesim.metrics.tables import DATA_SET, StudyTables, as_tables
 
 TREATMENTS = {
@@ -43,7 +43,7 @@ class Selector:
         # A summary makes hundreds of selections, so none of them passes over the whole table.
         self._suspects = np.flatnonzero(self.not_ok | self.no_number)
         self._data_sets = self.estimates[DATA_SET].iloc[self._suspects]
-        self._positions: dict[str, dict[Any, Indices]] = {}
+        self._positions: dict[str, dict[Any, Integers]] = {}
 
     def select(self, estimator: str, targets: list[str]) -> Selection:
         given = self._by_target(estimator)
@@ -74,7 +74,7 @@ class Selector:
             if given.intersection(targets):
                 yield name, self.select(estimator, targets)
 
-    def _by_target(self, estimator: str) -> dict[Any, Indices]:
+    def _by_target(self, estimator: str) -> dict[Any, Integers]:
         if estimator not in self._positions:
             own = np.flatnonzero((self.estimates["estimator"] == estimator).to_numpy() & ~self.no_target)
             codes, names = pd.factorize(self.estimates["target"].iloc[own])
@@ -83,8 +83,8 @@ class Selector:
         return self._positions[estimator]
 
 
-def _among(rows: pd.DataFrame, data_sets: pd.DataFrame) -> NDArray[np.bool_]:
-    def matches(keys: list[str], among: pd.DataFrame) -> NDArray[np.bool_]:
+def _among(rows: pd.DataFrame, data_sets: pd.DataFrame) -> Booleans:
+    def matches(keys: list[str], among: pd.DataFrame) -> Booleans:
         return pd.MultiIndex.from_frame(rows[keys]).isin(pd.MultiIndex.from_frame(among[keys]))
 
     whole_sample = data_sets["participant"].isna()

@@ -10,8 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
-Indices = NDArray[np.intp]
+from racesim.arrays import Booleans, Floats, Integers
 
 
 class Jackknife:
@@ -21,7 +20,7 @@ class Jackknife:
     Arithmetic on statistics gives statistics.
     """
 
-    def __init__(self, group: Indices, groups: int, unit: Indices) -> None:
+    def __init__(self, group: Integers, groups: int, unit: Integers) -> None:
         self.group, self.groups = group, groups
         span = int(unit.max(initial=0)) + 1
         self.cell, keys = pd.factorize(group.astype(np.int64) * span + unit)
@@ -51,7 +50,7 @@ class Jackknife:
         known = ~np.isnan(values)
         return values - (self.total(np.where(known, values, 0)) / self.total(known))[self.group]
 
-    def varies(self, values: Floats) -> NDArray[np.bool_]:
+    def varies(self, values: Floats) -> Booleans:
         """Whether each group's values differ by more than rounding."""
         low, high = np.full((2, self.groups), np.nan)
         np.fmin.at(low, self.group, values)
@@ -73,12 +72,12 @@ class Jackknife:
         return self.sum(np.ones(len(self.cell)))
 
 
-def independent_units(rows: pd.DataFrame) -> Indices:
+def independent_units(rows: pd.DataFrame) -> Integers:
     """Each row's replication or, where there is only one, its participant."""
     replication, seen = pd.factorize(rows["replication"])
     return replication if len(seen) > 1 else pd.factorize(rows["participant"], use_na_sentinel=False)[0]
 
 
-def positions_by_group(group: Indices, groups: int) -> list[Indices]:
+def positions_by_group(group: Integers, groups: int) -> list[Integers]:
     """The positions of each group's rows."""
     return np.split(np.argsort(group, kind="stable"), np.cumsum(np.bincount(group, minlength=groups))[:-1])

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from racesim.arrays import Floats
 from racesim.errors import InputError
 from racesim.metrics import uniformity
 from racesim.metrics.correlation import CASE
 from racesim.metrics.failures import Selector
-from racesim.metrics.jackknife import Floats
 from racesim.metrics.recovery import truth_varies
 from racesim.metrics.summary import stacked
 from racesim.metrics.tables import LOG_LIKELIHOOD, StudyTables, as_tables

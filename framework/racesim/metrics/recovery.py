@@ -6,11 +6,12 @@ import numpy as np
 import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
 
+from racesim.arrays import Floats
 from racesim.errors import InputError
 from racesim.metrics.correlation import CASE, cases, pearson
 from racesim.metrics.definitions import error
 from racesim.metrics.failures import Selector
-from racesim.metrics.jackknife import Floats, Jackknife, independent_units, positions_by_group
+from racesim.metrics.jackknife import Jackknife, independent_units, positions_by_group
 from racesim.metrics.tables import DATA_SET, NO_PARAMETERS, StudyTables, as_tables, chosen_names
 
 FEWEST_DISTINCT_ESTIMATES = 20

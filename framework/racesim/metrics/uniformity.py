@@ -6,21 +6,20 @@ The statistic is the smallest pointwise binomial p over the grid (SÃ¤ilynoja, BÃ
 from functools import cache
 
 import numpy as np
-from numpy.typing import NDArray
 
-from racesim.metrics.jackknife import Floats
+from racesim.arrays import Floats, Integers
 
 STEPS = 100
 GRID = np.arange(1, STEPS) / STEPS
 SMALLEST_P = 1e-10
 
 
-def counts_below(values: Floats) -> NDArray[np.intp]:
+def counts_below(values: Floats) -> Integers:
     """The ECDF at `GRID`, in counts."""
     return np.searchsorted(np.sort(values), GRID)
 
 
-def p_value(counts: NDArray[np.intp], size: int) -> float:
+def p_value(counts: Integers, size: int) -> float:
     """The chance that `size` uniform values give an ECDF at least as extreme, down to `SMALLEST_P`."""
     from scipy.stats import binom
 
@@ -31,7 +30,7 @@ def p_value(counts: NDArray[np.intp], size: int) -> float:
 
 
 @cache
-def band(size: int, level: float) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+def band(size: int, level: float) -> tuple[Integers, Integers]:
     """The narrowest limits on the counts that a uniform ECDF crosses with a chance of at most `level`."""
     wide, narrow = level / (2 * STEPS), level
     for _ in range(16):
@@ -41,14 +40,14 @@ def band(size: int, level: float) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     return _limits(wide, size)
 
 
-def _limits(tail: float, size: int) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+def _limits(tail: float, size: int) -> tuple[Integers, Integers]:
     from scipy.stats import binom
 
     lower = binom.ppf(tail, size, GRID).astype(np.intp)
     return lower, size - lower[::-1]
 
 
-def _chance_outside(lower: NDArray[np.intp], upper: NDArray[np.intp], size: int) -> float:
+def _chance_outside(lower: Integers, upper: Integers, size: int) -> float:
     """Uniform counts are a Poisson process given its total, and Poisson steps are one convolution each."""
     from scipy.stats import poisson
 

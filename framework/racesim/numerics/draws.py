@@ -3,15 +3,15 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from racesim.arrays import Floats
 from racesim.numerics.compiling import kernel
 
 # Handing a generator to compiled code costs as much as a thousand draws.
 _MANY = 5000
 
 
-def normals(size: int, rng: np.random.Generator) -> NDArray[np.float64]:
+def normals(size: int, rng: np.random.Generator) -> Floats:
     """The numbers of `rng.standard_normal(size)`, of which Numba draws many three times as fast."""
     if size < _MANY:
         return rng.standard_normal(size)

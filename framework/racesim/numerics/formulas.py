@@ -20,8 +20,9 @@ import numpy as np
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from racesim.arrays import Floats
 from racesim.numerics.compiling import entry_point, kernel
 from racesim.numerics.lanes import load, log, store, where
 from racesim.numerics.memory import c_signature, call, integers_at
@@ -50,7 +51,7 @@ def address_of(formula: Formula) -> int:
     return _compiled(formula).address
 
 
-def log_of(formula: Formula, t: ArrayLike, values: list[ArrayLike], before_all: float) -> NDArray[np.float64]:
+def log_of(formula: Formula, t: ArrayLike, values: list[ArrayLike], before_all: float) -> Floats:
     """The logarithm of a formula's result, broadcast over times and its arguments' values.
 
     It is `before_all` at a time of minus infinity.
@@ -59,7 +60,7 @@ def log_of(formula: Formula, t: ArrayLike, values: list[ArrayLike], before_all: 
     both = np.broadcast(t, *(values[row] for row in varying))
     shape, size, tiles = both.shape, both.size, -(-both.size // WIDTH)
 
-    def tiled(x: ArrayLike) -> NDArray[np.float64]:
+    def tiled(x: ArrayLike) -> Floats:
         padded = np.empty(tiles * WIDTH)
         padded[:size].reshape(shape)[...], padded[size:] = x, 1.0
         return padded

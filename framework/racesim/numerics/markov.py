@@ -1,8 +1,8 @@
 """The hidden states of a Markov chain, given each trial's log density in each. See `markov_kernels`."""
 
 import numpy as np
-from numpy.typing import NDArray
 
+from racesim.arrays import Floats, Integers
 from racesim.numerics.markov_kernels import (
     LEAST_LOG_DENSITY,
     LEAST_PROBABILITY,
@@ -12,9 +12,6 @@ from racesim.numerics.markov_kernels import (
 )
 from racesim.numerics.memory import aligned_zeros
 from racesim.numerics.vector import WIDTH
-
-Floats = NDArray[np.float64]
-Integers = NDArray[np.int64]
 
 
 def whole_vectors(lanes: int) -> int:

@@ -10,13 +10,14 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 from numba.np.arrayobj import populate_array
-from numpy.typing import NDArray
+
+from racesim.arrays import Floats
 
 _CACHE_LINE = 64
 _MOST_AXES = 5
 
 
-def aligned_zeros(*shape: int) -> NDArray[np.float64]:
+def aligned_zeros(*shape: int) -> Floats:
     """Zeros that start on a cache line, so that no vector straddles two."""
     size = math.prod(shape)
     spare = np.zeros(size + _CACHE_LINE // 8)

@@ -7,8 +7,8 @@ from typing import Any
 
 import attrs
 import numpy as np
-from numpy.typing import NDArray
 
+from racesim.arrays import Floats, Integers
 from racesim.errors import InputError, unknown_name
 from racesim.parameters.fields import Declaration, given_parameters, named_values
 from racesim.parameters.linear import Linear
@@ -47,7 +47,7 @@ class ParameterTable:
     varying: list[Varying] = attrs.field(factory=list)
     _tied: dict[str, By] = attrs.field(factory=dict)
 
-    def add(self, prefix: str, part: object, cells: Sequence[Cell]) -> dict[str, NDArray[np.intp]]:
+    def add(self, prefix: str, part: object, cells: Sequence[Cell]) -> dict[str, Integers]:
         """Enter a part's parameters. For each field, returns its entry's position in each cell."""
         found = {}
         for field, declaration, given in named_values(part):
@@ -66,7 +66,7 @@ class ParameterTable:
                 found[field] = self._add_varying(rule, found[field], slopes, cells)
         return found
 
-    def completed(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
+    def completed(self, values: Floats) -> Floats:
         """Fill in the entries that follow from others, in place. They are on the first axis."""
         for each in self.varying:
             shift = sum(values[at] * x for at, x in zip(each.slopes, each.predictors, strict=True))
@@ -77,7 +77,7 @@ class ParameterTable:
         """Enter a number that no field holds, and return its position."""
         return self._enter(name, name, {}, declaration, Fixed(value))
 
-    def values(self) -> NDArray[np.float64]:
+    def values(self) -> Floats:
         """Every entry's value, or an error that names the first to have none."""
         for entry in self.entries:
             if np.isnan(entry.value):
@@ -92,9 +92,7 @@ class ParameterTable:
                 if not any(_has_levels(entry.cell, changed) for entry in entries):
                     raise unknown_name("cell", cell_name(family, changed), [entry.name for entry in entries])
 
-    def _add_varying(
-        self, rule: Linear, intercepts: Any, slopes: Any, cells: Sequence[Cell]
-    ) -> NDArray[np.intp]:
+    def _add_varying(self, rule: Linear, intercepts: Any, slopes: Any, cells: Sequence[Cell]) -> Integers:
         columns = {name: [cell[name] for cell in cells] for name in rule.columns}
         predictors, where = np.column_stack(list(rule.predictors(columns).values())), []
         for intercept, own, at in zip(intercepts.tolist(), slopes.tolist(), predictors.tolist(), strict=True):

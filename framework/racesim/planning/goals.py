@@ -8,10 +8,11 @@ import attrs
 import numpy as np
 import pandas as pd
 
+from racesim.arrays import Integers
 from racesim.errors import InputError
 from racesim.metrics.correlation import pearson
 from racesim.metrics.definitions import FOR_PARAMETERS
-from racesim.metrics.jackknife import Indices, Jackknife
+from racesim.metrics.jackknife import Jackknife
 from racesim.parameters import POSITIVE, REAL, SHARE, Domain
 from racesim.planning.people import Pool, Session
 from racesim.planning.power import correlation_rate, welch_rate
@@ -49,7 +50,7 @@ class Goal(ABC):
     def describe(self) -> str: ...
 
     @abstractmethod
-    def measure(self, pool: Pool, people: Indices) -> pd.DataFrame:
+    def measure(self, pool: Pool, people: Integers) -> pd.DataFrame:
         """Rows of `metric`, `value` and `mcse`, with `people` if their number matters."""
 
     def sessions(self) -> list[Session]:
@@ -80,7 +81,7 @@ class _Limit(Goal):
     def threshold(self) -> float:
         return self.limit
 
-    def measure(self, pool: Pool, people: Indices) -> pd.DataFrame:
+    def measure(self, pool: Pool, people: Integers) -> pd.DataFrame:
         rows = pool.sessions[0].dropna(subset="estimate")
         value, mcse, _ = FOR_PARAMETERS[self.metric](rows, _each_person(rows))
         return pd.DataFrame({"metric": self.metric, "value": value, "mcse": mcse})
@@ -132,7 +133,7 @@ class MinReliability(Goal):
     def sessions(self) -> list[Session]:
         return [Session(), Session(occasion=1)]
 
-    def measure(self, pool: Pool, people: Indices) -> pd.DataFrame:
+    def measure(self, pool: Pool, people: Integers) -> pd.DataFrame:
         jackknife = _each_person(pool.sessions[0])
         test, retest = (session["estimate"].to_numpy() for session in pool.sessions)
         value, mcse = jackknife.value_and_error(pearson(jackknife, test, retest))
@@ -150,7 +151,7 @@ class _Test(Goal):
         return self.power
 
     @staticmethod
-    def _table(rates: dict[str, Any], people: Indices) -> pd.DataFrame:
+    def _table(rates: dict[str, Any], people: Integers) -> pd.DataFrame:
         return pd.concat(
             pd.DataFrame({"metric": name, "people": people, "value": value, "mcse": mcse})
             for name, (value, mcse) in rates.items()
@@ -198,7 +199,7 @@ class GroupDifference(_Test):
             if isinstance(group, Mapping) and not same:
                 raise InputError(f"The confound {name!r} changes the true {target}, so it is an effect.")
 
-    def measure(self, pool: Pool, people: Indices) -> pd.DataFrame:
+    def measure(self, pool: Pool, people: Integers) -> pd.DataFrame:
         control, effect, *confounded = (session["estimate"].to_numpy() for session in pool.sessions)
         groups = {self.metric: effect, NO_EFFECT: control}
         groups |= {
@@ -232,7 +233,7 @@ class Correlation(_Test):
     def check(self, pool: Pool, target: str) -> None:
         _require_truth(pool, target)
 
-    def measure(self, pool: Pool, people: Indices) -> pd.DataFrame:
+    def measure(self, pool: Pool, people: Integers) -> pd.DataFrame:
         truth, estimate = pool.sessions[0][["truth", "estimate"]].to_numpy().T
         if not np.ptp(truth) > 0:
             raise InputError("A correlation needs people whose true target differs.")

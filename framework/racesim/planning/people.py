@@ -14,8 +14,8 @@ import pandas as pd
 
 from racesim.contracts import OK, Estimator, Fit, Simulation
 from racesim.errors import InputError, unknown_name
-from racesim.generators import Population
 from racesim.metrics.tables import family
+from racesim.models import Population
 from racesim.parameters import with_changes
 from racesim.study.attempts import attempt, recorded_warnings
 from racesim.study.streams import global_state_kept, lent_stream

@@ -13,7 +13,7 @@ import pandas as pd
 from racesim.contracts import OK
 from racesim.errors import InputError, whole_number
 from racesim.estimators.function import as_estimator
-from racesim.generators import Population
+from racesim.models import Population
 from racesim.parameters import NON_NEGATIVE, POSITIVE, model, with_changes
 from racesim.planning.goals import Correlation, Goal, MinReliability, listed
 from racesim.planning.people import ONE_AT_A_TIME, Experiment, Pool, Score, Session

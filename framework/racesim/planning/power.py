@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from racesim.metrics.jackknife import Floats, Indices
+from racesim.arrays import Floats, Integers
 from racesim.numerics import kernel
 
 EXPERIMENTS = 1000
@@ -17,14 +17,14 @@ BATCHES = 20
 RESAMPLED_POOLS = 40
 
 # The share of significant tests at each sample size, from the pool's members and a batch's random numbers.
-Test = Callable[[Indices, Any], Floats]
+Test = Callable[[Integers, Any], Floats]
 
 
-def welch_rate(first: Floats, second: Floats, people: Indices, alpha: float) -> tuple[Floats, Floats]:
+def welch_rate(first: Floats, second: Floats, people: Integers, alpha: float) -> tuple[Floats, Floats]:
     """The rejection rate of Welch's two-sided t test with `people` in each group, and its error."""
     centre = np.nanmean(first)
 
-    def test(members: Indices, picks: Indices) -> Floats:
+    def test(members: Integers, picks: Integers) -> Floats:
         means, variances, counts = [], [], []
         for pool, own in zip((first, second), picks, strict=True):
             count, total, squares = _running_sums(np.sort(pool[members] - centre), own, people)
@@ -39,16 +39,16 @@ def welch_rate(first: Floats, second: Floats, people: Indices, alpha: float) -> 
 
 
 def correlation_rate(
-    estimate: Floats, cause: Floats, strength: float, people: Indices, alpha: float
+    estimate: Floats, cause: Floats, strength: float, people: Integers, alpha: float
 ) -> tuple[Floats, Floats]:
     """The rejection rate of Pearson's test of the estimate against a measure that correlates with `cause`."""
     order, shape = np.argsort(cause), (EXPERIMENTS, people[-1])
     estimate, cause = estimate[order] - np.nanmean(estimate), cause[order]
 
-    def draw(rng: np.random.Generator) -> tuple[Indices, Floats]:
+    def draw(rng: np.random.Generator) -> tuple[Integers, Floats]:
         return rng.integers(len(cause), size=shape), np.sqrt(1 - strength**2) * rng.standard_normal(shape)
 
-    def test(members: Indices, drawn: tuple[Indices, Floats]) -> Floats:
+    def test(members: Integers, drawn: tuple[Integers, Floats]) -> Floats:
         members = np.sort(members)
         signal = strength * (cause[members] - cause[members].mean()) / cause[members].std()
         count, squared = _running_correlations(estimate[members], signal, *drawn, people)
@@ -69,7 +69,7 @@ def _rate(test: Test, draw: Callable[[np.random.Generator], Any], size: int) -> 
 
 
 @kernel
-def _running_sums(pool: Floats, picks: Indices, people: Indices) -> Floats:
+def _running_sums(pool: Floats, picks: Integers, people: Integers) -> Floats:
     """The count, sum and sum of squares of each experiment's first `people` picks."""
     out = np.empty((3, len(picks), len(people)))
     for experiment in range(len(picks)):
@@ -89,7 +89,7 @@ def _running_sums(pool: Floats, picks: Indices, people: Indices) -> Floats:
 
 @kernel
 def _running_correlations(
-    pool: Floats, signal: Floats, picks: Indices, noise: Floats, people: Indices
+    pool: Floats, signal: Floats, picks: Integers, noise: Floats, people: Integers
 ) -> Floats:
     """The count and the squared correlation of each experiment's first `people` picks."""
     out = np.empty((2, len(picks), len(people)))

@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from racesim.data.groups import Groups
-from racesim.data.trials import require_columns
+from racesim.io.groups import Groups
 from racesim.report.fit import add_reading
 from racesim.report.page import Page
 from racesim.report.style import (
@@ -20,6 +19,7 @@ from racesim.report.style import (
     styled,
     wrapped,
 )
+from racesim.trials import require_columns
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -6,15 +6,15 @@ from functools import cached_property, wraps
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from racesim.arrays import Floats
 from racesim.errors import InputError
 from racesim.numerics.formulas import Formula, arguments, log_of
 from racesim.parameters.fields import given_parameters, with_values
 from racesim.parameters.linear import Linear
 from racesim.parameters.values import By, Fixed, unfixed
 
-Floats = NDArray[np.float64]
 LONGEST_TIME = 1e12
 _METHODS = {"sample", "logpdf", "logsf", "support", "quantile", "moments"}
 

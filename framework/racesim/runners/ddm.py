@@ -4,14 +4,15 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from racesim.arrays import Booleans, Floats
 from racesim.numerics.elementary import exp, sin_pi, sqrt
 from racesim.numerics.scaled import NORMAL_PEAK, Scaled, one_unless, zero_unless
 from racesim.numerics.vector import Vector, choose, where
 from racesim.parameters import NON_NEGATIVE, POSITIVE, REAL, SHARE, Value, fixed, model, parameter
 from racesim.runners import wald
-from racesim.runners.base import CompiledRunner, Floats, Formulas
+from racesim.runners.base import CompiledRunner, Formulas
 from racesim.runners.ddm_sampling import first_exits
 
 # In units of (boundary / noise)**2, times below this take the method of images and later ones the Fourier
@@ -46,7 +47,7 @@ class DDM(CompiledRunner):
 
     def sample_choices(
         self, size: int, rng: np.random.Generator, direction: ArrayLike = 1.0
-    ) -> tuple[Floats, NDArray[np.bool_]]:
+    ) -> tuple[Floats, Booleans]:
         """Finishing times, and whether each ended on the upper boundary. `direction` multiplies the drift."""
         drift, boundary, start, t0, noise = self.numbers("drift", "boundary", "start", "t0", "noise")
         pull = np.full(size, np.multiply(direction, drift) * boundary / noise**2, dtype=float)

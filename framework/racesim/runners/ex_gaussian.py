@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from racesim.arrays import Floats
 from racesim.errors import InputError
 from racesim.numerics.draws import normals
 from racesim.numerics.elementary import exp, maximum, minimum
@@ -14,7 +15,7 @@ from racesim.numerics.vector import Vector, where
 from racesim.parameters import POSITIVE, REAL, Value, model, parameter
 from racesim.parameters.fields import with_values
 from racesim.parameters.table import is_uniform
-from racesim.runners.base import CompiledRunner, Floats, Formulas, Landmarks
+from racesim.runners.base import CompiledRunner, Formulas, Landmarks
 
 _REDRAWS = 20
 _LEAST_MASS = 1e-9

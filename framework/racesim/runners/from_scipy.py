@@ -7,10 +7,11 @@ import attrs
 import numpy as np
 from numpy.typing import ArrayLike
 
+from racesim.arrays import Floats
 from racesim.errors import InputError, unknown_name
 from racesim.parameters import POSITIVE, REAL, Value, fixed, model, parameter
 from racesim.parameters.table import is_uniform
-from racesim.runners.base import Floats, Runner
+from racesim.runners.base import Runner
 
 _SHAPES = ("shape", "shape2", "shape3")
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from racesim.arrays import Floats
 from racesim.numerics.elementary import maximum
 from racesim.numerics.scaled import (
     Scaled,
@@ -18,7 +19,7 @@ from racesim.numerics.scaled import (
 )
 from racesim.numerics.vector import Vector, where
 from racesim.parameters import NON_NEGATIVE, POSITIVE, REAL, Value, fixed, model, parameter
-from racesim.runners.base import CompiledRunner, Floats, Formulas, Landmarks
+from racesim.runners.base import CompiledRunner, Formulas, Landmarks
 from racesim.runners.start_range import averaged_over_gap, gap_weighted_normal
 
 

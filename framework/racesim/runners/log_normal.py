@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from racesim.arrays import Floats
 from racesim.numerics.draws import normals
 from racesim.numerics.elementary import exp, log
 from racesim.numerics.scaled import Scaled, normal_cdf, normal_pdf, one_unless, zero_unless
 from racesim.numerics.vector import Vector
 from racesim.parameters import NON_NEGATIVE, POSITIVE, REAL, Value, fixed, model, parameter
-from racesim.runners.base import CompiledRunner, Floats, Formulas, Landmarks
+from racesim.runners.base import CompiledRunner, Formulas, Landmarks
 
 
 @model

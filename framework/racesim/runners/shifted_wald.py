@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from racesim.arrays import Floats
 from racesim.errors import InputError
 from racesim.numerics.elementary import sqrt
 from racesim.numerics.scaled import Scaled
@@ -13,7 +14,7 @@ from racesim.parameters import NON_NEGATIVE, POSITIVE, Value, model, parameter
 from racesim.parameters.fields import given_parameters
 from racesim.parameters.table import is_uniform
 from racesim.runners import wald
-from racesim.runners.base import CompiledRunner, Floats, Formulas, Landmarks
+from racesim.runners.base import CompiledRunner, Formulas, Landmarks
 
 _MOST_BELOW_ZERO = 1e-5
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from racesim.arrays import Floats
 from racesim.numerics import kernel
 from racesim.numerics.draws import normals
 from racesim.numerics.elementary import exp, maximum, sqrt
@@ -19,7 +20,7 @@ from racesim.numerics.scaled import (
 )
 from racesim.numerics.vector import Vector, where
 from racesim.parameters import NON_NEGATIVE, POSITIVE, Value, fixed, model, parameter
-from racesim.runners.base import CompiledRunner, Floats, Formulas, Landmarks
+from racesim.runners.base import CompiledRunner, Formulas, Landmarks
 from racesim.runners.start_range import averaged_over_gap, gap_weighted_normal
 
 # The closed form with a start range divides by the drift.

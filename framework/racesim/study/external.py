@@ -9,8 +9,8 @@ from typing import Any
 import attrs
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from racesim.arrays import Integers
 from racesim.contracts import OK, Estimate, Fit, SampleFit, SampleSimulation, Simulation
 from racesim.errors import InputError
 from racesim.study.sampling import Sampler, dataset_id, participant_id, people_of
@@ -141,7 +141,7 @@ class External:
         }
 
     @cached_property
-    def _state_rows(self) -> dict[str, NDArray[np.int64]]:
+    def _state_rows(self) -> dict[str, Integers]:
         return {} if self.states is None else self.states.groupby("participant").indices
 
     @cached_property
@@ -159,7 +159,7 @@ class External:
         fit = self._fits.get(name, Fit())
         return attrs.evolve(fit, states=self._path(name, person)) if name in self._state_rows else fit
 
-    def _path(self, name: str, person: Simulation) -> NDArray[np.int64]:
+    def _path(self, name: str, person: Simulation) -> Integers:
         assert self.states is not None
         rows = self.states.iloc[self._state_rows[name]]
         keys = [key for key in ("block", "trial") if key in rows and key in person.trials]
@@ -177,8 +177,8 @@ class External:
 
 def _table(given: Any, required: tuple[str, ...]) -> tuple[pd.DataFrame, str]:
     """The table with plain column names, trimmed text and no empty rows, and its name for messages."""
-    from racesim.data.formats import load
-    from racesim.data.layout import Layout
+    from racesim.io.formats import load
+    from racesim.io.layout import Layout
 
     if isinstance(given, str | PathLike):
         if not Path(given).is_file():

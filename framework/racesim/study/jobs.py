@@ -6,11 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 import attrs
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from racesim.arrays import Floats, Integers
 from racesim.study.plan import Plan, Source
-
-Numbers = NDArray[np.int64]
 
 
 @attrs.frozen(eq=False)
@@ -23,8 +21,8 @@ class Job:
 
     source: str
     cells: tuple[str, ...]
-    replications: Numbers
-    people: Numbers | None = None
+    replications: Integers
+    people: Integers | None = None
     record: bool = True
     onward: bool = False
     deaths: int = 0
@@ -64,7 +62,7 @@ class Ledger:
         )
         self._rows = rows.groupby("cell", observed=True).indices
 
-    def progress(self, cell: str, replications: int) -> NDArray[np.float64]:
+    def progress(self, cell: str, replications: int) -> Floats:
         """The share of each replication that is done, from replication 1 on."""
         rows = self._rows.get(cell, [])
         _, first = np.unique(
@@ -85,7 +83,7 @@ class Ledger:
 
 def wanted_replications(
     plan: Plan, replications: Mapping[str, int], shard: tuple[int, int] | None
-) -> dict[str, Numbers]:
+) -> dict[str, Integers]:
     """By source. Each source starts at another shard, so that a few replications are spread too."""
     index, shards = shard or (1, 1)
     return {
@@ -94,7 +92,7 @@ def wanted_replications(
     }
 
 
-def missing_jobs(plan: Plan, ledger: Ledger, wanted: Mapping[str, Numbers]) -> list[Job]:
+def missing_jobs(plan: Plan, ledger: Ledger, wanted: Mapping[str, Integers]) -> list[Job]:
     jobs: list[Job] = []
     for source in plan.sources.values():
         kinds = [
@@ -107,7 +105,7 @@ def missing_jobs(plan: Plan, ledger: Ledger, wanted: Mapping[str, Numbers]) -> l
 
 
 def _missing(
-    source: Source, cells: list[str], record: bool, ledger: Ledger, wanted: Numbers
+    source: Source, cells: list[str], record: bool, ledger: Ledger, wanted: Integers
 ) -> Iterator[Job]:
     keys = [*cells, source.record]
     done = np.array([ledger.progress(key, int(wanted.max(initial=0)))[wanted - 1] for key in keys])

@@ -5,9 +5,9 @@ from typing import Any
 
 import pandas as pd
 
+from racesim.arrays import Integers
 from racesim.contracts import OK
 from racesim.study.isolation import TIMED_OUT, timed_out
-from racesim.study.jobs import Numbers
 from racesim.study.keeping import EXAMPLE, KINDS
 from racesim.study.plan import Plan
 from racesim.study.store import Store
@@ -15,7 +15,7 @@ from racesim.study.store import Store
 FIT_KEYS = ["cell", "replication", "fit"]
 
 
-def failed_fits(plan: Plan, rows: pd.DataFrame, wanted: Mapping[str, Numbers], every: bool) -> pd.DataFrame:
+def failed_fits(plan: Plan, rows: pd.DataFrame, wanted: Mapping[str, Integers], every: bool) -> pd.DataFrame:
     """Of the wanted replications, `every` failed fit, or else those that ran out of another time limit."""
     failed = rows[(rows["status"] != OK) & rows["cell"].isin(plan.cells)]
     source_of = {key: source.key for source in plan.sources.values() for key in source.cells}

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
+from racesim.arrays import Floats, Integers
 from racesim.contracts import Estimate, Fit, SampleSimulation, Simulation, Truth
 from racesim.study.streams import stream
 
@@ -103,7 +103,7 @@ class TruthHooks:
 
 def _ranked(
     rows: list[Row],
-    draws: Mapping[str, NDArray[np.float64]],
+    draws: Mapping[str, Floats],
     truth: Truth,
     values: Mapping[str, float],
     rng: np.random.Generator,
@@ -121,7 +121,7 @@ def _ranked(
     return list(by_target.values())
 
 
-def _state_score(fitted: NDArray[np.int64], truth: Truth) -> Row:
+def _state_score(fitted: Integers, truth: Truth) -> Row:
     true = np.asarray(truth.states)
     if fitted.shape != true.shape:
         raise ValueError(f"Fit.states needs one state for each of {len(true)} trials; got {fitted.shape}.")

@@ -12,7 +12,7 @@ from racesim.cli.commands._study_options import workers
 if TYPE_CHECKING:
     import pandas as pd
 
-    from racesim.analysis import Fits
+    from racesim.fitting import Fits
 
 MOST_ROWS_PRINTED = 40
 fitting_options = together(
@@ -39,7 +39,7 @@ fitting_options = together(
 
 def chosen_estimators(given: dict[str, Any]) -> tuple[dict[str, Any], list[object]]:
     """Take the estimators out of a command's options. Gives them by name, and all that defines them."""
-    from racesim.analysis.builtin import named_estimators
+    from racesim.fitting.builtin import named_estimators
 
     names, options = given.pop("estimators"), estimator_options(given)
     if by := pairs(given.pop("by"), "--by"):

@@ -75,7 +75,7 @@ def names(entries: Iterable[str]) -> list[str]:
 
 def estimator_options(reading: dict[str, Any]) -> dict[str, Any]:
     """Take the `--set` entries out of the reading options, and leave the deadline there."""
-    from racesim.analysis.builtin import option_value
+    from racesim.fitting.builtin import option_value
 
     options = {}
     for entry in reading.pop("settings", ()):
@@ -88,8 +88,8 @@ def estimator_options(reading: dict[str, Any]) -> dict[str, Any]:
 
 
 def read(reading: dict[str, Any]) -> "pd.DataFrame":
-    from racesim.data import read_trials
-    from racesim.data.layout import FLAGS
+    from racesim.io import read_trials
+    from racesim.io.layout import FLAGS
 
     reading = dict(reading)
     for name in estimator_options(reading):

@@ -14,7 +14,7 @@ def command(reference: str, study: str | None) -> None:
     Exits with 1 if a check fails, and says what to mend.
     """
     from racesim.study.loading import load_object, load_study
-    from racesim.validate import ContractError, check_estimator, check_runner
+    from racesim.testing import ContractError, check_estimator, check_runner
 
     candidate = load_object(reference)
     try:

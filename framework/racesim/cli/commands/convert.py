@@ -17,8 +17,8 @@ from racesim.cli.commands._reading import read, reading_options
 @reading_options
 def command(out: Path, to: str, **reading: Any) -> None:
     """Write data files as one CSV file, in a layout of your choice."""
-    from racesim.data import convert_trials
     from racesim.errors import InputError
+    from racesim.io import convert_trials
     from racesim.report.text import write_csv
 
     if out.exists():

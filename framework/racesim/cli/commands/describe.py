@@ -19,9 +19,9 @@ MOST_ROWS_PRINTED = 200
 @reading_options
 def command(split: tuple[str, ...], out: Path | None, **reading: Any) -> None:
     """Show how data files are read, and what each participant did."""
-    from racesim.analysis import describe_trials, inhibition_function
-    from racesim.data.groups import factor_columns
     from racesim.errors import InputError
+    from racesim.fitting import describe_trials, inhibition_function
+    from racesim.io.groups import factor_columns
     from racesim.report.fit_description import description_page, description_parts
 
     if out and out.exists() and (out.is_file() or any(out.iterdir())):

@@ -27,8 +27,8 @@ def command(
     DATA are files or folders. NAME is FILE.py:OBJECT or one of ssrt-integration, ssrt-mean, binned-hmm,
     ordinal-hmm, gaussian-hmm, hmm, rdex and beests.
     """
-    from racesim.analysis import fit_trials
-    from racesim.analysis.folder import claim_folder, write_fits
+    from racesim.fitting import fit_trials
+    from racesim.fitting.folder import claim_folder, write_fits
     from racesim.report.text import file_name
     from racesim.study.results import free_path
 

@@ -53,9 +53,9 @@ def command(
         racesim tailor pilot/ --estimator rdex --analysis ssrt-integration --goal rmse=0.02
     """
     import racesim as rs
-    from racesim.analysis.builtin import named_estimators
-    from racesim.analysis.folder import claim_folder, write_fits
-    from racesim.analysis.populations import can_simulate, no_model
+    from racesim.fitting.builtin import named_estimators
+    from racesim.fitting.folder import claim_folder, write_fits
+    from racesim.fitting.populations import can_simulate, no_model
     from racesim.planning.plan import FILES
     from racesim.report.page import PAGE, check_folder
     from racesim.report.text import file_name

@@ -25,7 +25,7 @@ def command(
     """
     from racesim.report.sections.verdict import verdict_lines
     from racesim.study.loading import load_object
-    from racesim.validate import battery
+    from racesim.testing import battery
 
     name, kind = reference.rpartition(":")[2], kind.lower()
     study = battery(kind, load_object(reference), name)

@@ -7,23 +7,22 @@ from typing import Any
 import attrs
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from racesim.arrays import Floats
 from racesim.contracts import Estimate, Simulation
 from racesim.design import Design
 from racesim.errors import InputError, unknown_name
 from racesim.estimators.bayes.modes import listed
 from racesim.estimators.bayes.posterior import Posterior
 from racesim.estimators.bayes.priors import check_names, priors_for
-from racesim.generators import Choice, Population, Race
-from racesim.generators.likelihood import Likelihood
-from racesim.generators.likelihood.bound import KINDS
 from racesim.inference import Prior
+from racesim.models import Choice, Population, Race
+from racesim.models.race.likelihood import Likelihood
+from racesim.models.race.likelihood.bound import KINDS
 from racesim.parameters import NON_NEGATIVE, POSITIVE, model
 from racesim.parameters.values import closest_cover, split_name
 from racesim.runners import Runner
 
-Floats = NDArray[np.float64]
 NO_ESTIMATE = Estimate(math.nan)
 
 

@@ -11,13 +11,12 @@ from typing import Annotated, Any, NamedTuple
 
 import numba
 import numpy as np
-from numpy.typing import NDArray
 
+from racesim.arrays import Floats, Integers
 from racesim.inference.priors import SCALES, Prior
 from racesim.numerics import helper, kernel
 from racesim.numerics.memory import unpacker
 
-Floats = NDArray[np.float64]
 # How a coordinate maps to its value, or to the value's probit where that is its prior's scale.
 SAME, SOFT_ABOVE, SOFT_BELOW, BETWEEN, EXPONENTIAL = range(5)
 _LINEAR, _LOG, _PROBIT = range(len(SCALES))
@@ -30,9 +29,9 @@ VALUE, SLOPE, PRIOR_SLOPE = range(3)
 
 
 class Coordinates(NamedTuple):
-    kinds: Annotated[NDArray[np.intp], numba.intp[:, ::1], 2]  # parameter: its map, and its prior's scale
+    kinds: Annotated[Integers, numba.intp[:, ::1], 2]  # parameter: its map, and its prior's scale
     numbers: Annotated[Floats, numba.float64[:, ::1], 5]
-    shears: Annotated[NDArray[np.intp], numba.intp[:, ::1], 3]  # ex-Gaussian: where mu, sigma and tau are
+    shears: Annotated[Integers, numba.intp[:, ::1], 3]  # ex-Gaussian: where mu, sigma and tau are
     scratch: Annotated[Floats, numba.float64[:, ::1], 3]
     shear_scratch: Annotated[Floats, numba.float64[:, ::1], 2]  # tau's share of the variance, and its shift
 

@@ -4,12 +4,11 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from racesim.arrays import Floats
 from racesim.estimators.bayes.posterior import Posterior
 from racesim.inference.optimising import climb, laplace_root
 
-Floats = NDArray[np.float64]
 # A mode with less than exp(-this) of the best one's mass is ignored.
 _NEGLIGIBLE = 5.0
 _BINS = 40

@@ -7,8 +7,8 @@ from typing import Annotated, Any, NamedTuple
 
 import numba
 import numpy as np
-from numpy.typing import NDArray
 
+from racesim.arrays import Floats, Integers
 from racesim.errors import InputError
 from racesim.estimators.bayes.coordinates import (
     PRIOR_SLOPE,
@@ -22,16 +22,15 @@ from racesim.estimators.bayes.coordinates import (
     unshear,
 )
 from racesim.estimators.bayes.priors import priors_for, refuse_milliseconds
-from racesim.generators.likelihood import Likelihood
 from racesim.inference import Prior
 from racesim.inference.density import LogDensity
+from racesim.models.race.likelihood import Likelihood
 from racesim.numerics.compiling import entry_point
 from racesim.numerics.memory import Packed, c_signature, call, floats_at, unpacker
 from racesim.parameters import Domain
 from racesim.parameters.values import covers
 from racesim.runners import ExGaussian
 
-Floats = NDArray[np.float64]
 _START_TRIES, _TRIES_BY_NAME = 200, 40
 _SHIFTS = (".t0", ".shift", ".loc")
 # Without priors, a spread could shrink until the likelihood has no digits. This many prior SDs stop it.
@@ -40,8 +39,8 @@ _LIKELIHOOD, _LIKELIHOOD_CONTEXT, _COORDINATES, _USES_PRIOR = range(4)
 
 
 class _Context(NamedTuple):
-    settings: Annotated[NDArray[np.intp], numba.intp[::1]]
-    free: Annotated[NDArray[np.intp], numba.intp[::1]]  # where each coordinate's value goes among `values`
+    settings: Annotated[Integers, numba.intp[::1]]
+    free: Annotated[Integers, numba.intp[::1]]  # where each coordinate's value goes among `values`
     values: Annotated[Floats, numba.float64[::1]]
     slopes: Annotated[Floats, numba.float64[::1]]
 

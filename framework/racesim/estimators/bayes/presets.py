@@ -5,8 +5,8 @@ from typing import Any
 
 from racesim.errors import InputError, unknown_name
 from racesim.estimators.bayes.sampled import Bayes
-from racesim.generators import Race
 from racesim.inference import DEMCMC
+from racesim.models import Race
 from racesim.parameters import by as tied
 from racesim.parameters import fixed, with_changes
 from racesim.runners import ExGaussian, Wald

@@ -6,13 +6,11 @@ from typing import Any
 import attrs
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from racesim.arrays import Booleans, Floats
 from racesim.contracts import OK, Estimate, Fit
 from racesim.inference.diagnostics import Diagnostics
 from racesim.inference.sampling import Samples, StoppingRule
-
-Floats = NDArray[np.float64]
 
 
 @attrs.frozen(kw_only=True, eq=False, repr=False)
@@ -23,7 +21,7 @@ class BayesFit(Fit):
     """
 
     draws: Mapping[str, Floats]
-    diverged: NDArray[np.bool_]
+    diverged: Booleans
     gradients: int
 
     @property

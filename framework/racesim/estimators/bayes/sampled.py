@@ -5,15 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from racesim.arrays import Floats
 from racesim.contracts import Fit
 from racesim.errors import InputError
-from racesim.estimators.bayes.base import (
-    NO_ESTIMATE,
-    Floats,
-    RaceEstimator,
-    beyond_the_data,
-    likelihood_notes,
-)
+from racesim.estimators.bayes.base import NO_ESTIMATE, RaceEstimator, beyond_the_data, likelihood_notes
 from racesim.estimators.bayes.modes import find_peaks, point_near, shape_notes
 from racesim.estimators.bayes.posterior import Posterior
 from racesim.estimators.bayes.result import BayesFit, sampling_status, summarised

@@ -5,8 +5,9 @@ from math import log, nan, pi, sqrt
 import numpy as np
 from scipy import special
 
+from racesim.arrays import Floats
 from racesim.estimators.comparison.precision import effective_size, error_of_mean
-from racesim.inference.density import Floats, LogDensity
+from racesim.inference.density import LogDensity
 
 _ITERATIONS, _TOLERANCE = 1000, 1e-9
 _LEAST_PROPOSALS = 1000

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from racesim.arrays import Floats
 from racesim.estimators.bayes.posterior import Posterior
-from racesim.estimators.comparison.draws import Floats, thinned
+from racesim.estimators.comparison.draws import thinned
 from racesim.estimators.comparison.precision import error_of_mean
 
 # Draws are thinned so that a matrix of draws by trials has about this many cells, within these counts.

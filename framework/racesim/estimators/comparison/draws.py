@@ -4,16 +4,15 @@ from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from racesim.arrays import Floats
 from racesim.contracts import Fit
 from racesim.errors import InputError
 from racesim.estimators.bayes.posterior import Posterior
 from racesim.estimators.bayes.sampled import Bayes
-from racesim.generators.likelihood.observations import observe
+from racesim.models.race.likelihood.observations import observe
 from racesim.parameters import with_changes
 
-Floats = NDArray[np.float64]
 _ABOUT_STOPPING = ("stop.", "trigger_failure")
 
 

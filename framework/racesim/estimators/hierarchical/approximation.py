@@ -2,9 +2,8 @@
 
 import attrs
 import numpy as np
-from numpy.typing import NDArray
 
-from racesim.inference.density import Floats
+from racesim.arrays import Floats, Integers
 
 # In a refit, the approximation so far counts as this many draws.
 _WEIGHT = 10.0
@@ -45,7 +44,7 @@ class Approximation:
         """The approximation with these gradients at the centres."""
         return cls(curvatures, slopes + np.einsum("pij,pj->pi", curvatures, centres), centres)
 
-    def orders(self, precision: Floats, bounds: Floats, loadings: Floats) -> NDArray[np.intp]:
+    def orders(self, precision: Floats, bounds: Floats, loadings: Floats) -> Integers:
         """Each person's variables, the nearest to a bound first: only the first is truncated exactly.
 
         An effect comes before all the cells that it acts on, as it does in the population.

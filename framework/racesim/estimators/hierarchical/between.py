@@ -7,11 +7,11 @@ import attrs
 import numpy as np
 import pandas as pd
 
-from racesim.data.trials import numeric_column
+from racesim.arrays import Floats
 from racesim.errors import InputError, unknown_name
-from racesim.inference.density import Floats
 from racesim.parameters.table import Entry
 from racesim.parameters.values import covers, label
+from racesim.trials import numeric_column
 
 Effects = str | Sequence[str] | Mapping[str, str | Sequence[str]]
 MOST_GROUPS = 20

@@ -5,13 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import special
 
+from racesim.arrays import Booleans, Floats
 from racesim.estimators.hierarchical import moves
 from racesim.estimators.hierarchical.posterior import SamplePosterior, State
 from racesim.estimators.hierarchical.starts import individual_starts
-from racesim.inference.density import Floats
 from racesim.inference.metric import refitted_root
 from racesim.inference.optimising import laplace_root
 
@@ -29,7 +28,7 @@ class Draws(NamedTuple):
     hypers: Floats
     variables: Floats
     log_likelihoods: Floats
-    diverged: NDArray[np.bool_]
+    diverged: Booleans
 
 
 class GradientChains:

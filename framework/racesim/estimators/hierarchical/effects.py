@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import helmert
 
+from racesim.arrays import Floats
 from racesim.inference import Prior
-from racesim.inference.density import Floats
 from racesim.parameters.table import Entry
 
 

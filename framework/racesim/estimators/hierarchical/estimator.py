@@ -10,6 +10,7 @@ import attrs
 import numpy as np
 import pandas as pd
 
+from racesim.arrays import Floats
 from racesim.contracts import SampleFit, SampleSimulation
 from racesim.design import Design
 from racesim.errors import InputError, unknown_name
@@ -25,10 +26,9 @@ from racesim.estimators.hierarchical.result import sample_fit
 from racesim.estimators.hierarchical.sample import Sample
 from racesim.estimators.hierarchical.sampling import sample
 from racesim.estimators.hierarchical.targets import Targets, averages
-from racesim.generators.layout import Layout, lay_out
-from racesim.generators.likelihood.observations import observe
 from racesim.inference import DEMCMC, Prior
-from racesim.inference.density import Floats
+from racesim.models.race.layout import Layout, lay_out
+from racesim.models.race.likelihood.observations import observe
 from racesim.parameters import POSITIVE, model
 from racesim.parameters.values import covers
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from racesim.arrays import Floats
 from racesim.estimators.hierarchical.chains import Draws
 from racesim.estimators.hierarchical.density import (
     person_density,
@@ -15,7 +16,6 @@ from racesim.estimators.hierarchical.joint import SPARE, VALUE
 from racesim.estimators.hierarchical.posterior import SamplePosterior, State
 from racesim.estimators.hierarchical.starts import individual_starts
 from racesim.inference.demcmc import BUDGET_FACTOR, DEMCMC, Ensemble
-from racesim.inference.density import Floats
 from racesim.numerics import kernel
 
 _REFITS = 3

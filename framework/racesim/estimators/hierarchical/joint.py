@@ -6,12 +6,8 @@ population's *hypers* are its coefficients, and then the scales of the parameter
 
 from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
+from racesim.arrays import Floats, Integers
 
-from racesim.inference.density import Floats
-
-Integers = NDArray[np.intp]
 # The rows of `hypers`: a value, its derivative by its coordinate, and the density's by the value.
 VALUE, STRETCH, SLOPE = range(3)
 # The rows of `mapped`, whose columns are a person's variables in the order of that person's map.

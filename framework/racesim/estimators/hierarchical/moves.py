@@ -4,8 +4,8 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from racesim.arrays import Floats, Integers
 from racesim.estimators.hierarchical.centred import move_centred
 from racesim.estimators.hierarchical.density import (
     find_coordinates,
@@ -16,7 +16,6 @@ from racesim.estimators.hierarchical.density import (
 )
 from racesim.estimators.hierarchical.elimination import eliminate
 from racesim.estimators.hierarchical.joint import VALUE
-from racesim.inference.density import Floats
 from racesim.inference.vectors import add, combine, copy, dot
 from racesim.numerics import helper, kernel
 
@@ -33,8 +32,8 @@ class Chain(NamedTuple):
     population: Floats
     people: Floats
     step_sizes: Floats
-    most_steps: NDArray[np.intp]
-    repeats: NDArray[np.intp]
+    most_steps: Integers
+    repeats: Integers
     centre: Floats
     root: Floats
     transposed_root: Floats

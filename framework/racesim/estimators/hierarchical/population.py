@@ -11,14 +11,13 @@ from typing import Any
 
 import attrs
 import numpy as np
-from numpy.typing import NDArray
 from scipy import special
 
+from racesim.arrays import Floats, Integers
 from racesim.estimators.bayes.priors import priors_for
 from racesim.estimators.hierarchical.between import Between, Effects, columns_of
 from racesim.estimators.hierarchical.effects import Effect, Tie, shared_effects
 from racesim.inference import Prior
-from racesim.inference.density import Floats
 from racesim.inference.truncated import FAR
 from racesim.parameters.table import Entry
 from racesim.parameters.values import closest_cover, covers
@@ -61,7 +60,7 @@ class PopulationModel:
     scale_means: Floats
     coefficient_names: list[str]
     coefficient_priors: Floats
-    owners: NDArray[np.intp]
+    owners: Integers
     weights: Floats
 
     @classmethod
@@ -129,7 +128,7 @@ class PopulationModel:
         return loadings
 
     @property
-    def scale_of(self) -> NDArray[np.intp]:
+    def scale_of(self) -> Integers:
         """Which scale each of a person's variables has."""
         counts = [1] * len(self.names) + [effect.loadings.shape[1] for effect in self.effects]
         return np.repeat(np.arange(len(counts)), counts)

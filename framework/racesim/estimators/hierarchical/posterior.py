@@ -5,12 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from racesim.arrays import Floats
 from racesim.estimators.bayes.posterior import Posterior
 from racesim.estimators.hierarchical.approximation import Approximation
 from racesim.estimators.hierarchical.density import find_coordinates, joint_density
 from racesim.estimators.hierarchical.joint import MASS_BY_UPPER, SPARE, Joint
 from racesim.estimators.hierarchical.population import PopulationModel
-from racesim.inference.density import Floats, LogDensity
+from racesim.inference.density import LogDensity
 from racesim.inference.priors import SCALES
 
 

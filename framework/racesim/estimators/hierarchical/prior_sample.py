@@ -10,7 +10,7 @@ import pandas as pd
 from racesim.contracts import SampleSimulation, Truth
 from racesim.design import Design
 from racesim.estimators.hierarchical.population import PopulationModel
-from racesim.generators import Population
+from racesim.models import Population
 from racesim.parameters import model
 
 if TYPE_CHECKING:

@@ -6,14 +6,14 @@ import attrs
 import numpy as np
 import pandas as pd
 
-from racesim.data.trials import require_columns
 from racesim.errors import InputError
 from racesim.estimators.bayes.base import RaceEstimator
 from racesim.estimators.bayes.modes import listed
 from racesim.estimators.bayes.posterior import Posterior
-from racesim.generators.layout import lay_out
-from racesim.generators.likelihood import Likelihood
-from racesim.generators.likelihood.observations import observe
+from racesim.models.race.layout import lay_out
+from racesim.models.race.likelihood import Likelihood
+from racesim.models.race.likelihood.observations import observe
+from racesim.trials import require_columns
 
 MOST_PEOPLE = 2_000
 

@@ -5,9 +5,9 @@ from typing import Any
 import attrs
 import numpy as np
 
+from racesim.arrays import Floats
 from racesim.estimators.hierarchical.chains import Draws
 from racesim.estimators.hierarchical.targets import Targets, averages
-from racesim.inference.density import Floats
 from racesim.inference.diagnostics import Diagnostics, diagnose
 from racesim.inference.sampling import StoppingRule
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from racesim.arrays import Floats
 from racesim.estimators.bayes.modes import Peak, find_peaks, point_near
 from racesim.estimators.bayes.posterior import Posterior
 from racesim.estimators.hierarchical.approximation import Approximation
 from racesim.estimators.hierarchical.population import PopulationModel
 from racesim.estimators.hierarchical.posterior import SamplePosterior, State
-from racesim.inference.density import Floats
 
 _SEARCHES = 3
 _STEP = 1e-4

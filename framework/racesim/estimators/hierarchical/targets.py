@@ -7,9 +7,9 @@ from typing import Any
 import attrs
 import numpy as np
 
+from racesim.arrays import Floats
 from racesim.estimators.hierarchical.between import Between
 from racesim.estimators.hierarchical.population import PopulationModel
-from racesim.inference.density import Floats
 
 _PROBES = 16
 

@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from racesim.contracts import OK, Estimate, Fit
-from racesim.data.trials import require_columns
 from racesim.estimators.hmm import options
 from racesim.estimators.hmm.chain import CONTINUE
 from racesim.estimators.hmm.em import Solution
 from racesim.estimators.hmm.observations import Observations, read_observations
 from racesim.estimators.hmm.summary import describe_states, fastest_first, state_estimates, unvisited
 from racesim.parameters import model
+from racesim.trials import require_columns
 
 
 @model

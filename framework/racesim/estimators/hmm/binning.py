@@ -1,8 +1,8 @@
 """Cutting a continuous response into bins."""
 
 import numpy as np
-from numpy.typing import NDArray
 
+from racesim.arrays import Floats, Integers
 from racesim.estimators.hmm.observations import without_outliers
 
 BINNINGS = ("robust", "paper", "quantile")
@@ -15,7 +15,7 @@ def default_bins(trials: int) -> int:
     return min(max(round(0.05 * trials), 5), 35)
 
 
-def cut(values: NDArray[np.float64], bins: int, binning: str) -> NDArray[np.int64]:
+def cut(values: Floats, bins: int, binning: str) -> Integers:
     """Each value's bin, from 0. Bins include their upper edge, as in R's `cut`."""
     if binning == "quantile":
         edges = np.quantile(values, np.linspace(0, 1, bins + 1), method="inverted_cdf")
@@ -28,7 +28,7 @@ def cut(values: NDArray[np.float64], bins: int, binning: str) -> NDArray[np.int6
     return np.searchsorted(edges[1:-1], values)
 
 
-def coarsened(values: NDArray[np.float64]) -> NDArray[np.float64]:
+def coarsened(values: Floats) -> Floats:
     """Each value replaced by the mean of a few close neighbours, which leaves about 60 distinct ones."""
     wide = np.floor(_CELLS_AN_SD * (values - values.mean()) / without_outliers(values).std())
     cells = np.unique(cut(values, _CELLS_BY_RANK, "quantile") + wide, return_inverse=True)[1]

@@ -6,8 +6,8 @@ trials is weaker evidence than it seems, and is mistaken for a switch or for a f
 
 import numpy as np
 
+from racesim.arrays import Floats
 from racesim.estimators.hmm.observations import Observations
-from racesim.numerics.markov import Floats
 
 _LONGEST_RUN = 40
 _MOST_DEPENDENCE = 5.0

@@ -6,9 +6,10 @@ from typing import Any
 import attrs
 import numpy as np
 
+from racesim.arrays import Floats, Integers
 from racesim.estimators.hmm.model import Model
 from racesim.numerics import WIDTH, kernel, load, maximum, minimum, splat, sqrt, store, where
-from racesim.numerics.markov import Floats, Integers, posterior, viterbi, whole_vectors
+from racesim.numerics.markov import posterior, viterbi, whole_vectors
 from racesim.numerics.markov_kernels import LEAST_LOG_DENSITY
 
 

@@ -4,11 +4,11 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
+from racesim.arrays import Floats, Integers
 from racesim.estimators.hmm.chain import BEGIN, CONTINUE
 from racesim.estimators.hmm.emissions.categorical import Categorical
 from racesim.estimators.hmm.emissions.contract import Emission
 from racesim.estimators.hmm.observations import Observations
-from racesim.numerics.markov import Floats, Integers
 
 
 @attrs.frozen

@@ -4,9 +4,10 @@ from itertools import pairwise
 
 import numpy as np
 
+from racesim.arrays import Floats
 from racesim.estimators.hmm.chain import estimate_roots, fill_transitions
 from racesim.estimators.hmm.layout import Layout
-from racesim.numerics.markov import Floats, Smoother, whole_vectors
+from racesim.numerics.markov import Smoother, whole_vectors
 
 
 class Model:

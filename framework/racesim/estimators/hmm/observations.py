@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from racesim.data.trials import numeric_column, response_times
+from racesim.arrays import Booleans, Floats, Integers
 from racesim.errors import InputError
+from racesim.trials import numeric_column, response_times
 
 MOST_LEVELS = 100
 OUTLIER_FENCE = 3.0
@@ -21,7 +22,7 @@ class Category:
     """A categorical response: each trial's index into `levels`, or -1 where it is missing."""
 
     name: str
-    codes: NDArray[np.int64]
+    codes: Integers
     levels: tuple[object, ...]
 
 
@@ -30,16 +31,16 @@ class Observations:
     """The continuous response (NaN where missing), the categorical ones, and where sequences begin."""
 
     name: str
-    values: NDArray[np.float64]
+    values: Floats
     categories: tuple[Category, ...]
-    begins: NDArray[np.bool_]
+    begins: Booleans
 
     @cached_property
-    def present(self) -> NDArray[np.bool_]:
+    def present(self) -> Booleans:
         return ~np.isnan(self.values)
 
     @cached_property
-    def observed(self) -> NDArray[np.float64]:
+    def observed(self) -> Floats:
         return self.values[self.present]
 
     def unrounded(self) -> "Observations":
@@ -81,7 +82,7 @@ def read_observations(
     return Observations(response, values, tuple(c for c in categories if c.levels), begins)
 
 
-def finite_column(data: pd.DataFrame, name: str) -> NDArray[np.float64]:
+def finite_column(data: pd.DataFrame, name: str) -> Floats:
     values = numeric_column(data, name)
     if np.isinf(values).any():
         raise InputError(f"Column {name!r} holds Inf. Leave it empty (NaN) where there is no value.")
@@ -98,7 +99,7 @@ def as_category(name: str, column: NDArray[np.generic]) -> Category:
     return Category(name, codes.astype(np.int64), tuple(levels.tolist()))
 
 
-def without_outliers(values: NDArray[np.float64]) -> NDArray[np.float64]:
+def without_outliers(values: Floats) -> Floats:
     """The values, with those far beyond the rest moved in to the most extreme of the others.
 
     Far is three times the distance from the median to the 5th or the 95th percentile, counted from the

@@ -6,6 +6,7 @@ from typing import Any
 import attrs
 import numpy as np
 
+from racesim.arrays import Floats
 from racesim.contracts import Fit
 from racesim.errors import InputError
 from racesim.estimators.hmm import options
@@ -21,7 +22,6 @@ from racesim.estimators.hmm.model import Model
 from racesim.estimators.hmm.observations import Observations
 from racesim.estimators.hmm.selection import is_better, paid_parameters, run_of
 from racesim.estimators.hmm.starts import random_starts
-from racesim.numerics.markov import Floats
 from racesim.parameters import model
 from racesim.runners import Runner
 

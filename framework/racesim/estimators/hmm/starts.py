@@ -1,10 +1,10 @@
 """Random starting values."""
 
 import numpy as np
-from numpy.typing import NDArray
 
+from racesim.arrays import Booleans, Floats
 from racesim.estimators.hmm.layout import Layout
-from racesim.numerics.markov import Floats, whole_vectors
+from racesim.numerics.markov import whole_vectors
 
 _NOISE_PERIOD = 128
 
@@ -22,7 +22,7 @@ def random_starts(
     return [start[..., : restarts if states > 1 else 1] for start in (_chains(states, orderly, rng), *starts)]
 
 
-def _weights(layout: Layout, states: int, orderly: NDArray[np.bool_], rng: np.random.Generator) -> Floats:
+def _weights(layout: Layout, states: int, orderly: Booleans, rng: np.random.Generator) -> Floats:
     """In an orderly lane, each state leans to a random stretch of the ordered responses."""
     shape = states, len(orderly)
     centres = (np.arange(states)[:, None] + rng.uniform(-0.25, 1.25, shape)) / states
@@ -37,7 +37,7 @@ def _weights(layout: Layout, states: int, orderly: NDArray[np.bool_], rng: np.ra
     return weights
 
 
-def _chains(states: int, sticky: NDArray[np.bool_], rng: np.random.Generator) -> Floats:
+def _chains(states: int, sticky: Booleans, rng: np.random.Generator) -> Floats:
     """A chain for each lane, as roots: the initial row, then one for each state. Sticky ones mostly stay."""
     shares = np.ones((states + 1, states, len(sticky)))
     shares[1:] = rng.exponential(size=shares[1:].shape)

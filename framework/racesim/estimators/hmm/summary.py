@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from racesim.arrays import Floats, Integers
 from racesim.contracts import Estimate
 from racesim.estimators.hmm.observations import Observations, without_outliers
-from racesim.numerics.markov import Floats, Integers
 
 
 def fastest_first(observations: Observations, posterior: Floats) -> Integers:

@@ -7,11 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from racesim.data.trials import require_columns, response_times, seconds_column
-
-Floats = NDArray[np.float64]
+from racesim.arrays import Floats
+from racesim.trials import require_columns, response_times, seconds_column
 
 RULES = {
     "few_stop_trials": "fewer than 50 stop trials",

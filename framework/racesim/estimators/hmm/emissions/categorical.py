@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from racesim.estimators.hmm.emissions.contract import Emission, Floats
+from racesim.arrays import Floats
+from racesim.estimators.hmm.emissions.contract import Emission
 from racesim.numerics import WIDTH, kernel, load, log, splat, sqrt, store
 from racesim.numerics.markov_kernels import LEAST_PROBABILITY
 

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from racesim.estimators.hmm.emissions.contract import Emission, Floats
+from racesim.arrays import Floats
+from racesim.estimators.hmm.emissions.contract import Emission
 from racesim.estimators.hmm.emissions.scale import SD_FLOOR, Scale, on_ties
 from racesim.numerics import WIDTH, exp, kernel, load, log, maximum, splat, store
 

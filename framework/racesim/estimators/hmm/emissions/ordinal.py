@@ -3,8 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from racesim.arrays import Floats
 from racesim.estimators.hmm.emissions.categorical import Categorical
-from racesim.estimators.hmm.emissions.contract import Emission, Floats
+from racesim.estimators.hmm.emissions.contract import Emission
 from racesim.numerics.markov_kernels import LEAST_PROBABILITY
 
 _FURTHEST = 30.0

@@ -5,8 +5,8 @@ import math
 import numpy as np
 from scipy.special import expit
 
+from racesim.arrays import Floats
 from racesim.errors import InputError
-from racesim.estimators.hmm.emissions.contract import Floats
 from racesim.estimators.hmm.emissions.scale import SD_FLOOR, Scale
 from racesim.estimators.hmm.emissions.skewed import LOGIT_OUTLIERS, PRIOR
 from racesim.estimators.hmm.emissions.smooth import SmoothEmission

@@ -4,9 +4,8 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from racesim.estimators.hmm.emissions.contract import Floats
+from racesim.arrays import Booleans, Floats
 from racesim.estimators.hmm.observations import without_outliers
 
 # As a share of the data's own SD. Without a floor, a state on tied values has an infinite likelihood.
@@ -36,7 +35,7 @@ class Scale(NamedTuple):
         return np.array([standard, 0.5 * (cauchy + 1 / self.span)])
 
 
-def on_ties(narrow: NDArray[np.bool_]) -> list[str]:
+def on_ties(narrow: Booleans) -> list[str]:
     return [
         f"state {state + 1} has the least SD allowed: it may rest on tied values or on very few"
         for state in np.flatnonzero(narrow)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from racesim.estimators.hmm.emissions.contract import Floats
+from racesim.arrays import Floats
 from racesim.estimators.hmm.emissions.scale import SD_FLOOR, Scale, on_ties
 from racesim.estimators.hmm.emissions.smooth import SmoothEmission
 from racesim.numerics import WIDTH, exp, helper, kernel, load, log, sqrt, store, where

@@ -4,7 +4,8 @@ from abc import abstractmethod
 
 import numpy as np
 
-from racesim.estimators.hmm.emissions.contract import Emission, Floats
+from racesim.arrays import Floats
+from racesim.estimators.hmm.emissions.contract import Emission
 
 _LONGEST_STEP = 1.0
 _RETREATS = 4

@@ -8,16 +8,17 @@ import attrs
 import numpy as np
 import pandas as pd
 
+from racesim.arrays import Floats, Integers
 from racesim.contracts import OK, Estimate, Fit, SampleFit
-from racesim.data.trials import require_columns
 from racesim.errors import InputError
 from racesim.estimators.hmm import options
 from racesim.estimators.hmm.base import ReadsResponses, unconverged, unfit
 from racesim.estimators.hmm.hierarchical.fitting import Hierarchy, TooFewTrials
 from racesim.estimators.hmm.hierarchical.sample import Sample, read_design, read_items
 from racesim.estimators.hmm.summary import describe_states, fastest_first, state_estimates, unvisited
-from racesim.numerics.markov import Floats, Integers, viterbi
+from racesim.numerics.markov import viterbi
 from racesim.parameters import model
+from racesim.trials import require_columns
 
 _NORMAL_975 = 1.959963984540054
 

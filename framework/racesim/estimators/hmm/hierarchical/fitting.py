@@ -4,8 +4,8 @@ from itertools import pairwise
 
 import attrs
 import numpy as np
-from numpy.typing import NDArray
 
+from racesim.arrays import Booleans, Floats
 from racesim.estimators.hmm.dependence import dependence, telling_run
 from racesim.estimators.hmm.emissions.skewed import Skewed
 from racesim.estimators.hmm.hierarchical.items import Items
@@ -15,7 +15,6 @@ from racesim.estimators.hmm.hierarchical.sample import Sample
 from racesim.estimators.hmm.hierarchical.structure import Structure
 from racesim.estimators.hmm.observations import without_outliers
 from racesim.estimators.hmm.recommended import HMM
-from racesim.numerics.markov import Floats
 
 # In posterior SDs: the longest step, and the one below which states are settled enough to measure drift.
 _LONGEST_STEP, _ROUGHLY = 3.0, 0.3
@@ -65,7 +64,7 @@ class Hierarchy:
         self.roots = np.tile(np.diag(structure.typical_sd / 4), (len(self.people), 1, 1))
         self.shares = solution.posterior.mean(axis=0)
 
-    def fit(self, tolerance: float, iterations: int) -> NDArray[np.bool_]:
+    def fit(self, tolerance: float, iterations: int) -> Booleans:
         """For each person, whether no parameter moved by more than `tolerance` posterior SDs in the end."""
         self._iterate(_ROUGHLY, min(iterations, _ROUGH_ITERATIONS))
         if self.structure.states > 1:
@@ -76,7 +75,7 @@ class Hierarchy:
                 person.power = 1 / dependence(person.observations, person.posterior, run)
         return self._iterate(tolerance, iterations)
 
-    def _iterate(self, tolerance: float, iterations: int) -> NDArray[np.bool_]:
+    def _iterate(self, tolerance: float, iterations: int) -> Booleans:
         pulls, precisions = np.zeros_like(self.means), np.zeros_like(self.roots)
         rates, last = np.ones(len(self.people)), np.zeros_like(self.means)
         for _ in range(iterations):

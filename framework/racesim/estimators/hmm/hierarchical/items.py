@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from racesim.arrays import Floats, Integers
 from racesim.estimators.hmm.hierarchical.pool import next_variance
-from racesim.numerics.markov import Floats, Integers
 
 _ROUNDS = 5
 

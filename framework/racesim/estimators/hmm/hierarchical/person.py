@@ -4,12 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from racesim.arrays import Floats
 from racesim.estimators.hmm.emissions.categorical import Categorical, probabilities
 from racesim.estimators.hmm.emissions.skewed import CENTRE
 from racesim.estimators.hmm.hierarchical.structure import Structure
 from racesim.estimators.hmm.observations import Observations
 from racesim.numerics import WIDTH
-from racesim.numerics.markov import Floats, Smoother, whole_vectors
+from racesim.numerics.markov import Smoother, whole_vectors
 from racesim.numerics.markov_kernels import LEAST_PROBABILITY
 
 _NUDGE = 0.02

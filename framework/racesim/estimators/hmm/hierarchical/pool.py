@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from racesim.arrays import Floats
 from racesim.estimators.hmm.hierarchical.structure import TYPICAL_PACE_SD, Structure
-from racesim.numerics.markov import Floats
 
 _ROUNDS = 4
 _MOST_GROWTH = 1.3

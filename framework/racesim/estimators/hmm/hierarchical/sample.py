@@ -6,9 +6,9 @@ import attrs
 import numpy as np
 import pandas as pd
 
+from racesim.arrays import Floats
 from racesim.errors import InputError
 from racesim.estimators.hmm.observations import Category, Observations, finite_column
-from racesim.numerics.markov import Floats
 
 MOST_SLOPES = 20
 

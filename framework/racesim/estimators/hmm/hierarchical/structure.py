@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from racesim.arrays import Floats
 from racesim.estimators.hmm.chain import CONTINUE
 from racesim.estimators.hmm.em import Solution
 from racesim.estimators.hmm.emissions.categorical import probabilities
 from racesim.estimators.hmm.emissions.skewed import CENTRE, PRIOR, Skewed
-from racesim.numerics.markov import Floats
 from racesim.numerics.markov_kernels import LEAST_PROBABILITY
 
 # Each row: the prior mean and SD of the population's mean, and a typical SD among people.

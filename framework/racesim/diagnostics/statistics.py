@@ -1,0 +1,163 @@
+"""The same statistics of the observed trials and of each replicate, averaged over people."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from racesim.arrays import Floats, Integers
+from racesim.diagnostics.outcomes import NONE, finest_outcomes
+from racesim.diagnostics.replicating import NO_RESPONSE, UNKNOWN_CHOICE, Replicates
+from racesim.parameters.values import label
+
+PERCENTILES = (10, 30, 50, 70, 90)
+GO, STOP = "go", "stop"
+Key = tuple[Any, ...]
+
+
+class Averaged(NamedTuple):
+    """`values` is rows of `keys` by statistics by data sets, of which the first is the observed one.
+
+    `people` has the number behind each observed value: those who have the trials that it needs.
+    """
+
+    keys: pd.DataFrame
+    statistics: list[str]
+    values: Floats
+    people: Integers
+
+    def table(self) -> pd.DataFrame:
+        """A row for each statistic that is observed or predicted at all."""
+        values = self.values.reshape(-1, self.values.shape[2])
+        observed, simulated = values[:, :1], values[:, 1:]
+        count = np.count_nonzero(~np.isnan(simulated), axis=1)
+        lower, upper = _quantiles(
+            np.sort(simulated).ravel(), simulated.shape[1] * np.arange(len(values)), count, [0.025, 0.975]
+        ).T
+        with np.errstate(invalid="ignore"):
+            tied = np.isclose(simulated, observed, rtol=0, atol=1e-9)
+            above = (np.sum((simulated > observed) & ~tied, axis=1) + tied.sum(axis=1) / 2) / count
+            predicted = np.nansum(simulated, axis=1) / count
+        table = self.keys.loc[self.keys.index.repeat(len(self.statistics))].assign(
+            statistic=self.statistics * len(self.keys),
+            people=self.people.ravel(),
+            observed=observed[:, 0],
+            predicted=predicted,
+            lower=lower,
+            upper=upper,
+            p=np.where(np.isnan(observed[:, 0]), np.nan, above),
+        )
+        return table.dropna(subset=["observed", "predicted"], how="all").reset_index(drop=True)
+
+
+def rt_distributions(people: Sequence[Replicates], by: list[str], percentiles: Sequence[int]) -> Averaged:
+    """For go and for stop trials: each outcome's share of them, and the percentiles of its RTs."""
+
+    def rows() -> Iterator[tuple[Key, Floats]]:
+        for trial_type in (GO, STOP):
+            outcomes = finest_outcomes(people, trial_type == STOP, "stimulus" in by)
+            names = [*outcomes.names, NONE]
+            for person in people:
+                chosen = (person.ssd < np.inf) == (trial_type == STOP)
+                outcome = outcomes.of(person, chosen)
+                chosen[chosen] = known = outcome[0] != UNKNOWN_CHOICE
+                cell, levels = _cells(person.trials[chosen], by)
+                group = (
+                    cell * len(names) + np.where(outcome == NO_RESPONSE, len(names) - 1, outcome)[:, known]
+                )
+                counts, times = _by_group(person.rt[:, chosen], group, len(levels) * len(names), percentiles)
+                for at in range(len(counts)):
+                    share = counts[at] / np.count_nonzero(cell == at // len(names))
+                    key = (*levels[at // len(names)], trial_type, names[at % len(names)])
+                    yield key, np.vstack([share, times[at]])
+
+    statistics = ["share", *(f"rt_{percentile}" for percentile in percentiles)]
+    return _averaged(rows(), by, ["trial_type", "outcome"], statistics)
+
+
+def stopping(people: Sequence[Replicates], by: list[str], bins: int) -> Averaged:
+    """For each of a person's own bins of SSDs: their mean, the share of responses, and the median RT."""
+
+    def rows() -> Iterator[tuple[Key, Floats]]:
+        for person in people:
+            chosen = person.ssd < np.inf
+            (cell, levels), ssd = _cells(person.trials[chosen], by), person.ssd[chosen]
+            group = cell * bins + _equal_count_bins(ssd, cell, bins)
+            rt, count = person.rt[:, chosen], len(levels) * bins
+            counts, medians = _by_group(rt, np.where(np.isnan(rt), count, group), count + 1, [50])
+            for number, key in enumerate(levels):
+                # A delay that is common enough to span a bin stands for it, so that all bins have everybody.
+                ordered = np.sort(group[cell == number])
+                for own in range(bins):
+                    at = number * bins + own
+                    at = at if at in ordered else ordered[int((own + 0.5) * len(ordered) / bins)]
+                    delays = ssd[group == at]
+                    values = [np.full(len(rt), delays.mean()), counts[at] / len(delays), medians[at, 0]]
+                    yield (*key, own + 1), np.array(values)
+
+    return _averaged(rows(), by, ["bin"], ["ssd", "p_respond", "median_rt"])
+
+
+def _equal_count_bins(ssd: Floats, cell: Integers, bins: int) -> Integers:
+    """Within each cell. Equal delays share a bin, so with few distinct ones some bins stay empty."""
+    rank = pd.Series(ssd.round(6)).groupby(cell).rank().to_numpy()
+    return ((rank - 0.5) * bins / np.bincount(cell)[cell]).astype(np.intp)
+
+
+def _cells(trials: pd.DataFrame, by: list[str]) -> tuple[Integers, list[Key]]:
+    cell = np.zeros(len(trials), dtype=np.intp)
+    for name in by:
+        codes, levels = pd.factorize(trials[name], use_na_sentinel=False)
+        cell = np.unique(cell * len(levels) + codes, return_inverse=True)[1]
+    firsts = np.unique(cell, return_index=True)[1]
+    columns = [["" if pd.isna(level) else level for level in trials[name].iloc[firsts]] for name in by]
+    return cell, [tuple(column[at] for column in columns) for at in range(len(firsts))]
+
+
+def _by_group(rt: Any, group: Any, count: int, percentiles: Sequence[int]) -> tuple[Any, Floats]:
+    """Counts, as groups by data sets; and RT percentiles, as groups by percentiles by data sets."""
+    sets = len(rt)
+    counts = np.bincount((group + count * np.arange(sets)[:, None]).ravel(), minlength=sets * count)
+    # One sort serves all groups, once each is moved into a range of its own.
+    span = float(np.nanmax(rt, initial=0)) + 1
+    ordered = np.sort(group * span + np.nan_to_num(rt, nan=-0.5)).ravel()
+    found = _quantiles(ordered, np.cumsum(counts) - counts, counts, np.divide(percentiles, 100))
+    found = found.reshape(sets, count, len(percentiles)) - span * np.arange(count)[:, None]
+    return counts.reshape(sets, count).T, np.moveaxis(np.where(found < -0.25, np.nan, found), 0, -1)
+
+
+def _quantiles(ordered: Floats, starts: Any, counts: Any, shares: Any) -> Floats:
+    """NumPy's default quantiles of sorted runs. An empty run has NaN."""
+    found, filled = np.full((len(starts), len(shares)), np.nan), counts > 0
+    place = (counts[filled, None] - 1) * np.asarray(shares)
+    below, above = (
+        ordered[starts[filled, None] + edge(place).astype(np.intp)] for edge in (np.floor, np.ceil)
+    )
+    found[filled] = below + (above - below) * (place % 1)
+    return found
+
+
+def _averaged(
+    rows: Iterable[tuple[Key, Floats]], by: list[str], own: list[str], statistics: list[str]
+) -> Averaged:
+    sums: dict[Key, Floats] = {}
+    for key, values in rows:
+        is_known = ~np.isnan(values)
+        sums[key] = sums.get(key, 0) + np.array([np.where(is_known, values, 0), is_known])
+    met = {level: at for at, level in enumerate(dict.fromkeys(key[0] for key in sums))}
+
+    def place(key: Key) -> list[Any]:
+        """People as they came, levels and bins in rising order; the sort keeps the order of the rest."""
+        levels = [
+            met[key[0]] if name == "participant" else level for name, level in zip(by, key, strict=False)
+        ]
+        numbers = [(1, label(level)) if isinstance(level, str) else (0, level) for level in levels]
+        return [*numbers, key[-1] if own == ["bin"] else 0]
+
+    keys = sorted(sums, key=place)
+    shape = (len(keys), 2, len(statistics), -1 if keys else 2)
+    total, people = np.array([sums[key] for key in keys]).reshape(shape).swapaxes(0, 1)
+    with np.errstate(invalid="ignore"):
+        frame = pd.DataFrame(keys, columns=[*by, *own])
+        return Averaged(frame, statistics, total / people, people[..., 0].astype(np.intp))

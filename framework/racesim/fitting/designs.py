@@ -1,0 +1,119 @@
+"""The design behind real trials."""
+
+from collections.abc import Iterable
+from math import inf
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from racesim.io.groups import Groups, factor_columns
+from racesim.parameters import with_changes
+from racesim.trials import COLUMNS
+
+if TYPE_CHECKING:
+    from racesim.design import Design, Factor, Staircase
+
+MOST_FIXED_DELAYS = 30
+MOST_STAIRCASES = 8
+FOLLOWS = 0.95  # the share of a staircase's moves that go with the last outcome; others are resets
+
+
+def infer_design(trials: pd.DataFrame, factors: str | Iterable[str] = ()) -> "Design":
+    """The design of a whole sample's experiment, from which new sessions can be simulated.
+
+    Its size is that of the participant with the median number of trials. `stimulus`, if responses share
+    its labels, and the columns in `factors` get their observed shares, vary by block if they did, and may
+    depend on one earlier factor. Delays follow the staircase that the data show, or else their observed
+    values. Where trials have omissions and no deadline, the slowest RT stands for it.
+    """
+    from racesim.design import Design, Factor
+
+    groups = Groups(trials)
+    table, sizes = groups.table, np.diff(groups.edges)
+    names = [name for name in factor_columns(table, factors) if name != "stimulus"]
+    if {"stimulus", "response"} <= set(table) and table["response"].isin(
+        table["stimulus"].dropna().unique()
+    ).any():
+        names.append("stimulus")
+    typical = groups.trials_of(np.argsort(sizes)[len(sizes) // 2])
+    design = Design.from_trials(typical.drop(columns="stimulus", errors="ignore"))
+    go = table[table["ssd"].isna()] if "ssd" in table else table
+    deadline = design.deadline
+    if deadline is None and go["rt"].hasnans and table["rt"].max() < 60:
+        deadline = float(np.ceil(table["rt"].max() * 100) / 100)
+    found = _factors(table, names, design.blocks)
+    if not {"correct", "response"} & set(table):
+        found["stimulus"] = Factor(["go"])  # no choice was recorded, so there is one response
+    controller = _controller(table, names, typical) if design.stop_share else None
+    return with_changes(design, {"factors": found, "ssd": controller, "deadline": deadline})
+
+
+def _factors(table: pd.DataFrame, names: list[str], blocks: int) -> dict[str, "Factor"]:
+    from racesim.design import Factor
+
+    found: dict[str, Factor] = {}
+    kinds = 1
+    for name in names:
+        shares = table[name].value_counts(normalize=True).sort_index().loc[lambda share: share > 0]
+        levels = shares.index.tolist()
+        in_blocks = (
+            "block" in table
+            and table.groupby(["participant", "block"], observed=True)[name].nunique().max() == 1
+        )
+        per_block = in_blocks and kinds * len(levels) <= blocks
+        kinds *= len(levels) if per_block else 1
+        options: dict[str, Any] = {"per": "block" if per_block else "trial", "shares": _tidy(shares)}
+        for earlier in () if per_block else found:
+            counts = pd.crosstab(table[earlier], table[name]).reindex(
+                index=found[earlier].levels, columns=levels
+            )
+            rows = counts.sum(axis=1).to_numpy()[:, None]
+            given = counts / rows
+            if ((given - shares.to_numpy()).abs() > 0.02 + 2 / np.sqrt(rows)).any(axis=None):
+                options |= {
+                    "given": earlier,
+                    "shares": {level: _tidy(row) for level, row in given.iterrows()},
+                }
+                break
+        found[name] = Factor(levels, **options)
+    return found
+
+
+def _tidy(shares: pd.Series) -> list[float] | None:
+    return None if np.ptp(shares) < 0.01 / len(shares) else shares.tolist()
+
+
+def _controller(table: pd.DataFrame, factors: list[str], typical: pd.DataFrame) -> Any:
+    from racesim.design import FixedSSD, ReplaySSD
+
+    stops = table[table["ssd"].notna()]
+    others = [name for name in stops if name not in factors and (name not in COLUMNS or name == "stimulus")]
+    # Staircases that are interleaved by something that the design lacks are simulated as one.
+    for by in [None, *factors, *others]:
+        if by is None or stops[by].nunique() <= MOST_STAIRCASES:
+            tracks = stops.groupby(["participant", *filter(None, [by])], observed=True)["ssd"]
+            moves = (tracks.shift(-1) - stops["ssd"]).round(4)
+            staircase = _staircase(stops, moves, float(tracks.first().median()))
+            if staircase:
+                return with_changes(staircase, {"by": by}) if by in factors else staircase
+    shares = stops["ssd"].round(3).value_counts(normalize=True).sort_index()
+    if len(shares) <= MOST_FIXED_DELAYS:
+        return FixedSSD(shares.index.tolist(), shares=_tidy(shares))
+    return ReplaySSD(typical["ssd"])
+
+
+def _staircase(stops: pd.DataFrame, moves: pd.Series, start: float) -> "Staircase | None":
+    from racesim.design import Staircase
+
+    stopped, moved = stops["rt"].isna(), moves.abs() > 0
+    ups, downs = moves[stopped & (moves > 0)], -moves[~stopped & (moves < 0)]
+    if not (len(ups) and len(downs) and len(ups) + len(downs) >= FOLLOWS * moved.sum()):
+        return None
+    up, down = float(ups.mode().iloc[0]), float(downs.mode().iloc[0])
+    lowest, highest = (round(float(delay), 4) for delay in (stops["ssd"].min(), stops["ssd"].max()))
+    held = stops["ssd"][moves == 0].round(4)
+    lower = lowest if (held == lowest).any() else 0.0 if lowest >= 0 else -inf
+    upper = highest if (held == highest).any() else inf
+    steps: dict[str, Any] = {"step": up} if up == down else {"up": up, "down": down}
+    return Staircase(start=round(start, 4), lower=lower, upper=upper, **steps)

@@ -1,5 +1,0 @@
-"""The likelihood of a race, with its gradient."""
-
-from racesim.generators.likelihood.bound import Likelihood
-
-__all__ = ["Likelihood"]

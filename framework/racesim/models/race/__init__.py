@@ -1,0 +1,1 @@
+"""A race: its go side against its stop runner, simulated and scored."""

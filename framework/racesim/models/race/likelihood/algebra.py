@@ -1,0 +1,250 @@
+"""The likelihood of a race and its gradient, for any runners: Equations 6 to 8 of Tanis et al.
+
+With f and S a runner's density and survival, G the product of the go runners' S, and
+`escape(t)` = trigger_failure + (1 - trigger_failure) S_stop(t - SSD), a trial's likelihood is
+
+    a response i at t:      (1 - go_failure) f_i(t) G(t) / S_i(t) escape(t)
+    none by the deadline D: go_failure + (1 - go_failure) (G(D) escape(D) + (1 - trigger_failure) inhibition)
+
+mixed with the share of anticipations, and divided by the chance of passing the RT cut-offs.
+"""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from racesim.models.race.likelihood.inhibition import LEVEL, TOTAL, integrate
+from racesim.models.race.likelihood.workspace import (
+    ACCURACY,
+    ANTICIPATION,
+    ARGUMENTS,
+    COUNT,
+    END,
+    FIRST,
+    GO_FAILURE,
+    PULL,
+    SOURCE,
+    TRIGGER_FAILURE,
+    WHERE,
+    inhibitions_at,
+    model_at,
+    tiles_at,
+)
+from racesim.numerics import WIDTH, any_lane, exp, helper, lane_sum, load, log, maximum, splat, store, where
+from racesim.numerics.compiling import entry_point
+from racesim.numerics.formulas import FACTOR, MOST_PARAMETERS, SCALE, SLOPES
+from racesim.numerics.memory import c_signature, call, floats_at, integers_at
+from racesim.numerics.scaled import NEVER
+
+# What a likelihood's context holds: the addresses of its three workspaces, and that of `_integrate`.
+MODEL, TILES, INHIBITIONS, INTEGRATE = range(4)
+
+
+@cache
+def compiled_log_likelihood() -> Any:
+    """The C function `(context, values, gradient)`, all addresses, which returns the log-likelihood."""
+    return entry_point(_log_likelihood, c_signature(3))
+
+
+@cache
+def compiled_integrator() -> Any:
+    """Apart from the rest, so that races without inhibitions never compile it."""
+    return entry_point(_integrate, c_signature(2))
+
+
+def _integrate(model_address: int, address: int) -> float:
+    integrate(model_at(model_address), inhibitions_at(address))
+    return 0.0
+
+
+def _log_likelihood(context_address: int, values_address: int, gradient_address: int) -> float:
+    context = integers_at(context_address, (4,))
+    model, tiles = model_at(context[MODEL]), tiles_at(context[TILES])
+    inhibitions = inhibitions_at(context[INHIBITIONS])
+    values, gradient = model.values, floats_at(gradient_address, model.values.shape)
+    if not _fill_values(model, floats_at(values_address, values.shape)):
+        tiles.logs.fill(NEVER)
+        return -np.inf
+    for part in range(len(model.parts)):
+        for cell in range(model.where.shape[1]):
+            for argument in range(model.parts[part, ARGUMENTS]):
+                store(model.parameters, (part, cell, argument), values[model.where[part, cell, argument]])
+    parameters, times, out = model.parameters.ctypes.data, tiles.times.ctypes.data, tiles.out.ctypes.data
+    for row in range(len(tiles.calls)):
+        jobs = tiles.jobs[tiles.calls[row, 1]].ctypes.data
+        call(tiles.calls[row, 0], (jobs, tiles.calls[row, 2], parameters, times, out))
+    if context[INTEGRATE]:
+        call(context[INTEGRATE], (context[MODEL], context[INHIBITIONS]))
+
+    _multiply_ways(tiles)
+    # The tiles that serve the cut-offs go first, for their values alone: their weights follow from these.
+    observed, total = tiles.observed[0], 0.0
+    for first in (observed, 0):
+        for position in range(len(values)):
+            store(model.slopes, position, 0.0)
+        for tile in range(first, len(tiles.cell)):
+            _combine(model, tiles, inhibitions.state, tile)
+        for tile in range(first, len(tiles.cell)):
+            scale, factor = load(tiles.scaled, (tile, SCALE)), load(tiles.scaled, (tile, FACTOR))
+            store(tiles.logs, tile, where(factor > 0, scale + log(factor), NEVER))
+        total = _weigh_cut_offs(tiles)
+    _chain_to_runners(model, tiles, inhibitions)
+
+    sums = splat(0.0)
+    for tile in range(observed):
+        sums += load(tiles.logs, tile) * load(tiles.weights, tile)
+    for position in range(len(values)):
+        gradient[position] = lane_sum(load(model.slopes, position))
+    _chain_to_slopes(model, gradient)
+    total += lane_sum(sums)
+    return total if 0.5 * NEVER < total < np.inf else -np.inf
+
+
+@helper
+def _fill_values(model: Any, given: Any) -> bool:
+    """Returns False if a `linear` parameter leaves its domain on some trial."""
+    values, varying, predictors = model.values, model.varying, model.predictors
+    for position in range(len(values)):
+        values[position] = given[position]
+    for row in range(len(varying)):
+        intercept, shift = values[varying[row, 1]], 0.0
+        for term in range(predictors.shape[1] - 2):
+            shift += values[varying[row, 3 + term]] * predictors[row, 2 + term]
+        value = values[varying[row, 0]] = intercept * np.exp(shift) if varying[row, 2] else intercept + shift
+        if not predictors[row, 0] <= value <= predictors[row, 1]:
+            return False
+    return True
+
+
+@helper
+def _chain_to_slopes(model: Any, gradient: Any) -> None:
+    values, varying, predictors = model.values, model.varying, model.predictors
+    for row in range(len(varying)):
+        position, intercept, is_log = varying[row, 0], varying[row, 1], varying[row, 2]
+        by_shift = gradient[position] * (values[position] if is_log else 1.0)
+        gradient[intercept] += by_shift / values[intercept] if is_log else by_shift
+        for term in range(predictors.shape[1] - 2):
+            gradient[varying[row, 3 + term]] += by_shift * predictors[row, 2 + term]
+
+
+@helper
+def _multiply_ways(tiles: Any) -> None:
+    for way in range(len(tiles.ways)):
+        scale, factor = splat(0.0), splat(1.0)
+        for use in range(tiles.first_factors[way], tiles.first_factors[way + 1]):
+            scale += load(tiles.out, (tiles.factors[use], SCALE))
+            factor *= load(tiles.out, (tiles.factors[use], FACTOR))
+        store(tiles.ways, (way, SCALE), scale)
+        store(tiles.ways, (way, FACTOR), factor)
+
+
+@helper
+def _combine(model: Any, tiles: Any, integrals: Any, tile: int) -> None:
+    """Store a tile's likelihoods, and the weighted derivatives of their logarithms.
+
+    Those for the rates are added to the slopes. Those for the logarithm of each way, of the stop runner's
+    survival and for each inhibition are left in `pulls`.
+    """
+    cell, rates = tiles.cell[tile], model.parameters[len(model.parts) - 1]
+    trigger_failure, go_failure = rates[cell, TRIGGER_FAILURE, 0], rates[cell, GO_FAILURE, 0]
+    anticipation, accuracy = rates[cell, ANTICIPATION, 0], rates[cell, ACCURACY, 0]
+    first_way, end_way, stop_row = tiles.first_ways[tile], tiles.first_ways[tile + 1], len(tiles.ways) + tile
+    silent, is_inhibited = tiles.silent[tile], tiles.inhibition[tile, 0] >= 0
+
+    stop_level, unstopped = splat(0.0), splat(1.0)
+    if tiles.stop_at[tile] >= 0:
+        stop_level, unstopped = (
+            load(tiles.out, (tiles.stop_at[tile], SCALE)),
+            load(tiles.out, (tiles.stop_at[tile], FACTOR)),
+        )
+        if trigger_failure > 0:
+            stop_level, unstopped = splat(0.0), unstopped * exp(stop_level)
+    escape = trigger_failure + (1 - trigger_failure) * unstopped
+
+    # Terms are added relative to exp(level), the largest of their scales.
+    level, inhibited, inhibited_unit = splat(NEVER), splat(0.0), splat(0.0)
+    for way in range(first_way, end_way):
+        level = maximum(level, load(tiles.ways, (way, SCALE)) + stop_level)
+    if is_inhibited:
+        for lane in range(WIDTH):
+            tiles.scaled[tile, SCALE, lane] = integrals[tiles.inhibition[tile, lane], LEVEL]
+            tiles.scaled[tile, FACTOR, lane] = integrals[tiles.inhibition[tile, lane], TOTAL]
+        level = maximum(level, load(tiles.scaled, (tile, SCALE)))
+    guess, lapse = load(tiles.guesses, tile), go_failure * silent
+    level = where(anticipation * guess + lapse > 0, 0.0, level)
+    if is_inhibited:
+        inhibited_unit = exp(load(tiles.scaled, (tile, SCALE)) - level)
+        inhibited = load(tiles.scaled, (tile, FACTOR)) * inhibited_unit
+
+    go, by_accuracy = splat(0.0), splat(0.0)
+    for way in range(first_way, end_way):
+        term, scale = load(tiles.ways, (way, FACTOR)), load(tiles.ways, (way, SCALE)) + stop_level - level
+        if any_lane(abs(scale) > 0):
+            term *= exp(scale)
+        by_accuracy += term * tiles.shares[way, 1]
+        term *= tiles.shares[way, 0] + tiles.shares[way, 1] * accuracy
+        store(tiles.pulls, way, term)
+        go += term
+    started = go * escape + (1 - trigger_failure) * inhibited
+    attended = lapse + (1 - go_failure) * started
+    likelihood = (1 - anticipation) * attended + anticipation * guess
+    store(tiles.scaled, (tile, SCALE), level)
+    store(tiles.scaled, (tile, FACTOR), likelihood)
+
+    weight = load(tiles.weights, tile) / likelihood
+    by_attended = weight * (1 - anticipation)
+    by_started = by_attended * (1 - go_failure)
+    positions = model.where[len(model.parts) - 1, cell]
+    _add(model.slopes, positions[ANTICIPATION], weight * (guess - attended))
+    _add(model.slopes, positions[GO_FAILURE], by_attended * (silent - started))
+    _add(model.slopes, positions[TRIGGER_FAILURE], by_started * (go * (1 - unstopped) - inhibited))
+    _add(model.slopes, positions[ACCURACY], by_started * escape * by_accuracy)
+    for way in range(first_way, end_way):
+        store(tiles.pulls, way, by_started * escape * load(tiles.pulls, way))
+    store(tiles.pulls, stop_row, by_started * go * (1 - trigger_failure) * unstopped)
+    if is_inhibited:
+        store(tiles.pulls, stop_row + len(tiles.cell), by_started * (1 - trigger_failure) * inhibited_unit)
+
+
+@helper
+def _chain_to_runners(model: Any, tiles: Any, inhibitions: Any) -> None:
+    positions, uses = integers_at(model.where.ctypes.data, (model.where.size,)), tiles.uses
+    for run in range(len(tiles.runs)):
+        for argument in range(tiles.runs[run, COUNT]):
+            total = splat(0.0)
+            for use in range(np.uintp(tiles.runs[run, FIRST]), np.uintp(tiles.runs[run, END])):
+                total += load(tiles.pulls, uses[use, PULL]) * load(
+                    tiles.out, (uses[use, SOURCE], SLOPES + argument)
+                )
+            _add(model.slopes, positions[tiles.runs[run, WHERE] + argument], total)
+    pulls, uses = floats_at(tiles.pulls.ctypes.data, (tiles.pulls.size,)), inhibitions.uses
+    for run in range(len(inhibitions.runs)):
+        part = inhibitions.runs[run, WHERE] // (model.where.shape[1] * MOST_PARAMETERS)
+        for argument in range(inhibitions.runs[run, COUNT]):
+            total = splat(0.0)
+            for use in range(np.uintp(inhibitions.runs[run, FIRST]), np.uintp(inhibitions.runs[run, END])):
+                total += pulls[np.uintp(uses[use, PULL])] * load(
+                    inhibitions.slopes, (uses[use, SOURCE], part, argument)
+                )
+            _add(model.slopes, positions[inhibitions.runs[run, WHERE] + argument], total)
+
+
+@helper
+def _add(slopes: Any, position: int, slope: Any) -> None:
+    store(slopes, position, load(slopes, position) + slope)
+
+
+@helper
+def _weigh_cut_offs(tiles: Any) -> float:
+    size = tiles.logs.size
+    logs, weights = floats_at(tiles.logs.ctypes.data, (size,)), floats_at(tiles.weights.ctypes.data, (size,))
+    total = 0.0
+    for row in range(len(tiles.kept)):
+        early, late, last = tiles.kept[row, 0], tiles.kept[row, 1], tiles.kept[row, 2]
+        removed, omitted = np.exp(logs[late] - logs[early]), np.exp(logs[last] - logs[early])
+        share, count = 1 - removed + omitted, tiles.kept_counts[row]
+        total -= count * (logs[early] + np.log(share))
+        weights[late], weights[last] = count * removed / share, -count * omitted / share
+        weights[early] = -count / share if late != early else -count
+    return total

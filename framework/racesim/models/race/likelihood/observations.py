@@ -1,0 +1,165 @@
+"""What a race's likelihood needs to know of each trial."""
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import attrs
+import numpy as np
+import pandas as pd
+
+from racesim.arrays import Floats, Integers
+from racesim.errors import InputError, unknown_name
+from racesim.parameters.values import Cell, label
+from racesim.trials import numeric_column, require_columns, response_times, seconds_column
+
+if TYPE_CHECKING:
+    from racesim.models.race.model import Race
+
+
+@attrs.frozen(kw_only=True, eq=False)
+class Observations:
+    """Trials as arrays.
+
+    `cell` is a position in `cells`. `winners` has a bit set for each response that the trial may have
+    ended in, so 0 means no response. `ssd` is infinite on go trials, and `deadline` NaN where not known.
+    """
+
+    cells: Sequence[Cell]
+    responses: tuple[Any, ...]
+    cell: Integers
+    winners: Integers
+    rt: Floats
+    ssd: Floats
+    deadline: Floats
+    notes: tuple[str, ...] = ()
+
+    def rows(self, chosen: Any) -> "Observations":
+        """Some of the trials, with all the cells."""
+        arrays = {name: getattr(self, name)[chosen] for name in ("cell", "winners", "rt", "ssd", "deadline")}
+        return attrs.evolve(self, **arrays)
+
+
+def observe(race: "Race", data: pd.DataFrame) -> Observations:
+    """Read a trial table as a race sees it."""
+    require_columns(data, ["rt"] if race.stop is None else ["rt", "ssd"], "A race")
+    if data.empty:
+        raise InputError("The data have no trials.")
+    rt, missing = response_times(data), np.full(len(data), np.nan)
+    ssd = seconds_column(data, "ssd") if "ssd" in data else missing
+    if race.stop is None and not np.isnan(ssd).all():
+        raise InputError("The data have stop trials, but the race has no stop runner.")
+    recorded = [name for name in data.columns if name != "stimulus" or data[name].notna().any()]
+    factors = race.cell_factors(recorded, "by(...), among the data's columns")
+    codes, levels = {}, {}
+    for name in factors:
+        codes[name], levels[name] = _levels(data[name])
+        if codes[name].min() < 0:
+            raise InputError(f"Column {name!r} is empty in row {np.argmin(codes[name]) + 1}.")
+    require_columns(data, race.columns, "linear(...)")
+    for name in race.columns:
+        column = ssd if name == "ssd" else numeric_column(data, name)
+        if name != "ssd" and not np.isfinite(column).all():
+            raise InputError(f"Column {name!r} has no number in row {np.argmin(np.isfinite(column)) + 1}.")
+        distinct, codes[name] = np.unique(column, return_inverse=True)
+        # One NaN object, so that cells of go trials compare equal.
+        levels[name] = [math.nan if math.isnan(x) else x for x in distinct.tolist()]
+    factors = list(codes)
+    combined = np.zeros(len(data), dtype=np.intp)
+    for name in factors:
+        combined = np.unique(combined * len(levels[name]) + codes[name], return_inverse=True)[1]
+    firsts = np.unique(combined, return_index=True)[1]
+
+    given, answers = _levels(data["response"].where(~np.isnan(rt))) if "response" in data else (None, [])
+    responses = _responses(race, levels.get("stimulus"), answers)
+    is_unscored = ("correct" not in data or data["correct"].isna().all()) and not np.isnan(rt).all()
+    if "stimulus" not in levels and not answers and is_unscored and race.may_have_one_response:
+        responses = ("go",)
+    right = _positions(levels["stimulus"], responses)[codes["stimulus"]] if "stimulus" in codes else None
+    winners, notes = _winners(race, data, responses, right, given, answers)
+    return Observations(
+        cells=[{name: levels[name][codes[name][row]] for name in factors} for row in firsts],
+        responses=responses,
+        cell=combined,
+        winners=np.where(np.isnan(rt), 0, winners),
+        rt=rt,
+        ssd=np.where(np.isnan(ssd), np.inf, ssd),
+        deadline=_deadlines(data) if "deadline" in data else missing,
+        notes=notes,
+    )
+
+
+def _deadlines(data: pd.DataFrame) -> Floats:
+    deadline = numeric_column(data, "deadline")
+    if (deadline <= 0).any():
+        raise InputError(
+            f"Column 'deadline' must be above 0, but its row {np.argmax(deadline <= 0) + 1} is not."
+        )
+    return deadline
+
+
+def _levels(column: pd.Series) -> tuple[Integers, list[Any]]:
+    codes, levels = pd.factorize(column, sort=True)
+    return codes, levels.tolist()
+
+
+def _positions(levels: Sequence[Any], responses: Sequence[Any]) -> Integers:
+    """Where each level is among the responses, whatever its letter case; -1 for none and for code -1."""
+    known = {label(name).lower(): at for at, name in enumerate(responses)}
+    known |= {label(name): at for at, name in enumerate(responses)}
+    return np.array([*(known.get(label(level), known.get(label(level).lower(), -1)) for level in levels), -1])
+
+
+def _responses(race: "Race", stimuli: list[Any] | None, answers: list[Any]) -> tuple[Any, ...]:
+    if stimuli is not None and len(stimuli) == 1 and _positions(stimuli, answers)[0] >= 0:
+        return race.response_names(answers)
+    default = race.response_names(stimuli)
+    named_by_data = stimuli is None and len(answers) > 1 and _positions(answers, default).max() < 0
+    return race.response_names(answers) if named_by_data and not race.needs_right_response else default
+
+
+def _winners(
+    race: "Race",
+    data: pd.DataFrame,
+    responses: Sequence[Any],
+    right: Integers | None,
+    given: Integers | None,
+    answers: list[Any],
+) -> tuple[Integers, tuple[str, ...]]:
+    """What each trial's `response` says, or else its `correct`, or else that it may have been any."""
+    everyone = 2 ** len(responses) - 1
+    winners = np.full(len(data), everyone, dtype=np.intp)
+    if len(responses) == 1:
+        return winners, ()
+    correct = numeric_column(data, "correct") if "correct" in data else np.full(len(data), np.nan)
+    scored = ~np.isnan(correct)
+    if (strays := scored & (correct != 0) & (correct != 1)).any():
+        raise InputError(
+            f"Column 'correct' holds 1, 0 or nothing, but its row {np.argmax(strays) + 1} does not."
+        )
+    right_bit = 1 << (np.zeros(len(data), dtype=np.intp) if right is None else np.maximum(right, 0))
+    if right is not None:
+        scored &= right >= 0
+    winners[scored] = np.where(correct == 1, right_bit, everyone - right_bit)[scored]
+    if given is None or not answers:
+        return winners, ()
+
+    chosen = _positions(answers, responses)[given]
+    if chosen.max() < 0 and not scored.any():
+        if right is None:
+            raise InputError(
+                "To tell right responses from wrong ones, the data need 'stimulus' or 'correct'."
+            )
+        raise unknown_name("response", answers[0], responses, "column 'response', with no column 'correct'")
+    if (
+        right is None
+        and race.needs_right_response
+        and ((chosen == 0) != (correct == 1))[scored & (chosen >= 0)].any()
+    ):
+        raise InputError("The right response differs between trials, so the data need a column 'stimulus'.")
+    winners[chosen >= 0] = 1 << chosen[chosen >= 0]
+    strays = np.count_nonzero((given >= 0) & (chosen < 0)) if chosen.max() >= 0 else 0
+    names = ", ".join(map(label, responses))
+    return winners, (
+        f"{strays} responses were none of {names}, and count as of unknown choice.",
+    ) if strays else ()

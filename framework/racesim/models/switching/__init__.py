@@ -1,0 +1,1 @@
+"""People who switch between hidden states."""
