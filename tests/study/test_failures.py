@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 import racesim as rs
-from racesim.study import scheduler, store
+from racesim.storage import store
+from racesim.study import scheduler
 
 
 def moody(data):
@@ -180,7 +181,8 @@ KILLED = """
     import os, random, signal, sys, time
     import pandas as pd
     import racesim as rs
-    from racesim.study import scheduler, store
+    from racesim.storage import store
+    from racesim.study import scheduler
 
     class Sample:
         def simulate(self, design, rng):

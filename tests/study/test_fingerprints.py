@@ -8,8 +8,8 @@ import pytest
 from scipy import stats
 
 import racesim as rs
-from racesim.study import sources
-from racesim.study.fingerprints import fingerprint, value_digest
+from racesim.execution import modules as sources
+from racesim.storage.fingerprints import fingerprint, value_digest
 
 CODE = """
 import dataclasses, enum, functools, attrs, numba
@@ -102,7 +102,7 @@ def test_comments_layout_and_unused_code_do_not(old, new):
 
 def test_it_is_the_same_in_another_process_and_after_use(script):
     ending = (
-        "\nfrom racesim.study.fingerprints import fingerprint\nfactorial(3)\nprint(fingerprint(estimator))"
+        "\nfrom racesim.storage.fingerprints import fingerprint\nfactorial(3)\nprint(fingerprint(estimator))"
     )
     assert script(CODE + ending).communicate()[0].strip() == printed(CODE)
 

@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 
 import racesim as rs
-from racesim.study import scheduler, store
+from racesim.storage import store
+from racesim.study import scheduler
 
 
 def test_sixty_and_forty_are_a_hundred(toy, tmp_path, exported, fits_made):

@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_info
 
 import racesim as rs
 from racesim.cli import main as main_command
-from racesim.study.parallel import parallel_map
+from racesim.execution.parallel import parallel_map
 
 BUILT_IN = """
 race = rs.Race(go=rs.Wald(drift=3.0, threshold=1.5))

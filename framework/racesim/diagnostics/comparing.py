@@ -16,8 +16,8 @@ from racesim.errors import InputError, unknown_name
 from racesim.estimators.comparison.criteria import Score
 from racesim.estimators.comparison.scored import total_score
 from racesim.estimators.comparison.scores import MARGINAL, cautions, chosen_criteria, score_fit
-from racesim.study.parallel import parallel_map
-from racesim.study.streams import stream
+from racesim.execution.parallel import parallel_map
+from racesim.execution.streams import stream
 
 # Fewer fits than this are scored sooner than other processes can load their libraries.
 _WORTH_PROCESSES = 60

@@ -12,9 +12,9 @@ from racesim.diagnostics.fitted import Model, one_model
 from racesim.diagnostics.replicating import Replicates, replicate
 from racesim.diagnostics.statistics import PERCENTILES, Averaged, rt_distributions, stopping
 from racesim.errors import InputError, unknown_name
+from racesim.execution.streams import stream
 from racesim.io.groups import factor_columns
 from racesim.parameters.values import label
-from racesim.study.streams import stream
 
 Columns = str | Iterable[str] | None
 MOST_SIMULATED_TRIALS = 1_000_000_000

@@ -10,10 +10,10 @@ from racesim.contracts import OK, Fit
 from racesim.diagnostics.fitted import Model, one_model
 from racesim.errors import InputError, unknown_name
 from racesim.estimators.bayes import PosteriorMode
+from racesim.execution.streams import stream
 from racesim.parameters import with_changes
 from racesim.report.labels import unit
 from racesim.report.style import COLOURS, GREY, LIGHT_GREY, panels, shared_legend, styled, wrapped
-from racesim.study.streams import stream
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 
 from racesim.contracts import Estimator, Fit, SampleFit
+from racesim.execution.attempts import attempt, recorded_warnings
+from racesim.execution.compiling import compiling_in_turn
+from racesim.execution.modules import is_builtin
+from racesim.execution.parallel import parallel_map
+from racesim.execution.streams import global_state_kept
+from racesim.execution.workers import one_thread
 from racesim.io.groups import Groups
-from racesim.study.attempts import attempt, recorded_warnings
-from racesim.study.compiling import compiling_in_turn
-from racesim.study.parallel import parallel_map
-from racesim.study.sources import is_builtin
-from racesim.study.streams import global_state_kept
-from racesim.study.workers import one_thread
 
 # Starting processes takes about this long, so a shorter job is done sooner without them.
 WORTH_PROCESSES_SECONDS = 3.0

@@ -14,11 +14,11 @@ import pandas as pd
 
 from racesim.contracts import OK, Estimator, Fit, Simulation
 from racesim.errors import InputError, unknown_name
+from racesim.execution.attempts import attempt, recorded_warnings
+from racesim.execution.streams import global_state_kept, lent_stream
 from racesim.metrics.tables import family
 from racesim.models import Population
 from racesim.parameters import with_changes
-from racesim.study.attempts import attempt, recorded_warnings
-from racesim.study.streams import global_state_kept, lent_stream
 
 ONE_AT_A_TIME = (
     "A plan needs an estimator that fits one person at a time, because its tests take people's estimates as "

@@ -12,14 +12,14 @@ import pandas as pd
 
 from racesim.contracts import OK
 from racesim.errors import InputError, whole_number
-from racesim.estimators.function import as_estimator
+from racesim.execution.adapters import as_estimator
+from racesim.execution.parallel import parallel_map
 from racesim.models import Population
 from racesim.parameters import NON_NEGATIVE, POSITIVE, model, with_changes
 from racesim.planning.goals import Correlation, Goal, MinReliability, listed
 from racesim.planning.people import ONE_AT_A_TIME, Experiment, Pool, Score, Session
 from racesim.planning.plan import FILES, Plan
 from racesim.report.page import check_folder
-from racesim.study.parallel import parallel_map
 
 TRIAL_MULTIPLES = (0.25, 0.5, 1, 2, 4)
 PEOPLE = (*range(4, 20, 2), *range(20, 100, 5), *range(100, 200, 10), *range(200, 301, 25))

@@ -10,10 +10,10 @@ import numpy as np
 
 from racesim.contracts import Generator
 from racesim.errors import InputError, unknown_name
-from racesim.estimators.function import as_estimator
+from racesim.execution.adapters import as_estimator
+from racesim.storage.fingerprints import fingerprint
 from racesim.study.changes import changed_parts, value_at
 from racesim.study.describing import short_label
-from racesim.study.fingerprints import fingerprint
 from racesim.study.sweeps import Sweep
 
 RESERVED_COLUMNS = (

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from racesim.parameters.values import By, Fixed, cell_name
-from racesim.study.fingerprints import scipy_name
+from racesim.storage.fingerprints import scipy_name
 
 WIDTH = 88
 MOST_ITEMS = 24

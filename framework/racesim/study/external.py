@@ -13,7 +13,7 @@ import pandas as pd
 from racesim.arrays import Integers
 from racesim.contracts import OK, Estimate, Fit, SampleFit, SampleSimulation, Simulation
 from racesim.errors import InputError
-from racesim.study.sampling import Sampler, dataset_id, participant_id, people_of
+from racesim.execution.sampling import Sampler, dataset_id, participant_id, people_of
 
 EMPTY = ("", "na", "nan", "null", "none", "<na>")
 MOST_NAMED = 5

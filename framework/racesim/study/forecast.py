@@ -8,9 +8,9 @@ import attrs
 import pyarrow as pa
 from tqdm import tqdm
 
+from racesim.storage.store import parquet_bytes
 from racesim.study.jobs import Job
 from racesim.study.running import Run
-from racesim.study.store import parquet_bytes
 from racesim.study.tasks import Outcome
 
 MOST_JOBS_TIMED = 24

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from racesim.storage.fingerprints import BASE_LIBRARIES
+from racesim.storage.store import Store
 from racesim.study.describing import describe
-from racesim.study.fingerprints import BASE_LIBRARIES
 from racesim.study.plan import Plan
-from racesim.study.store import Store
 
 if TYPE_CHECKING:
     from racesim.study.study import Study

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import attrs
 
+from racesim.storage.fingerprints import digest, fingerprint, value_digest
 from racesim.study.conditions import Condition
-from racesim.study.fingerprints import digest, fingerprint, value_digest
 
 # Raise it when streams or scores change, so that results from before are stale.
 SCORING_VERSION = 1

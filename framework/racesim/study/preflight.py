@@ -3,14 +3,14 @@
 import time
 
 from racesim.errors import InputError
-from racesim.study.compiling import compiling_in_turn
+from racesim.execution.compiling import compiling_in_turn
+from racesim.execution.sampling import as_sample, people_of
+from racesim.execution.streams import global_state_kept
 from racesim.study.conditions import in_words
 from racesim.study.external import External
 from racesim.study.jobs import Job
 from racesim.study.plan import Plan
 from racesim.study.replaying import sampler_of
-from racesim.study.sampling import as_sample, people_of
-from racesim.study.streams import global_state_kept
 
 # Past this, further designs go unchecked, and an estimator that cannot fit one has failed fits there.
 MOST_SECONDS = 3

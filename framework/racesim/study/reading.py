@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from racesim.study.keeping import EXAMPLE
+from racesim.execution.keeping import EXAMPLE
+from racesim.execution.scoring import SCHEMA
+from racesim.storage.store import TEXT_COLUMNS, Store
 from racesim.study.manifest import Manifest, cells_of
-from racesim.study.scoring import SCHEMA
-from racesim.study.store import TEXT_COLUMNS, Store
 
 KEYS = ("cell", "replication", "fit", "fits")
 

@@ -7,10 +7,10 @@ import pandas as pd
 
 from racesim.arrays import Integers
 from racesim.contracts import OK
-from racesim.study.isolation import TIMED_OUT, timed_out
-from racesim.study.keeping import EXAMPLE, KINDS
+from racesim.execution.isolation import TIMED_OUT, timed_out
+from racesim.execution.keeping import EXAMPLE, KINDS
+from racesim.storage.store import Store
 from racesim.study.plan import Plan
-from racesim.study.store import Store
 
 FIT_KEYS = ["cell", "replication", "fit"]
 

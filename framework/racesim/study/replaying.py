@@ -9,13 +9,13 @@ import pandas as pd
 from racesim.contracts import Fit, SampleFit, SampleSimulation, Simulation, Truth
 from racesim.display import Shown
 from racesim.errors import InputError, unknown_name
-from racesim.estimators.function import as_estimator
+from racesim.execution.adapters import as_estimator
+from racesim.execution.sampling import Sampler, as_sample, dataset_id, participant_id, people_of
+from racesim.execution.streams import global_state_kept, lent_stream
+from racesim.execution.workers import one_thread
+from racesim.files import replacing
 from racesim.study.external import External
 from racesim.study.plan import Plan, Source
-from racesim.study.sampling import Sampler, as_sample, dataset_id, participant_id, people_of
-from racesim.study.store import replacing
-from racesim.study.streams import global_state_kept, lent_stream
-from racesim.study.workers import one_thread
 
 ROWS_A_WRITE = 100_000
 

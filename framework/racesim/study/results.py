@@ -4,7 +4,6 @@ import shutil
 import sys
 from collections.abc import Iterable
 from functools import cached_property
-from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,12 +11,13 @@ import pandas as pd
 
 from racesim.contracts import OK
 from racesim.errors import InputError, unknown_name
+from racesim.execution.keeping import EXAMPLE, KINDS
+from racesim.files import free_path, new_file, replacing
+from racesim.storage.store import ESTIMATES, Store
 from racesim.study.jobs import Ledger
-from racesim.study.keeping import EXAMPLE, KINDS
 from racesim.study.manifest import Manifest, cells_of, conditions_of, index_of
 from racesim.study.reading import current_rows, example_of, kept_rows, records_of, stored_rows
 from racesim.study.status import Status, status_of
-from racesim.study.store import ESTIMATES, Store, new_file, replacing
 
 if TYPE_CHECKING:
     from racesim.metrics import StudyTables
@@ -200,12 +200,6 @@ class Results:
                 f"Incomplete: {int(1000 * share) / 10}% of the study is done. Run it again for the rest."
             )
         return caveats
-
-
-def free_path(path: Path) -> Path:
-    """The path itself, or with the first number behind it that makes it new."""
-    candidates = (path.with_name(f"{path.name}-{number}") if number > 1 else path for number in count(1))
-    return next(candidate for candidate in candidates if not candidate.exists())
 
 
 def copy_parts(source: Store, target: Store) -> None:

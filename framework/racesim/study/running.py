@@ -8,17 +8,17 @@ import pandas as pd
 import pyarrow.compute as pc
 from tqdm import tqdm
 
-from racesim.study.isolation import end_isolation
+from racesim.execution.isolation import end_isolation
+from racesim.execution.progress import progress_bar
+from racesim.execution.workers import Workers
+from racesim.storage.store import Store, Writer
 from racesim.study.jobs import Job, Ledger, missing_jobs, wanted_replications
 from racesim.study.plan import Plan
 from racesim.study.preflight import check_estimators
-from racesim.study.progress import progress_bar
 from racesim.study.reading import KEYS, stored_rows
 from racesim.study.redoing import among, failed_fits, fits_with_damaged_extras
 from racesim.study.scheduler import Scheduler
-from racesim.study.store import Store, Writer
 from racesim.study.tasks import Outcome
-from racesim.study.workers import Workers
 from racesim.study.working import forget
 
 FAILURES_TO_STOP = 50

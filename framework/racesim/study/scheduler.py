@@ -7,14 +7,14 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 
 import attrs
 
+from racesim.execution.modules import package_digest
+from racesim.execution.packing import Packer
+from racesim.execution.workers import ExecutorWorkers, Workers
 from racesim.study.conditions import in_words
 from racesim.study.costs import Costs
 from racesim.study.jobs import Job
-from racesim.study.packing import Packer
 from racesim.study.plan import Plan
-from racesim.study.sources import package_digest
 from racesim.study.tasks import CellOrder, Outcome, Parcel, Task
-from racesim.study.workers import ExecutorWorkers, Workers
 from racesim.study.working import perform
 
 TASK_SECONDS = 0.5

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from racesim.errors import InputError
+from racesim.storage.store import Store
 from racesim.study.manifest import Manifest, index_of
 from racesim.study.results import Results, copy_parts
 from racesim.study.status import status_of
-from racesim.study.store import Store
 
 
 def as_shard(shard: Any) -> tuple[int, int] | None:

@@ -5,10 +5,10 @@ import numpy as np
 import pandas as pd
 
 from racesim.contracts import OK
+from racesim.storage.store import Store
 from racesim.study.jobs import Ledger
 from racesim.study.manifest import Manifest, cells_of, conditions_of
 from racesim.study.reading import KEYS, stored_rows
-from racesim.study.store import Store
 
 MOST_MESSAGES = 8
 

@@ -13,8 +13,12 @@ import pandas as pd
 
 from racesim.contracts import SampleSimulation, Simulation
 from racesim.errors import InputError, unknown_name, whole_number
+from racesim.execution.keeping import KINDS
+from racesim.execution.streams import global_state_kept
+from racesim.execution.workers import open_workers
+from racesim.files import new_file
+from racesim.storage.store import Store
 from racesim.study.conditions import Condition, build_conditions, matching
-from racesim.study.keeping import KINDS
 from racesim.study.loading import stop_loading_at
 from racesim.study.manifest import build_manifest, index_of
 from racesim.study.plan import Plan
@@ -23,10 +27,7 @@ from racesim.study.replaying import Replay, replay, sampler_of, write_trials
 from racesim.study.results import Results
 from racesim.study.shards import as_shard
 from racesim.study.status import Status, status_of
-from racesim.study.store import Store, new_file
-from racesim.study.streams import global_state_kept
 from racesim.study.sweeps import Sweep, as_sweep
-from racesim.study.workers import open_workers
 
 if TYPE_CHECKING:
     from racesim.study.forecast import Forecast

@@ -10,18 +10,18 @@ import pandas as pd
 
 from racesim.contracts import SampleSimulation, Simulation
 from racesim.errors import InputError
-from racesim.estimators.function import as_estimator
-from racesim.study.attempts import Attempt, attempt, recorded_warnings
-from racesim.study.compiling import Compiling, compiling_in_turn
+from racesim.execution.adapters import as_estimator
+from racesim.execution.attempts import Attempt, attempt, recorded_warnings
+from racesim.execution.compiling import Compiling, compiling_in_turn
+from racesim.execution.isolation import isolated_attempt
+from racesim.execution.modules import package_digest
+from racesim.execution.recording import Recorder, Slot
+from racesim.execution.sampling import Sampler, as_sample, dataset_id, people_of
+from racesim.execution.scoring import TruthHooks, as_table
+from racesim.execution.streams import global_state_kept, globals_were_used, lent_stream, stream
+from racesim.execution.workers import one_thread
 from racesim.study.external import External
-from racesim.study.isolation import isolated_attempt
-from racesim.study.recording import Recorder, Slot
-from racesim.study.sampling import Sampler, as_sample, dataset_id, people_of
-from racesim.study.scoring import TruthHooks, as_table
-from racesim.study.sources import package_digest
-from racesim.study.streams import global_state_kept, globals_were_used, lent_stream, stream
 from racesim.study.tasks import CellOrder, Outcome, Task
-from racesim.study.workers import one_thread
 
 MOST_OPEN_PARCELS = 64
 MOST_ROWS = 100_000

@@ -8,14 +8,14 @@ import numpy as np
 from racesim.contracts import OK, Fit, SampleFit
 from racesim.design import FixedSSD
 from racesim.errors import InputError, unknown_name
-from racesim.estimators.function import as_estimator
 from racesim.estimators.hmm import HMM, BinnedHMM, GaussianHMM
 from racesim.estimators.ssrt import IntegrationSSRT, MeanSSRT
+from racesim.execution.adapters import as_estimator
+from racesim.execution.streams import global_state_kept
 from racesim.models import DwellSwitching, Outliers, Population, Race, Slowing
 from racesim.report.sections.verdict import TITLE
 from racesim.runners import DDM, ExGaussian
 from racesim.study import Study, one_at_a_time
-from racesim.study.streams import global_state_kept
 from racesim.testing import examples
 
 TRIES = 5

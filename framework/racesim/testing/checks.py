@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from racesim.study.streams import global_state_kept
+from racesim.execution.streams import global_state_kept
 
 
 class Fault(Exception):

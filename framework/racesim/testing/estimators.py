@@ -9,8 +9,8 @@ import pandas as pd
 
 from racesim.contracts import OK, Estimate, Estimator, Fit, SampleFit, flaw_in
 from racesim.errors import InputError
-from racesim.estimators.function import as_estimator
-from racesim.study.streams import global_state_kept
+from racesim.execution.adapters import as_estimator
+from racesim.execution.streams import global_state_kept
 from racesim.testing.checks import Checks, Fault, require_global_streams_untouched, run_checks
 from racesim.testing.examples import example_trials
 

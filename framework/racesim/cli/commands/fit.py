@@ -27,10 +27,10 @@ def command(
     DATA are files or folders. NAME is FILE.py:OBJECT or one of ssrt-integration, ssrt-mean, binned-hmm,
     ordinal-hmm, gaussian-hmm, hmm, rdex and beests.
     """
+    from racesim.files import free_path
     from racesim.fitting import fit_trials
     from racesim.fitting.folder import claim_folder, write_fits
     from racesim.report.text import file_name
-    from racesim.study.results import free_path
 
     estimators, definition = chosen_estimators(given)
     trials = read(given)

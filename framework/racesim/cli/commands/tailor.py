@@ -53,14 +53,14 @@ def command(
         racesim tailor pilot/ --estimator rdex --analysis ssrt-integration --goal rmse=0.02
     """
     import racesim as rs
+    from racesim.files import free_path
     from racesim.fitting.builtin import named_estimators
     from racesim.fitting.folder import claim_folder, write_fits
     from racesim.fitting.populations import can_simulate, no_model
     from racesim.planning.plan import FILES
     from racesim.report.page import PAGE, check_folder
     from racesim.report.text import file_name
-    from racesim.study.results import free_path
-    from racesim.study.store import Store
+    from racesim.storage.store import Store
 
     first = given["estimators"][0]
     estimators, definition = chosen_estimators(given)

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from racesim.arrays import Floats, Integers
 from racesim.contracts import Estimate, Fit, SampleSimulation, Simulation, Truth
-from racesim.study.streams import stream
+from racesim.execution.streams import stream
 
 RANKED_DRAWS = 99
 STATE = "state"

@@ -5,7 +5,6 @@ import json
 import os
 import re
 import time
-import uuid
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -17,6 +16,7 @@ import pyarrow.parquet as pq
 from filelock import FileLock, Timeout
 
 from racesim.errors import InputError
+from racesim.files import write_whole
 
 FORMAT = "racesim-study"
 FORMAT_VERSION = 1
@@ -181,42 +181,6 @@ def parquet_bytes(table: pa.Table) -> bytes:
         table, sink, use_dictionary=[*TEXT_COLUMNS, "fit", "fits", "draws", "truth"], store_schema=False
     )
     return sink.getvalue().to_pybytes()
-
-
-def write_whole(path: Path, content: bytes) -> None:
-    """Writes a file so that it is either complete or as it was."""
-    try:
-        with replacing(path) as draft, draft.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-    except OSError as error:
-        error.add_note(f"(writing to {path.parent}). What was stored before is safe: run again to resume.")
-        raise
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A hidden draft that becomes `path` if the block succeeds."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{uuid.uuid4().hex}.draft")
-    try:
-        yield draft
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
-
-
-def new_file(path: str | Path, overwrite: bool) -> Path:
-    """The path of a CSV file to write, which must not be taken."""
-    path = Path(path).expanduser()
-    if path.is_dir():
-        raise InputError(f"{path} is a folder. Give the name of a .csv file.")
-    if path.suffix.lower() != ".csv":
-        raise InputError(f"{path} must end in .csv.")
-    if path.exists() and not overwrite:
-        raise InputError(f"{path} exists already. Give another name, or ask to overwrite it.")
-    return path
 
 
 def _checksum(content: bytes) -> str:

@@ -9,9 +9,9 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from functools import lru_cache
 from typing import Any, TypeVar
 
-from racesim.study.packing import Packer
-from racesim.study.progress import progress_bar
-from racesim.study.workers import LocalWorkers, one_thread, worker_count
+from racesim.execution.packing import Packer
+from racesim.execution.progress import progress_bar
+from racesim.execution.workers import LocalWorkers, one_thread, worker_count
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -35,7 +35,7 @@ def parallel_map(
     chunks that follow their cost, and the first exception is raised here. An item that ends its process
     twice gets the result `crashed(item)`, or raises if that is not given.
     """
-    from racesim.study.compiling import compiling_in_turn
+    from racesim.execution.compiling import compiling_in_turn
 
     items = list(items)
     count = min(worker_count(workers), len(items))
@@ -93,7 +93,7 @@ def _map_on_processes(
 
 
 def _map_chunk(packed: bytes, items: list[Any], run: str | None) -> tuple[list[Any], float]:
-    from racesim.study.compiling import compiling_in_turn
+    from racesim.execution.compiling import compiling_in_turn
 
     with compiling_in_turn(run):
         function = _unpack(packed)

@@ -8,7 +8,7 @@ from typing import Any
 import cloudpickle
 
 from racesim.errors import InputError
-from racesim.study.sources import is_users
+from racesim.execution.modules import is_users
 
 _CACHED_FUNCTION = type(functools.cache(len))
 

@@ -18,10 +18,10 @@ from typing import IO, Any
 import pandas as pd
 
 from racesim.contracts import Estimator, Fit
-from racesim.estimators.function import as_estimator
-from racesim.study.attempts import Attempt, attempt, recorded_warnings
-from racesim.study.compiling import compiling_in_turn
-from racesim.study.workers import new_process
+from racesim.execution.adapters import as_estimator
+from racesim.execution.attempts import Attempt, attempt, recorded_warnings
+from racesim.execution.compiling import compiling_in_turn
+from racesim.execution.workers import new_process
 
 CRASHED = "crashed: the process ended during this fit, twice (out of memory, or a fault in compiled code)"
 TIMED_OUT = "timed out"

@@ -12,7 +12,7 @@ import attrs
 import pandas as pd
 
 from racesim.contracts import Estimator, Fit, SampleFit
-from racesim.study.streams import lent_stream
+from racesim.execution.streams import lent_stream
 
 LONGEST_MESSAGE = 500
 # These depend on what a process has imported or compiled so far, not on the data.

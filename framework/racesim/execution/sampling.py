@@ -5,7 +5,7 @@ from typing import Any
 
 from racesim.contracts import SampleSimulation, Simulation
 from racesim.errors import InputError
-from racesim.study.streams import lent_stream
+from racesim.execution.streams import lent_stream
 
 People = list[tuple[Hashable, Simulation]]
 

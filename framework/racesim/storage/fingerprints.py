@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 
 from racesim.errors import InputError
-from racesim.study.sources import is_builtin, is_users, source_digest, source_file
+from racesim.execution.modules import is_builtin, is_users, source_digest, source_file
 
 # Upgrading these leaves results current. A run records their versions.
 BASE_LIBRARIES = ("numpy", "scipy", "pandas", "numba")

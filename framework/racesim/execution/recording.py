@@ -4,9 +4,9 @@ from collections.abc import Hashable
 from typing import Any
 
 from racesim.contracts import OK, Fit, SampleFit, SampleSimulation, Simulation
-from racesim.study.attempts import Attempt, failure
-from racesim.study.keeping import Keeper
-from racesim.study.scoring import NO_SCORES, MalformedFit, Row, TruthHooks, diagnostic_scores, scores
+from racesim.execution.attempts import Attempt, failure
+from racesim.execution.keeping import Keeper
+from racesim.execution.scoring import NO_SCORES, MalformedFit, Row, TruthHooks, diagnostic_scores, scores
 
 # Where a fit belongs: its cell, its replication, its number there, and how many fits that replication takes.
 Slot = tuple[str, int, int, int]

@@ -1,0 +1,1 @@
+"""The one path that simulates, fits, checks and scores, and the workers that it runs on."""
