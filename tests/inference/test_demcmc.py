@@ -3,7 +3,7 @@ import pytest
 
 import racesim as rs
 from racesim.inference.density import LogDensity
-from racesim.inference.sampling import StoppingRule
+from racesim.inference.driver import StoppingRule
 
 COVARIANCE = np.array([[1.0, 9.0, 0.0], [9.0, 100.0, 0.2], [0.0, 0.2, 0.01]])
 PRECISION = np.linalg.inv(COVARIANCE)

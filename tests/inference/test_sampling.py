@@ -5,9 +5,9 @@ from scipy import signal, stats
 import racesim as rs
 from racesim.inference.density import LogDensity
 from racesim.inference.diagnostics import diagnose
-from racesim.inference.nuts import run_chains
-from racesim.inference.optimising import climb, laplace_root
-from racesim.inference.sampling import StoppingRule, sample
+from racesim.inference.driver import StoppingRule, sample
+from racesim.inference.hmc import run_chains
+from racesim.inference.optimising import find_mode, laplace_factor
 
 
 def correlated_gaussian(size=22):
@@ -52,8 +52,8 @@ def test_chains_in_separate_modes_are_not_called_converged():
 
 def test_the_mode_and_curvature_of_a_gaussian_are_found():
     density, covariance = correlated_gaussian()
-    mode = climb(density, np.full(22, 3.0), tolerance=1e-10)
-    root = laplace_root(density, mode.point)
+    mode = find_mode(density, np.full(22, 3.0), tolerance=1e-10)
+    root = laplace_factor(density, mode.point)
     assert mode.converged and np.abs(mode.point).max() < 1e-3
     np.testing.assert_allclose(root @ root.T, covariance, atol=1e-6)
 

@@ -25,8 +25,8 @@ from models import SWITCHING, sessions
 from timing import Floor, Peer, Timing, has_r, once, rscript, seconds
 
 import racesim as rs
-from racesim.estimators.hmm.emissions.scale import SD_FLOOR
-from racesim.numerics.markov_kernels import forward_backward
+from racesim.estimators.hmm.emissions.emission import SD_FLOOR
+from racesim.numerics.forward_backward import forward_backward
 
 SIZES = (200, 500, 5000)
 PEOPLE = 6

@@ -10,7 +10,7 @@ from racesim.arrays import Floats, Integers
 from racesim.errors import InputError
 from racesim.inference.density import LogDensity
 from racesim.inference.diagnostics import diagnose
-from racesim.inference.sampling import Samples, StoppingRule
+from racesim.inference.driver import Samples, StoppingRule
 from racesim.numerics import kernel
 from racesim.numerics.memory import call
 from racesim.parameters import POSITIVE, PROBABILITY, model

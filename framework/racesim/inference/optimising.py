@@ -21,7 +21,7 @@ class Mode(NamedTuple):
     evaluations: int
 
 
-def climb(density: LogDensity, start: Floats, tolerance: float = 1e-6) -> Mode:
+def find_mode(density: LogDensity, start: Floats, tolerance: float = 1e-6) -> Mode:
     """BFGS, until a step is expected to gain less than `tolerance`.
 
     SciPy's line searches give up at a point of zero density. This one backs away from it.
@@ -59,7 +59,7 @@ def climb(density: LogDensity, start: Floats, tolerance: float = 1e-6) -> Mode:
     return Mode(point, value, False, evaluations)
 
 
-def laplace_root(density: LogDensity, point: Floats, least_curvature: float = _LEAST_CURVATURE) -> Floats:
+def laplace_factor(density: LogDensity, point: Floats, least_curvature: float = _LEAST_CURVATURE) -> Floats:
     """A matrix R with R R' the inverse of minus the Hessian, which is taken from differences of gradients."""
     step, gradient = 1e-4, density(point)[1]
     hessian = np.nan_to_num(

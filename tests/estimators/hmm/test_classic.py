@@ -5,7 +5,7 @@ from scipy.optimize import minimize
 from scipy.special import expit, softmax
 
 import racesim as rs
-from racesim.estimators.hmm.binning import cut, default_bins
+from racesim.estimators.hmm.series import cut, default_bins
 
 
 def value(fit, target):

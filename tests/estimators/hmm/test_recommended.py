@@ -5,8 +5,8 @@ from scipy import stats
 from scipy.signal import lfilter
 
 import racesim as rs
-from racesim.estimators.hmm.dependence import dependence
-from racesim.estimators.hmm.observations import read_observations
+from racesim.estimators.hmm.series import read_observations
+from racesim.estimators.hmm.state_count import dependence
 
 GUESS = rs.Choice(rt=rs.ShiftedWald(mean=0.3, sd=0.07, skew=1.25), accuracy=0.5)
 FAST = rs.Choice(rt=rs.ShiftedWald(mean=0.6, sd=0.10, skew=1.50), accuracy=0.7)

@@ -7,7 +7,7 @@ import numpy as np
 
 from racesim.arrays import Floats
 from racesim.estimators.bayes.posterior import Posterior
-from racesim.inference.optimising import climb, laplace_root
+from racesim.inference.optimising import find_mode, laplace_factor
 
 # A mode with less than exp(-this) of the best one's mass is ignored.
 _NEGLIGIBLE = 5.0
@@ -28,12 +28,12 @@ def find_peaks(
     posterior: Posterior, starts: int, rng: np.random.Generator, tolerance: float, least_curvature: float
 ) -> tuple[list[Peak], int]:
     """The distinct modes that matter, the heaviest first, and the number of gradients that it took."""
-    modes = [climb(posterior.density, start, tolerance) for start in posterior.starts(starts, rng)]
+    modes = [find_mode(posterior.density, start, tolerance) for start in posterior.starts(starts, rng)]
     peaks: list[Peak] = []
     for mode in sorted(modes, key=lambda mode: -mode.value):
         is_near = (np.linalg.norm(np.linalg.solve(peak.root, mode.point - peak.point)) < 2 for peak in peaks)
         if not peaks or (mode.value > peaks[0].value - 3 * _NEGLIGIBLE and not any(is_near)):
-            root = laplace_root(posterior.density, mode.point, least_curvature)
+            root = laplace_factor(posterior.density, mode.point, least_curvature)
             log_mass = mode.value + posterior.uses_prior * np.linalg.slogdet(root)[1]
             peaks.append(Peak(mode.point, mode.value, root, log_mass, mode.converged))
     evaluations = sum(mode.evaluations for mode in modes) + len(peaks) * (posterior.density.size + 1)

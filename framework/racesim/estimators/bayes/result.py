@@ -10,7 +10,7 @@ import pandas as pd
 from racesim.arrays import Booleans, Floats
 from racesim.contracts import OK, Estimate, Fit
 from racesim.inference.diagnostics import Diagnostics
-from racesim.inference.sampling import Samples, StoppingRule
+from racesim.inference.driver import Samples, StoppingRule
 
 
 @attrs.frozen(kw_only=True, eq=False, repr=False)

@@ -12,7 +12,7 @@ from racesim.estimators.bayes.base import NO_ESTIMATE, RaceEstimator, beyond_the
 from racesim.estimators.bayes.modes import find_peaks, point_near, shape_notes
 from racesim.estimators.bayes.posterior import Posterior
 from racesim.estimators.bayes.result import BayesFit, sampling_status, summarised
-from racesim.inference.sampling import Samples, StoppingRule, sample
+from racesim.inference.driver import Samples, StoppingRule, sample
 from racesim.parameters import Domain, model
 
 

@@ -1,4 +1,4 @@
-"""Bayesian estimation of a whole sample's races."""
+"""Bayesian estimation of a whole sample's races, and samples from its priors."""
 
 import multiprocessing
 from collections.abc import Hashable, Mapping
@@ -11,26 +11,65 @@ import numpy as np
 import pandas as pd
 
 from racesim.arrays import Floats
-from racesim.contracts import SampleFit, SampleSimulation
+from racesim.contracts import SampleFit, SampleSimulation, Truth
 from racesim.design import Design
 from racesim.errors import InputError, unknown_name
 from racesim.estimators.bayes.priors import check_names
 from racesim.estimators.bayes.sampled import Bayes
-from racesim.estimators.hierarchical.between import Between, Effects, columns_of
-from racesim.estimators.hierarchical.chains import GradientChains
-from racesim.estimators.hierarchical.evolution import EvolvingChains
-from racesim.estimators.hierarchical.population import PopulationModel, location_priors
-from racesim.estimators.hierarchical.posterior import SamplePosterior
-from racesim.estimators.hierarchical.prior_sample import PriorSample
-from racesim.estimators.hierarchical.result import sample_fit
-from racesim.estimators.hierarchical.sample import Sample
-from racesim.estimators.hierarchical.sampling import sample
+from racesim.estimators.hierarchical.chains import EvolvingChains, GradientChains
+from racesim.estimators.hierarchical.cohort import Between, Cohort, Effects, columns_of
+from racesim.estimators.hierarchical.joint_posterior import SamplePosterior
+from racesim.estimators.hierarchical.population_model import PopulationModel, location_priors
+from racesim.estimators.hierarchical.sample_fit import sample, sample_fit
 from racesim.estimators.hierarchical.targets import Targets, averages
 from racesim.inference import DEMCMC, Prior
+from racesim.models import Population
 from racesim.models.race.layout import Layout, lay_out
 from racesim.models.race.likelihood.observations import observe
 from racesim.parameters import POSITIVE, model
 from racesim.parameters.values import covers
+
+
+@model
+class PriorSample:
+    """Each data set has new locations, slopes and scales from the estimator's priors, and new people."""
+
+    estimator: "HierarchicalBayes"
+    people: int
+    covariates: Mapping[str, Any] = attrs.field(factory=dict)
+
+    def simulate(self, design: Design, rng: np.random.Generator) -> SampleSimulation:
+        """The sample's truth has all the population's targets."""
+        race = self.estimator.model
+        known = Population(model=race, people=self.people, covariates=self.covariates).draw(design, rng)
+        between = self.estimator.between({who: known.loc[[who]] for who in known.index})
+        targets = self.estimator.targets(race.laid_out(design), between)
+        hypers, values = _draw(targets.population, rng)
+        table = pd.DataFrame(values, index=known.index, columns=targets.population.names).join(known)
+        sample = Population(model=race, table=table, covariates={name: name for name in known})
+        truth = {name: float(value[0]) for name, value in targets.of_population(hypers[None]).items()}
+        return attrs.evolve(sample.simulate(design, rng), truth=Truth(values=truth))
+
+
+def _draw(population: PopulationModel, rng: np.random.Generator) -> tuple[Any, Any]:
+    from scipy.stats import truncnorm
+
+    def truncated(mean: Any, sd: Any, lower: Any, upper: Any) -> Any:
+        return truncnorm.rvs((lower - mean) / sd, (upper - mean) / sd, mean, sd, random_state=rng)
+
+    coefficients, scales = (
+        truncated(*population.coefficient_priors.T),
+        rng.exponential(population.scale_means),
+    )
+    size, spreads = len(population.names), scales[population.scale_of]
+    effects = rng.normal(0, spreads[size:], (len(population.weights), len(spreads) - size))
+    locations = (
+        population.weights * coefficients @ np.eye(len(spreads), size)[population.owners]
+        + effects @ population.tied_loadings(coefficients).T
+    )
+    return np.append(coefficients, scales), population.unlink(
+        truncated(locations, scales[:size], *population.bounds[:size].T)
+    )
 
 
 @model
@@ -95,18 +134,18 @@ class HierarchicalBayes(Bayes):
 
     def check(self, data: pd.DataFrame) -> None:
         """Raise `InputError` if data like these can never be fitted."""
-        self._targets(Sample.of(self, data))
+        self._targets(Cohort.of(self, data))
 
     def fit(self, data: pd.DataFrame, rng: np.random.Generator | int | None = None) -> SampleFit:  # type: ignore[override]
         """Fit everybody's trials. The column `participant` tells them apart."""
-        people, rng = Sample.of(self, data), np.random.default_rng(rng)
+        people, rng = Cohort.of(self, data), np.random.default_rng(rng)
         targets = self._targets(people)
         posteriors = [SamplePosterior(list(people.posteriors.values()), targets.population)]
         if self.sampler is not None:
             chains: Any = EvolvingChains(posteriors[0], self.sampler, rng)
         else:
             for _ in range(1, self._threads):
-                copies = Sample.of(self, data).posteriors
+                copies = Cohort.of(self, data).posteriors
                 posteriors.append(SamplePosterior(list(copies.values()), targets.population))
             chains = GradientChains(posteriors, self.chains, rng)
         return sample_fit(people, targets, sample(chains, targets, self.rule), self.rule)
@@ -203,7 +242,7 @@ class HierarchicalBayes(Bayes):
 
         return min(self.chains, self.threads or (1 if multiprocessing.parent_process() else cpu_count()))
 
-    def _targets(self, people: Sample) -> Targets:
+    def _targets(self, people: Cohort) -> Targets:
         first = people.first
         for option, names in self._by_name.items():
             for name in names:

@@ -4,17 +4,13 @@ import numpy as np
 
 from racesim.contracts import Fit
 from racesim.estimators.hmm import options
-from racesim.estimators.hmm.base import Chosen, HiddenMarkovEstimator, criteria, too_few, unconverged
-from racesim.estimators.hmm.binning import BINNINGS, cut, default_bins
+from racesim.estimators.hmm.decoding import Chosen, HiddenMarkovEstimator, criteria, too_few, unconverged
 from racesim.estimators.hmm.em import maximise
-from racesim.estimators.hmm.emissions.categorical import Categorical
-from racesim.estimators.hmm.emissions.contract import Emission
+from racesim.estimators.hmm.emissions.categorical import Categorical, OwnThresholds, SharedThresholds
+from racesim.estimators.hmm.emissions.emission import Emission
 from racesim.estimators.hmm.emissions.gaussian import Gaussian
-from racesim.estimators.hmm.emissions.ordinal import OwnThresholds, SharedThresholds
-from racesim.estimators.hmm.layout import Layout, lay_out
-from racesim.estimators.hmm.model import Model
-from racesim.estimators.hmm.observations import Observations
-from racesim.estimators.hmm.starts import random_starts
+from racesim.estimators.hmm.markov_model import MarkovModel, SymbolTable, lay_out, random_starts
+from racesim.estimators.hmm.series import BINNINGS, ResponseSeries, cut, default_bins
 from racesim.parameters import model
 
 
@@ -24,15 +20,15 @@ class MaximumLikelihoodHMM(HiddenMarkovEstimator):
 
     criterion: str = options.one_of("bic", "aic")
 
-    def _lay_out(self, observations: Observations) -> Layout:
+    def _lay_out(self, observations: ResponseSeries) -> SymbolTable:
         raise NotImplementedError
 
-    def _choose(self, observations: Observations, rng: np.random.Generator) -> Chosen | Fit:
+    def _choose(self, observations: ResponseSeries, rng: np.random.Generator) -> Chosen | Fit:
         layout, trials = self._lay_out(observations), len(observations.observed)
         solutions, notes = {}, []
         for states in self._counts:
             starts = random_starts(layout, states, self.restarts, rng, arbitrary=True)
-            hmm = Model(layout, starts, pseudo_counts=np.zeros((states + 1, states)))
+            hmm = MarkovModel(layout, starts, pseudo_counts=np.zeros((states + 1, states)))
             if refusal := too_few(trials, states, hmm.free_parameters):
                 notes.append(refusal)
                 break
@@ -67,7 +63,7 @@ class GaussianHMM(MaximumLikelihoodHMM):
     less than `tolerance` of it, for `iterations` accelerated iterations at most.
     """
 
-    def _lay_out(self, observations: Observations) -> Layout:
+    def _lay_out(self, observations: ResponseSeries) -> SymbolTable:
         return lay_out(observations, observations.observed, Gaussian(observations.observed))
 
 
@@ -84,7 +80,7 @@ class BinnedHMM(MaximumLikelihoodHMM):
     bins: int | None = options.whole_number(None, 2, 1000)
     binning: str = options.one_of(*BINNINGS)
 
-    def _lay_out(self, observations: Observations) -> Layout:
+    def _lay_out(self, observations: ResponseSeries) -> SymbolTable:
         bins = self.bins or default_bins(len(observations.observed))
         occupied, codes = np.unique(cut(observations.observed, bins, self.binning), return_inverse=True)
         return lay_out(observations, codes, self._emission(len(occupied), bins))

@@ -7,17 +7,16 @@ import attrs
 import numpy as np
 
 from racesim.arrays import Floats, Integers
-from racesim.estimators.hmm.model import Model
+from racesim.estimators.hmm.markov_model import MarkovModel
 from racesim.numerics import WIDTH, kernel, load, maximum, minimum, splat, sqrt, store, where
-from racesim.numerics.markov import posterior, viterbi, whole_vectors
-from racesim.numerics.markov_kernels import LEAST_LOG_DENSITY
+from racesim.numerics.forward_backward import LEAST_LOG_DENSITY, posterior, viterbi, whole_vectors
 
 
 @attrs.frozen(slots=False)
 class Solution:
     """The best restart: its parameters by states, its matrices, and its trials by states of log densities."""
 
-    model: Model
+    model: MarkovModel
     parameters: Floats
     converged: bool
     loglik: float
@@ -36,7 +35,7 @@ class Solution:
 
 
 @np.errstate(all="ignore")  # An extrapolation may overflow. It then scores badly, and is not taken.
-def maximise(model: Model, tolerance: float, iterations: int, scale: float | None = None) -> Solution:
+def maximise(model: MarkovModel, tolerance: float, iterations: int, scale: float | None = None) -> Solution:
     """Run every restart until a step of EM changes its objective by less than `tolerance` times `scale`.
 
     By default the scale is the objective's own size.

@@ -10,18 +10,14 @@ from racesim.arrays import Floats
 from racesim.contracts import Fit
 from racesim.errors import InputError
 from racesim.estimators.hmm import options
-from racesim.estimators.hmm.base import Chosen, HiddenMarkovEstimator, criteria, too_few
-from racesim.estimators.hmm.binning import coarsened
-from racesim.estimators.hmm.dependence import dependence
+from racesim.estimators.hmm.decoding import Chosen, HiddenMarkovEstimator, criteria, too_few
 from racesim.estimators.hmm.em import Solution, maximise
-from racesim.estimators.hmm.emissions.contract import Emission
-from racesim.estimators.hmm.emissions.runner import RunnerEmission, check_runner
+from racesim.estimators.hmm.emissions.emission import Emission
+from racesim.estimators.hmm.emissions.from_runner import RunnerEmission, check_runner
 from racesim.estimators.hmm.emissions.skewed import Skewed
-from racesim.estimators.hmm.layout import lay_out
-from racesim.estimators.hmm.model import Model
-from racesim.estimators.hmm.observations import Observations
-from racesim.estimators.hmm.selection import is_better, paid_parameters, run_of
-from racesim.estimators.hmm.starts import random_starts
+from racesim.estimators.hmm.markov_model import MarkovModel, lay_out, random_starts
+from racesim.estimators.hmm.series import ResponseSeries, coarsened
+from racesim.estimators.hmm.state_count import dependence, is_better, paid_parameters, run_of
 from racesim.parameters import model
 from racesim.runners import Runner
 
@@ -66,7 +62,7 @@ class HMM(HiddenMarkovEstimator):
         """It may be for counts, say, so it gets the values exactly as they are."""
         return isinstance(self.emission, type)
 
-    def _choose(self, observations: Observations, rng: np.random.Generator) -> Chosen | Fit:
+    def _choose(self, observations: ResponseSeries, rng: np.random.Generator) -> Chosen | Fit:
         if not self._has_own_emission:
             observations = observations.unrounded()
         observed = observations.observed
@@ -83,7 +79,7 @@ class HMM(HiddenMarkovEstimator):
             found.model.pseudo_counts,
         )
         stopping = self.tolerance, self.iterations, len(observed)
-        solution = maximise(Model(layout, found.as_starts(), pseudo_counts), *stopping)
+        solution = maximise(MarkovModel(layout, found.as_starts(), pseudo_counts), *stopping)
         scores = criteria(solution, len(observed))
         drift = (
             dependence(observations, solution.posterior, run_of(solution))
@@ -91,11 +87,13 @@ class HMM(HiddenMarkovEstimator):
             else 1.0
         )
         if drift > 1:
-            solution = maximise(Model(layout, solution.as_starts(), pseudo_counts, 1 / drift), *stopping)
+            solution = maximise(
+                MarkovModel(layout, solution.as_starts(), pseudo_counts, 1 / drift), *stopping
+            )
         return Chosen(solution, scores | {"dependence": drift}, notes)
 
     def search(
-        self, observations: Observations, emission: Emission, rng: np.random.Generator
+        self, observations: ResponseSeries, emission: Emission, rng: np.random.Generator
     ) -> tuple[Solution | None, list[str]]:
         """The best number of states and start, found on coarsened values, and what cut the search short."""
         trials = len(observations.observed)
@@ -104,7 +102,7 @@ class HMM(HiddenMarkovEstimator):
         best = None
         for states in self._counts:
             starts = random_starts(layout, states, self.restarts, rng, arbitrary=False)
-            hmm = Model(layout, starts, _pseudo_counts(states))
+            hmm = MarkovModel(layout, starts, _pseudo_counts(states))
             if refusal := too_few(trials, states, paid_parameters(hmm)):
                 return best, [refusal]
             solution = maximise(hmm, _SEARCH_SLACK * self.tolerance, self.iterations, trials)

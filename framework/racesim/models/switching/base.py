@@ -20,7 +20,7 @@ from racesim.models.race.likelihood.observations import Observations
 from racesim.models.race.model import Race
 from racesim.models.race_in_design import RaceInDesign
 from racesim.models.session import run_session
-from racesim.numerics.markov_kernels import MOST_STATES
+from racesim.numerics.forward_backward import MOST_STATES
 from racesim.parameters import POSITIVE, Domain, model
 from racesim.runners import DDM, Runner
 

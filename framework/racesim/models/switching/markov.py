@@ -16,7 +16,7 @@ from racesim.design.schedule import Schedule
 from racesim.errors import InputError, unknown_name
 from racesim.models.switching.base import Switching
 from racesim.numerics import kernel
-from racesim.numerics.markov import posterior
+from racesim.numerics.forward_backward import posterior
 from racesim.parameters import PROBABILITY, REAL, model
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from racesim.estimators.hmm.emissions.scale import SD_FLOOR
+from racesim.estimators.hmm.emissions.emission import SD_FLOOR
 from racesim.estimators.hmm.emissions.skewed import PRIOR, Skewed
 
 VALUES = np.r_[0.01, np.linspace(0.3, 1.5, 60), 9.0]

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from racesim.arrays import Floats
-from racesim.estimators.hmm.emissions.contract import Emission
-from racesim.estimators.hmm.emissions.scale import SD_FLOOR, Scale, on_ties
+from racesim.estimators.hmm.emissions.emission import SD_FLOOR, Emission, Scale, on_ties
 from racesim.numerics import WIDTH, exp, kernel, load, log, maximum, splat, store
 
 _LOG_FLOOR = math.log(SD_FLOOR)

@@ -12,8 +12,7 @@ import numpy as np
 from scipy.special import expit
 
 from racesim.arrays import Floats
-from racesim.estimators.hmm.emissions.scale import SD_FLOOR, Scale, on_ties
-from racesim.estimators.hmm.emissions.smooth import SmoothEmission
+from racesim.estimators.hmm.emissions.emission import SD_FLOOR, Scale, SmoothEmission, on_ties
 from racesim.numerics import WIDTH, exp, helper, kernel, load, log, sqrt, store, where
 from racesim.numerics.scaled import NORMAL_PEAK
 

@@ -1,0 +1,244 @@
+"""A sample's posterior, the approximation that gives it its coordinates, and where chains start in it."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import attrs
+import numpy as np
+
+from racesim.arrays import Floats, Integers
+from racesim.estimators.bayes.modes import Peak, find_peaks, point_near
+from racesim.estimators.bayes.posterior import Posterior
+from racesim.estimators.hierarchical.joint_density import (
+    MASS_BY_UPPER,
+    SPARE,
+    Joint,
+    find_coordinates,
+    joint_density,
+)
+from racesim.estimators.hierarchical.population_model import PopulationModel
+from racesim.inference.density import LogDensity
+from racesim.inference.priors import SCALES
+
+# In a refit, the approximation so far counts as this many draws.
+_WEIGHT = 10.0
+
+
+@attrs.frozen(eq=False)
+class Approximation:
+    """`pulls x - x curvatures x / 2`, on the linked scale. All arrays have the people first.
+
+    `centres` are typical values of x.
+    """
+
+    curvatures: Floats
+    pulls: Floats
+    centres: Floats
+
+    def refitted(self, linked: Floats, slopes: Floats, precision: Floats) -> "Approximation":
+        """Regress gradients on draws, both people by draws by parameters, for a symmetric curvature.
+
+        `precision` is typical of the population. It sets the units, in which the draws have an SD near 1.
+        """
+        # A chain can stray to where a person's trials are impossible, which teaches nothing.
+        slopes = np.where(np.isfinite(slopes), slopes, self.pulls[:, None] - linked @ self.curvatures)
+        roots = np.linalg.cholesky(self.curvatures + precision)
+        inverses, centres = np.linalg.inv(roots), linked.mean(axis=1)
+        offsets = linked - centres[:, None]
+        points = offsets @ roots
+        misses = (slopes + offsets @ self.curvatures) @ inverses.mT
+        spreads, axes = np.linalg.eigh(points.mT @ points + _WEIGHT * np.eye(len(precision)))
+        products = axes.mT @ points.mT @ misses @ axes
+        change = axes @ ((products + products.mT) / (spreads[:, None] + spreads[..., None])) @ axes.mT
+        values, axes = np.linalg.eigh(inverses @ self.curvatures @ inverses.mT - change)
+        halves = roots @ axes * np.sqrt(np.maximum(values, 0))[:, None]
+        return self.through(halves @ halves.mT, centres, slopes.mean(axis=1))
+
+    @classmethod
+    def through(cls, curvatures: Floats, centres: Floats, slopes: Floats) -> "Approximation":
+        """The approximation with these gradients at the centres."""
+        return cls(curvatures, slopes + np.einsum("pij,pj->pi", curvatures, centres), centres)
+
+    def orders(self, precision: Floats, bounds: Floats, loadings: Floats) -> Integers:
+        """Each person's variables, the nearest to a bound first: only the first is truncated exactly.
+
+        An effect comes before all the cells that it acts on, as it does in the population.
+        """
+        variances = np.diagonal(np.linalg.inv(self.curvatures + precision), axis1=1, axis2=2)
+        room = np.minimum(self.centres - bounds[:, 0], bounds[:, 1] - self.centres) / np.sqrt(variances)
+        least = np.where(loadings != 0, room[..., None], np.inf).min(axis=1)
+        return np.argsort(np.hstack([room, np.nextafter(least, -np.inf)]), axis=1, kind="stable")
+
+
+class State(NamedTuple):
+    """The coefficients and then the scales, and people by variables.
+
+    Both may have further axes in front, such as chains and draws.
+    """
+
+    hypers: Floats
+    variables: Floats
+
+
+class SamplePosterior:
+    """Of the posteriors, which share a layout, only the likelihoods count. One object serves one thread."""
+
+    def __init__(self, people: Sequence[Posterior], population: PopulationModel) -> None:
+        self.people, self.population, size = people, population, len(population.names)
+        links = [SCALES.index(prior.scale) for prior in population.priors]
+        values = np.array(people[0].with_known(np.full((len(people), size), np.nan)).T, order="C")
+        self.joint = Joint(
+            likelihoods=np.array(
+                [(p.likelihood.function, p.likelihood.context) for p in people], dtype=np.intp
+            ),
+            parameters=np.column_stack([people[0].free, links]),
+            values=values,
+            slopes=np.zeros_like(values),
+            **_population_fields(population),
+        )
+        self.size = len(population.hyper_names)
+
+    def density(self, people: Floats) -> LogDensity:
+        """Over the population's point, with the people's points held fixed."""
+
+        def evaluate(point: Floats) -> tuple[float, Floats]:
+            gradient = np.zeros(self.size)
+            return joint_density(self.joint, point, people, gradient), gradient
+
+        return LogDensity.from_python(evaluate, self.size)
+
+    def raise_errors(self) -> None:
+        for person in self.people:
+            person.likelihood.raise_errors()
+
+    def scales(self, hypers: Floats) -> Floats:
+        """The typical scales among some draws."""
+        return np.median(hypers.reshape(-1, self.size), axis=0)[len(self.population.owners) :]
+
+    def follow(self, approximation: Approximation, scales: Floats) -> None:
+        """Change the coordinates to suit an approximation, and scales of about this size."""
+        joint, (size, effects) = self.joint, self.joint.loadings.shape
+        orders = approximation.orders(
+            self.population.precision(scales),
+            joint.bounds[:size],
+            self.population.tied_loadings(np.ones(self.size)),
+        )
+        rows, padding = np.arange(len(orders))[:, None], [(0, 0), (0, effects), (0, effects)]
+        joint.knees[:], joint.orders[:] = scales / 2, orders
+        joint.pulls[:] = np.pad(approximation.pulls, padding[:2])[rows, orders]
+        curvatures = np.pad(approximation.curvatures, padding)
+        joint.curvatures[:] = curvatures[rows[..., None], orders[..., None], orders[:, None]]
+
+    def refitted(self, approximation: Approximation, draws: State, slopes: Floats) -> Approximation:
+        """An approximation that has learnt from draws, and from the log-likelihoods' gradients there."""
+        linked, precision = (
+            draws.variables[..., : slopes.shape[-1]],
+            self.population.precision(self.scales(draws.hypers)),
+        )
+        return approximation.refitted(linked.swapaxes(0, 1), slopes.swapaxes(0, 1), precision)
+
+    def coordinates(self, states: State) -> tuple[Floats, Floats]:
+        """The population's point and the people's, for the state of each chain."""
+        hypers, variables = (np.array(part, order="C") for part in states)
+        populations, people = np.empty_like(hypers), np.empty_like(variables)
+        for arrays in zip(hypers, variables, populations, people, strict=True):
+            find_coordinates(self.joint, *arrays)
+        # This is the warm-up, so a person who is out of the new coordinates' reach may start again.
+        return populations, np.where(np.isfinite(people).all(axis=-1, keepdims=True), people, 0.0)
+
+
+def _population_fields(population: PopulationModel) -> dict[str, Any]:
+    """The fields of `Joint` that do not depend on the people's trials."""
+    people, size, scales = len(population.weights), len(population.scale_of), len(population.scale_means)
+    shapes = {
+        "knees": (scales,),
+        "curvatures": (people, size, size),
+        "pulls": (people, size),
+        "hypers": (3, len(population.owners) + scales),
+        "log_likelihoods": (people,),
+        "loadings_bar": population.loadings.shape,
+        "mapped": (MASS_BY_UPPER + 1, size),
+        "own": (SPARE + 1, size),
+    } | dict.fromkeys(("precision", "precision_bar", "factor", "factor_bar"), (size, size))
+    given = (
+        "bounds",
+        "loadings",
+        "tied_cells",
+        "scale_of",
+        "owners",
+        "weights",
+        "coefficient_priors",
+        "scale_means",
+    )
+    return (
+        {name: np.zeros(shape) for name, shape in shapes.items()}
+        | {name: getattr(population, name) for name in given}
+        | {"orders": np.zeros((people, size), dtype=np.intp), "untied_loadings": population.loadings}
+    )
+
+
+_SEARCHES = 3
+_STEP = 1e-4
+
+
+def individual_starts(
+    posterior: SamplePosterior, chains: int, rng: np.random.Generator
+) -> tuple[State, Approximation, int]:
+    """A state for each chain, a first approximation, and the number of likelihoods that they took."""
+    population, values, shapes, evaluations = posterior.population, [], [], 0
+    for person in posterior.people:
+        peaks, searched = find_peaks(person, _SEARCHES, rng, tolerance=1e-2, least_curvature=0.1)
+        # Each person's modes go to different chains, so that the chains disagree if they cannot cross.
+        chosen = rng.permutation(chains) % len(peaks)
+        values.append(person.values(np.array([point_near(person, peaks[at], 1, rng) for at in chosen])))
+        shapes.append(_shape(person, peaks[0], population))
+        evaluations += searched + chains + person.density.size
+    linked = population.link(np.stack(values, axis=1))
+    hypers, variables = map(np.array, zip(*(_regressed(population, own) for own in linked), strict=True))
+    curvatures, centres, slopes = map(np.array, zip(*shapes, strict=True))
+    # A peak's curvature can be far too sharp for the region that the starts come from.
+    offsets = (linked - centres).swapaxes(0, 1)
+    curvatures = np.linalg.solve(
+        np.eye(offsets.shape[2]) + curvatures @ offsets.mT @ offsets / (9 * chains), curvatures
+    )
+    return State(hypers, variables), Approximation.through(curvatures, centres, slopes), evaluations
+
+
+def _shape(person: Posterior, peak: Peak, population: PopulationModel) -> tuple[Floats, Floats, Floats]:
+    """The log-likelihood's curvature at a peak, the peak on the linked scale, and the gradient there."""
+    values = person.values(peak.point + _STEP * np.vstack([np.zeros(len(peak.point)), peak.root.T]))
+    linked = population.link(values)
+    unlinking = (population.unlink(linked + 1e-6) - population.unlink(linked - 1e-6)) / 2e-6
+    slopes = (
+        np.array([person.likelihood(person.with_known(own))[1][person.free] for own in values]) * unlinking
+    )
+    moves, changes = (linked[1:] - linked[0]) / _STEP, (slopes[0] - slopes[1:]) / _STEP
+    whitened = np.nan_to_num(moves @ changes.T)
+    curvatures, axes = np.linalg.eigh((whitened + whitened.T) / 2)
+    half = np.linalg.solve(moves, axes * np.sqrt(np.maximum(curvatures, 0)))
+    return half @ half.T, linked[0], slopes[0]
+
+
+def _regressed(population: PopulationModel, linked: Floats) -> tuple[Floats, Floats]:
+    """Hypers that suit these people's parameters, and the people's variables."""
+    means, sds, lower, upper = population.coefficient_priors.T
+    coefficients, residuals = np.zeros(len(means)), np.empty_like(linked)
+    for at, values in enumerate(linked.T):
+        own = population.owners == at
+        weights, spread = population.weights[:, own], max(values.std(), 0.01 * population.priors[at].sd)
+        ridge = (spread / sds[own]) ** 2
+        fitted = np.linalg.solve(
+            weights.T @ weights + np.diag(ridge), weights.T @ values + ridge * means[own]
+        )
+        margin = 0.01 * min(spread, (upper - lower)[own].min())
+        coefficients[own] = np.clip(fitted, lower[own] + margin, upper[own] - margin)
+        residuals[:, at] = values - weights @ coefficients[own]
+    loadings = population.loadings
+    effects = np.linalg.solve(
+        loadings.T @ loadings + 0.5 * np.eye(loadings.shape[1]), (residuals @ loadings).T
+    ).T
+    variances = np.mean(np.hstack([residuals - effects @ loadings.T, effects]) ** 2, axis=0)
+    scales = np.sqrt(np.bincount(population.scale_of, variances) / np.bincount(population.scale_of))
+    sds = np.array([prior.sd for prior in population.priors])
+    least = 0.01 * np.append(sds, [sds[effect.loadings.any(axis=1)].min() for effect in population.effects])
+    return np.append(coefficients, np.maximum(scales, least)), np.hstack([linked, effects])

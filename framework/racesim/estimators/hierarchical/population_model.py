@@ -1,0 +1,283 @@
+"""The population distributions, with their priors.
+
+A parameter is normal over people on its prior's scale, the *linked* scale, and is cut off at the prior's
+bounds. A person's location is a weighted sum of *coefficients*, which are their group's location and
+slopes, plus the *effects* that they have in common with the parameter's other cells.
+
+Somebody who is cautious in one cell is cautious in the others. A population of independent cells counts
+that once for each cell, and so shrinks the people too hard, at the cost of the parameters that trade off.
+The same holds, more mildly, between the parameters of one runner.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import attrs
+import numpy as np
+from scipy import special
+from scipy.linalg import helmert
+
+from racesim.arrays import Floats, Integers
+from racesim.estimators.bayes.priors import priors_for
+from racesim.estimators.hierarchical.cohort import Between, Effects, columns_of
+from racesim.inference import Prior
+from racesim.inference.truncated import FAR
+from racesim.parameters.table import Entry
+from racesim.parameters.values import closest_cover, covers
+
+
+class Effect(NamedTuple):
+    """Normal variables of each person, with one scale, that add to the locations of some cells.
+
+    `loadings` is parameters by variables. The effect's SD in each of its cells is the scale, whose prior
+    has the mean of the cells' own, or `widest` if that is less.
+    """
+
+    name: str
+    loadings: Floats
+    widest: float
+
+
+class Tie(NamedTuple):
+    """A slope on the effect `level`, for the cells of another parameter, where `cells` is 1."""
+
+    name: str
+    level: int
+    cells: Floats
+    prior_sd: float
+
+
+def shared_effects(entries: Sequence[Entry], priors: Sequence[Prior]) -> tuple[list[Effect], list[Tie]]:
+    """For each parameter with several cells, a level, and an effect of each factor that spans cells.
+
+    Those of the same go runner's parameters that come later, or have no level, are tied to the level.
+    """
+    families, sds = _families(entries, priors), np.array([prior.sd for prior in priors])
+    waiting, effects, ties = dict(families), list[Effect](), []
+    for name, members in families.items():
+        if len(members) == 1:
+            continue
+        del waiting[name]
+        part, prior_sd = _part(entries[members[0]]), sds[members].mean()
+        for other, cells in waiting.items():
+            if _part(entries[cells[0]]) == part and part not in ("", "stop"):
+                marked = np.isin(range(len(entries)), cells).astype(float)
+                ties.append(Tie(f"{other} | {name}", len(effects), marked, sds[cells].mean() / prior_sd))
+        # Stop trials say so little that a vaguer level would stray to where the runner sits on its bound.
+        widest = prior_sd / 2 if part == "stop" else np.inf
+        for label, own in _patterns([entries[at] for at in members]):
+            loadings = np.zeros((len(entries), own.shape[1]))
+            loadings[members] = own
+            effects.append(Effect(name + label, loadings, widest))
+    return effects, ties
+
+
+def _families(entries: Sequence[Entry], priors: Sequence[Prior]) -> dict[str, list[int]]:
+    """Each parameter's cells. Those whose priors are on different scales are kept apart."""
+    scales, families = defaultdict(set), defaultdict(list)
+    for entry, prior in zip(entries, priors, strict=True):
+        scales[entry.family].add(prior.scale)
+    for at, (entry, prior) in enumerate(zip(entries, priors, strict=True)):
+        families[entry.family + f" | {prior.scale}" * (len(scales[entry.family]) > 1)].append(at)
+    return families
+
+
+def _part(entry: Entry) -> str:
+    return entry.family.rpartition(".")[0]
+
+
+def _patterns(cells: Sequence[Entry]) -> Iterator[tuple[str, Floats]]:
+    yield "", np.ones((len(cells), 1))
+    for factor in cells[0].cell:
+        own = [entry.cell[factor] for entry in cells]
+        levels = list(dict.fromkeys(own))
+        # With a level for each cell, the effect would be the cells' own variation over again.
+        if 1 < (count := len(levels)) < len(cells):
+            contrasts = helmert(count).T * np.sqrt(count / (count - 1))
+            yield f" | {factor}", contrasts[[levels.index(level) for level in own]]
+
+
+_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(64)
+_EFFECT_NODES, _EFFECT_WEIGHTS = np.polynomial.hermite_e.hermegauss(32)
+
+
+def location_priors(entries: Sequence[Entry], given: Mapping[str, Any]) -> list[Prior]:
+    """As for one person, but a range stands for a truncated normal, not a lognormal."""
+    priors = []
+    for entry, prior in zip(entries, priors_for(entries, given), strict=True):
+        domain = entry.declaration.domain
+        as_given = [
+            own.within(domain)
+            for name, own in given.items()
+            if isinstance(own, Prior) and covers(name, entry.name)
+        ]
+        if prior.scale == "log" and prior not in as_given:
+            low, high = np.exp(prior.mean + prior.sd * special.ndtri([0.025, 0.975])).tolist()
+            prior = Prior.between(low, high).within(domain)
+        priors.append(prior)
+    return priors
+
+
+@attrs.frozen(kw_only=True, eq=False)
+class PopulationModel:
+    """`weights` is people by coefficients, and `owners` has the parameter on which each coefficient acts.
+
+    The last coefficients are the slopes of the `ties`. They have no weights, and belong to their levels.
+
+    `coefficient_priors` has a row of mean, SD and bounds for each. The scales' priors are exponential;
+    `scale_means` has the parameters' and then the effects'.
+    """
+
+    names: list[str]
+    priors: list[Prior]
+    effects: list[Effect]
+    ties: list[Tie]
+    scale_means: Floats
+    coefficient_names: list[str]
+    coefficient_priors: Floats
+    owners: Integers
+    weights: Floats
+
+    @classmethod
+    def of(
+        cls,
+        entries: Sequence[Entry],
+        priors: Mapping[str, Any],
+        scales: Mapping[str, float],
+        between: Between,
+        groups: Effects,
+        covariates: Effects,
+        correlated: bool,
+    ) -> "PopulationModel":
+        chosen, rows, scale_means = location_priors(entries, priors), [], []
+        for owner, (entry, prior) in enumerate(zip(entries, chosen, strict=True)):
+            for cell, members in between.cells(columns_of(groups, entry)).items():
+                rows.append(
+                    (f"location({entry.name}{cell})", (prior.mean, prior.sd, *_bounds(prior)), owner, members)
+                )
+            for column in columns_of(covariates, entry):
+                values = between.numbers[column].to_numpy()
+                numbers = (0.0, prior.sd / (2 * values.std()), -FAR, FAR)
+                rows.append((f"slope({entry.name} | {column})", numbers, owner, values - values.mean()))
+            scale_means.append(scales.get(closest_cover(scales, entry.name) or "", 1.0))
+        effects, ties = shared_effects(entries, chosen) if correlated else ([], [])
+        for tie in ties:
+            level = len(entries) + sum(effect.loadings.shape[1] for effect in effects[: tie.level])
+            rows.append((f"slope({tie.name})", (0.0, tie.prior_sd, -FAR, FAR), level, 0 * rows[0][3]))
+        scale_means += [
+            min(np.average(scale_means, weights=own.loadings.any(axis=1)), own.widest) for own in effects
+        ]
+        names, numbers_by_row, owners, weights = zip(*rows, strict=True)
+        return cls(
+            names=[entry.name for entry in entries],
+            priors=chosen,
+            effects=effects,
+            ties=ties,
+            scale_means=np.array(scale_means, dtype=float),
+            coefficient_names=list(names),
+            coefficient_priors=np.array(numbers_by_row),
+            owners=np.array(owners, dtype=np.intp),
+            weights=np.column_stack(weights),
+        )
+
+    @property
+    def bounds(self) -> Floats:
+        """A person's variables by lower and upper bound, on the linked scale."""
+        return np.array([*map(_bounds, self.priors), *[(-FAR, FAR)] * self.loadings.shape[1]])
+
+    @property
+    def loadings(self) -> Floats:
+        """Parameters by the variables of all the effects, without the ties."""
+        return np.hstack([np.empty((len(self.names), 0)), *(effect.loadings for effect in self.effects)])
+
+    @property
+    def tied_cells(self) -> Floats:
+        """Ties by parameters."""
+        return np.array([tie.cells for tie in self.ties]).reshape(-1, len(self.names))
+
+    def tied_loadings(self, coefficients: Floats) -> Floats:
+        """`loadings` with the ties, at these values of all the coefficients."""
+        loadings, first = self.loadings, len(self.owners) - len(self.ties)
+        for at, tie in enumerate(self.ties, first):
+            loadings[:, self.owners[at] - len(self.names)] += coefficients[at] * tie.cells
+        return loadings
+
+    @property
+    def scale_of(self) -> Integers:
+        """Which scale each of a person's variables has."""
+        counts = [1] * len(self.names) + [effect.loadings.shape[1] for effect in self.effects]
+        return np.repeat(np.arange(len(counts)), counts)
+
+    @property
+    def hyper_names(self) -> list[str]:
+        scales = [f"scale({name})" for name in self.names]
+        return [*self.coefficient_names, *scales, *(f"shared({effect.name})" for effect in self.effects)]
+
+    def precision(self, scales: Floats) -> Floats:
+        """Of the parameters in a population with these scales, but for truncation."""
+        root = np.hstack([np.eye(len(self.names)), self.loadings]) * scales[self.scale_of]
+        return np.linalg.inv(root @ root.T)
+
+    def link(self, values: Floats) -> Floats:
+        """Both have the parameters on their last axis."""
+        return np.stack([prior.link(values[..., at]) for at, prior in enumerate(self.priors)], axis=-1)
+
+    def unlink(self, linked: Floats) -> Floats:
+        """Effects that follow the parameters are left out."""
+        return np.stack([p.unlink(linked[..., at]) for at, p in enumerate(self.priors)], axis=-1)
+
+    def moments(self, at: int, hypers: Floats, shares: Floats) -> tuple[Floats, Floats]:
+        """A parameter's mean and SD in its own units, in populations made up like each row of `shares`.
+
+        `hypers` has the coefficients and then the scales on its last axis. The results have the rows there.
+        """
+        own = np.flatnonzero(self.owners == at)
+        kinds, kind_of = np.unique(self.weights[:, own], axis=0, return_inverse=True)
+        scale, mixed = hypers[..., len(self.owners) + at], np.zeros((2, *hypers.shape[:-1], len(shares)))
+        shifts, weights = np.zeros(1), np.ones(1)
+        if spreads := self._shared_spreads(at, hypers):
+            shared = np.linalg.norm(spreads, axis=0)[..., None]
+            shifts, weights = shared * _EFFECT_NODES, _EFFECT_WEIGHTS / _EFFECT_WEIGHTS.sum()
+        for number, kind in enumerate(kinds):
+            locations = (hypers[..., own] @ kind)[..., None] + shifts
+            moments = _raw_moments(self.priors[at], locations, scale[..., None]) @ weights
+            mixed += np.multiply.outer(moments, shares[:, kind_of == number].sum(axis=1))
+        return mixed[0], np.sqrt(np.maximum(mixed[1] - mixed[0] ** 2, 0))
+
+    def _shared_spreads(self, at: int, hypers: Floats) -> list[Floats]:
+        """The SD, give or take its sign, that each effect and tie adds to a parameter's location."""
+        scales = np.moveaxis(hypers, -1, 0)[len(self.owners) + len(self.names) :]
+        found = [
+            scale for scale, effect in zip(scales, self.effects, strict=True) if effect.loadings[at].any()
+        ]
+        ties = enumerate(self.ties, len(self.owners) - len(self.ties))
+        return found + [hypers[..., slope] * scales[tie.level] for slope, tie in ties if tie.cells[at]]
+
+
+def _bounds(prior: Prior) -> Floats:
+    return np.clip(prior.link(prior.bounds), -FAR, FAR)
+
+
+def _raw_moments(prior: Prior, location: Floats, scale: Floats) -> Floats:
+    """The means of a parameter and of its square."""
+    lower, upper = ((bound - location) / scale for bound in _bounds(prior))
+    if prior.scale == "linear":
+        low, high = special.log_ndtr(np.where(lower > 0, [-upper, -lower], [lower, upper]))
+        log_mass = high + np.log(-np.expm1(low - high)) + 0.5 * math.log(2 * math.pi)
+        at_lower, at_upper = np.exp(-0.5 * lower**2 - log_mass), np.exp(-0.5 * upper**2 - log_mass)
+        first, second = at_lower - at_upper, 1 + lower * at_lower - upper * at_upper
+        return np.array(
+            [location + scale * first, location**2 + scale * (2 * location * first + scale * second)]
+        )
+    # The square of a lognormal variable has its weight two scales further up.
+    reach = 7.5 + (2 * scale if prior.scale == "log" else 0)
+    start, end = (
+        np.maximum(lower, np.minimum(upper, 0) - 7.5),
+        np.minimum(upper, np.maximum(lower, 0) + reach),
+    )
+    z = start[..., None] + (end - start)[..., None] * (_NODES + 1) / 2
+    weights = _WEIGHTS * special.softmax(-0.5 * z**2, axis=-1)
+    values = prior.unlink(location[..., None] + scale[..., None] * z)
+    return np.array([np.average(values**power, axis=-1, weights=weights) for power in (1, 2)])

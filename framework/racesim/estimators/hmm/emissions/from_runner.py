@@ -1,0 +1,113 @@
+"""Any runner as an emission."""
+
+import math
+
+import numpy as np
+from scipy.special import expit
+
+from racesim.arrays import Floats
+from racesim.errors import InputError
+from racesim.estimators.hmm.emissions.emission import SD_FLOOR, Scale, SmoothEmission
+from racesim.estimators.hmm.emissions.skewed import LOGIT_OUTLIERS, PRIOR
+from racesim.parameters import Domain
+from racesim.parameters.fields import given_parameters, with_values
+from racesim.parameters.table import factors_of
+from racesim.parameters.values import Fixed, unfixed
+from racesim.runners import Runner
+
+_CANDIDATES = 1024
+_NUDGE = 1e-6
+# The prior's SD, in half-widths of a parameter's typical range.
+_PRIOR_SD = 2.0
+
+
+def check_runner(runner: Runner) -> None:
+    name = type(runner).__name__
+    if factors := factors_of(runner):
+        raise InputError(f"As an emission, {name} cannot vary by {', '.join(factors)}.")
+    if not _free(runner):
+        raise InputError(f"As an emission, {name} needs a parameter that is not fixed.")
+
+
+class RunnerEmission(SmoothEmission):
+    """Each state has the runner's distribution, with outliers. The runner's own values are not used.
+
+    A parameter is held on an unbounded scale on which its typical range runs from -1 to 1. The last is the
+    logit of the outliers' share.
+    """
+
+    held_by_prior = 1
+
+    def __init__(self, observed: Floats, runner: Runner) -> None:
+        self.scale, self.runner, self.free = Scale.of(observed), runner, _free(runner)
+        self.constants = {name: unfixed(value) for name, _, value in given_parameters(runner)}
+        prior = np.array([*[(0.0, _PRIOR_SD)] * len(self.free), PRIOR[LOGIT_OUTLIERS]])
+        self.prior_mean, self.prior_precision = prior[:, :1, None], prior[:, 1:, None] ** -2.0
+
+    def start(self, values: Floats, weights: Floats) -> Floats:
+        """The best of many candidates, spread evenly over and beyond the typical ranges."""
+        steps = np.sqrt(_primes(len(self.prior_mean)))[:, None, None]
+        candidates = self.prior_mean + 3 * (steps * np.arange(1, _CANDIDATES + 1) % 1 - 0.5)
+        heights = np.tensordot(self._log_density(values, candidates)[:, 0], weights, (0, 0))
+        return candidates[:, 0, heights.argmax(axis=0)]
+
+    def add_log_density(self, values: Floats, parameters: Floats, out: Floats) -> None:
+        out += self._log_density(values, parameters)
+
+    def scores(self, values: Floats, parameters: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
+        logs = self._log_density(values, parameters)
+        nudges = _NUDGE * np.eye(len(parameters))[..., None, None]
+        slopes = np.array([self._log_density(values, parameters + nudge) - logs for nudge in nudges]) / _NUDGE
+        weighted = slopes * weights
+        return (
+            (weights * logs).sum(axis=0),
+            weighted.sum(axis=1),
+            np.einsum("pvsl,qvsl->pqsl", weighted, slopes),
+        )
+
+    def describe(self, parameters: Floats) -> dict[str, Floats]:
+        return {**self._natural(parameters), "outliers": expit(parameters[-1])}
+
+    def _natural(self, parameters: Floats) -> dict[str, Floats]:
+        return {
+            name: _bounded(domain, (low + high) / 2 + row * (high - low) / 2)
+            for (name, (domain, low, high)), row in zip(self.free.items(), parameters[:-1], strict=True)
+        }
+
+    @np.errstate(all="ignore")
+    def _log_density(self, values: Floats, parameters: Floats) -> Floats:
+        runner = with_values(self.runner, self.constants | self._natural(parameters))
+        # No peak may be higher than that of the narrowest normal allowed, or a state would collapse on ties.
+        highest = 1 / (math.sqrt(2 * math.pi) * SD_FLOOR * self.scale.spread)
+        density = np.minimum(np.fmax(np.exp(runner.logpdf(values[:, None, None])), 0), highest)
+        background = self.scale.standardised(values)[1, :, None, None] / self.scale.spread
+        return np.log(density + expit(parameters[-1]) * (background - density) + 1e-300)
+
+
+def _free(runner: Runner) -> dict[str, tuple[Domain, float, float]]:
+    """Each free parameter's domain, and its typical range on the unbounded scale."""
+    free = {}
+    for name, declaration, value in given_parameters(runner):
+        if not declaration.constant and not isinstance(value, Fixed):
+            domain, typical = declaration.domain, declaration.typical
+            low, high = (_unbounded(domain, end) for end in typical) if typical else (-3.0, 2.0)
+            free[name] = domain, low, high
+    return free
+
+
+def _unbounded(domain: Domain, value: float) -> float:
+    ends = [(1, value - domain.lower), (-1, domain.upper - value)]
+    logs = [sign * math.log(max(gap, 1e-4)) for sign, gap in ends if gap < math.inf]
+    return sum(logs) if logs else value
+
+
+def _bounded(domain: Domain, value: Floats) -> Floats:
+    if domain.upper == math.inf:
+        return value if domain.lower == -math.inf else domain.lower + np.exp(value)
+    if domain.lower == -math.inf:
+        return domain.upper - np.exp(-value)
+    return domain.lower + (domain.upper - domain.lower) * expit(value)
+
+
+def _primes(count: int) -> list[int]:
+    return [n for n in range(2, 10 * count + 3) if all(n % d for d in range(2, n))][:count]

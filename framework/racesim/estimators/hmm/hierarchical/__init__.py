@@ -1,1 +1,0 @@
-"""A hidden Markov model of a whole sample."""

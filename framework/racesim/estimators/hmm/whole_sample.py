@@ -1,0 +1,172 @@
+"""The hierarchical estimator of hidden states."""
+
+from collections.abc import Hashable, Sequence
+from itertools import pairwise
+from typing import ClassVar
+
+import attrs
+import numpy as np
+import pandas as pd
+
+from racesim.arrays import Floats, Integers
+from racesim.contracts import OK, Estimate, Fit, SampleFit
+from racesim.errors import InputError
+from racesim.estimators.hmm import options
+from racesim.estimators.hmm.decoding import (
+    ReadsResponses,
+    describe_states,
+    fastest_first,
+    state_estimates,
+    unconverged,
+    unfit,
+    unvisited,
+)
+from racesim.estimators.hmm.empirical_bayes import (
+    Hierarchy,
+    PooledTrials,
+    TooFewTrials,
+    read_design,
+    read_items,
+)
+from racesim.numerics.forward_backward import viterbi
+from racesim.parameters import model
+from racesim.trials import require_columns
+
+_NORMAL_975 = 1.959963984540054
+
+
+@model
+class HierarchicalHMM(ReadsResponses):
+    """Fits a whole sample, so that people borrow each other's transitions and emissions.
+
+    Each person has the model of `HMM`, for log RT, with parameters from a normal population. How much
+    people differ, in overall pace and in each parameter, is estimated.
+
+    states: how many everybody has, from 1 to 8.
+    items: the column of items that stretch everybody's RTs; by default `item`, if present. None for none.
+    covariates: columns that change the log odds of switching into the trial's state.
+    tolerance: the fit ends when nobody's parameters move by more than this, in posterior SDs.
+    The other options are those of `HMM`.
+    """
+
+    whole_sample: ClassVar[bool] = True
+
+    states: int = options.whole_number(2, 1, 8)
+    items: str | None = "item"
+    covariates: Sequence[str] | str | None = options.column_names()
+    decoding: str = options.one_of("posterior", "viterbi")
+    restarts: int = options.whole_number(8, 1, 1000)
+    tolerance: float = options.small_number(0.03)
+    iterations: int = options.whole_number(300, 1, 1_000_000)
+
+    def check(self, data: pd.DataFrame) -> None:
+        """Raise `InputError` if these trials lack a column or hold what is no response or covariate."""
+        super().check(data)
+        items = [] if self.items in (None, "item") else [str(self.items)]
+        require_columns(data, [*items, *(self.covariates or ())], "HierarchicalHMM")
+        read_design(data, self.covariates or ())
+        if "participant" in data.columns and (missing := data["participant"].isna().to_numpy()).any():
+            raise InputError(f"Column 'participant' is empty in row {missing.argmax() + 1}.")
+
+    def fit(self, data: pd.DataFrame, rng: np.random.Generator | int | None = None) -> SampleFit:
+        """Fit everybody's trials. Each person's are taken in the order of their rows."""
+        self.check(data)
+        everybody = self._sample(data)
+        unfitted = {
+            participant: outcome
+            for participant, rows in zip(everybody.participants, everybody.rows, strict=True)
+            if (outcome := unfit(everybody.observations.part(rows)))
+        }
+        if len(unfitted) == len(everybody.participants):
+            return SampleFit(people=unfitted, population=Fit(status=f"nobody's {self.response} varies"))
+        sample = self._sample(data[~data["participant"].isin(list(unfitted))]) if unfitted else everybody
+        try:
+            hierarchy = Hierarchy(sample, self.states, self.restarts, np.random.default_rng(rng))
+        except TooFewTrials as refusal:
+            failed = Fit(status=str(refusal))
+            return SampleFit(people=dict.fromkeys(everybody.participants, failed), population=failed)
+        settled = hierarchy.fit(self.tolerance, self.iterations)
+        statuses = [OK if done else unconverged(self.iterations) for done in settled]
+        status = (
+            OK if settled.all() else f"{unconverged(self.iterations)} for {(~settled).sum()} of the people"
+        )
+
+        posterior = np.concatenate([person.posterior for person in hierarchy.people])
+        order = fastest_first(sample.observations, posterior)
+        fits = [self._person(sample, hierarchy, number, order, own) for number, own in enumerate(statuses)]
+        people: dict[Hashable, Fit] = dict(zip(sample.participants, fits, strict=True)) | unfitted
+        population = attrs.evolve(self._population(sample, hierarchy, order, posterior), status=status)
+        return SampleFit(
+            people={name: people[name] for name in everybody.participants}, population=population
+        )
+
+    def _sample(self, data: pd.DataFrame) -> PooledTrials:
+        codes, participants = pd.factorize(data.get("participant", pd.Series(1, data.index)))
+        data = data.iloc[np.argsort(codes, kind="stable")]
+        rows = [slice(*ends) for ends in pairwise(np.cumsum([0, *np.bincount(codes)]))]
+        items = read_items(data[self.items]) if self.items in data.columns else None
+        design, covariates = read_design(data, self.covariates or ())
+        return PooledTrials(participants.tolist(), rows, self._observe(data), design, covariates, items)
+
+    def _person(
+        self, sample: PooledTrials, hierarchy: Hierarchy, number: int, order: Integers, status: str
+    ) -> Fit:
+        person, pool = hierarchy.people[number], hierarchy.pool
+        posterior = person.posterior[:, order]
+        if self.decoding == "viterbi":
+            path = np.argsort(order)[viterbi(person.log_density, person.transitions, person.moves)] + 1
+        else:
+            path = posterior.argmax(axis=1) + 1
+        described = describe_states(person.observations, posterior)
+        estimates = _estimates(
+            sample, hierarchy, hierarchy.means[number], pool.covariances[number], order, described
+        )
+        pace = float(pool.paces[number] * hierarchy.structure.emission.scale.spread)
+        estimates |= {"time_scale": Estimate(np.exp(pace))} if sample.in_logs else {"offset": Estimate(pace)}
+        estimates["dependence"] = Estimate(1 / person.power)
+        return Fit(estimates=estimates, status=status, states=path, state_probabilities=posterior)
+
+    def _population(
+        self, sample: PooledTrials, hierarchy: Hierarchy, order: Integers, posterior: Floats
+    ) -> Fit:
+        pool, posterior = hierarchy.pool, posterior[:, order]
+        described = describe_states(sample.observations, posterior)
+        estimates = _estimates(sample, hierarchy, pool.mean, pool.mean_covariance, order, described)
+        estimates["pace_sd"] = Estimate(
+            np.sqrt(pool.variances[-1]) * hierarchy.structure.emission.scale.spread
+        )
+        if sample.items and (items := hierarchy.items):
+            estimates["item_sd"] = Estimate(float(np.sqrt(items.variance)))
+            for level, effect, error in zip(sample.items.levels, items.effects, items.errors, strict=True):
+                estimates[f"item_effects[item={level}]"] = _with_interval(effect, error)
+        notes = unvisited(posterior.argmax(axis=1) + 1, self.states)
+        for name in self.covariates or ():
+            if not any(slope == name or slope.startswith(f"{name}.") for slope in sample.covariates):
+                notes.append(f"the covariate {name} does not vary, and was left out")
+        return Fit(estimates=estimates, notes=tuple(notes))
+
+
+def _estimates(
+    sample: PooledTrials,
+    hierarchy: Hierarchy,
+    mean: Floats,
+    covariance: Floats,
+    order: Integers,
+    described: dict[str, Floats],
+) -> dict[str, Estimate]:
+    """The states, the transitions at the mean covariates, and the slopes in the covariates' own units."""
+    structure, labels = hierarchy.structure, np.argsort(order) + 1
+    chain, errors = structure.split(mean)[-1], structure.split(np.sqrt(covariance.diagonal()))[-1]
+    transitions = structure.transitions(chain, np.eye(1, len(chain)))[0]
+    estimates = {"states": Estimate(float(len(order)))} | state_estimates(
+        described, transitions[order][:, order]
+    )
+    switches = labels[np.argwhere(structure.switches)].tolist()
+    for row, (name, sd) in enumerate(sample.covariates.items(), start=1):
+        for (i, j), slope, error in sorted(zip(switches, chain[row] / sd, errors[row] / sd, strict=True)):
+            estimates[f"slope.{name}[from={i},to={j}]"] = _with_interval(slope, error)
+    return estimates
+
+
+def _with_interval(value: float, error: float) -> Estimate:
+    return Estimate(float(value), float(value - _NORMAL_975 * error), float(value + _NORMAL_975 * error))
