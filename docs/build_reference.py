@@ -102,7 +102,7 @@ def entry(name, thing):
 
 def topic(name):
     module = "racesim.parameters" if name == "Value" else getattr(rs, name).__module__
-    return list(TOPICS).index(module.split(".")[1])
+    return list(TOPICS).index(module.replace("racesim.fitted", "racesim.fitting").split(".")[1])
 
 
 def reference():

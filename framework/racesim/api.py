@@ -10,6 +10,7 @@ from racesim.estimators.comparison import *
 from racesim.estimators.hierarchical import *
 from racesim.estimators.hmm import *
 from racesim.estimators.ssrt import *
+from racesim.fitted import Fitted
 from racesim.fitting import *
 from racesim.inference import *
 from racesim.io import *
@@ -18,6 +19,17 @@ from racesim.models import *
 from racesim.parameters import *
 from racesim.planning import *
 from racesim.report import *
+from racesim.report.figures.posteriors import (
+    plot_comparison,
+    plot_convergence,
+    plot_repeated_fits,
+    plot_shrinkage,
+)
+from racesim.report.figures.predictions import (
+    plot_predictive_cdfs,
+    plot_predictive_inhibition,
+    plot_predictive_people,
+)
 from racesim.runners import *
 from racesim.study import *
 from racesim.testing import *

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import racesim as rs
-from racesim.diagnostics import Fitted
+from racesim import Fitted
 
 
 @pytest.fixture(scope="session")

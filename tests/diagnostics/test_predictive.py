@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import racesim as rs
-from racesim.diagnostics import (
+from racesim import (
     Fitted,
     plot_predictive_cdfs,
     plot_predictive_inhibition,

@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 import racesim as rs
-from racesim.diagnostics import fit_agreement, plot_repeated_fits
+from racesim import fit_agreement, plot_repeated_fits
 
 
 def repeats(shifts):

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import racesim as rs
-from racesim.diagnostics import posterior_predictive
+from racesim import posterior_predictive
 
 
 @pytest.mark.parametrize("go", [None, rs.DDM(drift=1.0, boundary=1.5, t0=0.2)], ids=["racers", "ddm"])

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import racesim as rs
-from racesim.diagnostics import (
+from racesim import (
     Fitted,
     compare_models,
     convergence,
@@ -12,10 +12,10 @@ from racesim.diagnostics import (
     posterior_predictive,
     shrinkage,
 )
-from racesim.diagnostics.fitted import models_of
-from racesim.diagnostics.sections import add_checks
-from racesim.diagnostics.shrinking import is_same_model
+from racesim.diagnostics.pooling import is_same_model
+from racesim.diagnostics.sampled_fits import sampled_fits
 from racesim.report.page import Page
+from racesim.report.sections.checks import add_checks
 
 
 @pytest.fixture(scope="module")
@@ -98,10 +98,10 @@ def test_the_saved_page_of_a_hierarchy(hierarchy, tmp_path):
 
 
 def test_individual_fits_of_the_same_model_are_recognised(hierarchy):
-    (together,) = models_of(hierarchy).values()
+    (together,) = sampled_fits(hierarchy).values()
     race = hierarchy.estimators["together"].estimator.model
-    assert is_same_model(together, together._replace(estimator=rs.Bayes(race, likelihood="censored")))
-    assert not is_same_model(together, together._replace(estimator=rs.Bayes(race)))
+    assert is_same_model(together, attrs.evolve(together, estimator=rs.Bayes(race, likelihood="censored")))
+    assert not is_same_model(together, attrs.evolve(together, estimator=rs.Bayes(race)))
 
 
 def test_a_split_in_which_one_level_has_no_stop_trials(race, trials, tmp_path, quick_figures):

@@ -82,6 +82,8 @@ def test_a_whole_sample_gives_people_and_population(trials, split, tmp_path):
     assert (
         fits.estimates["estimate"][population].sum() == fits.estimates["estimate"][~population].sum() == 480
     )
+    for person, fit_of_group in zip(fits["pooled"].people, fits.people["pooled"], strict=True):
+        assert person.fit is fit_of_group and person.fit.estimates["n"].value == len(person.trials)
     assert list(fits.estimates.columns[-3:]) == ["sd", "ess", "rhat"]
     assert (fits.trials["fitted_state"] == 1 + (fits.trials["rt"] > 0.6)).all()
 
@@ -104,6 +106,7 @@ def test_known_conditions_are_hidden_from_estimators_and_scored(trials):
     assert (pair["better"], pair["equal"], pair["worse"]) == (2, 1, 0)
     assert fits.mean_accuracy().set_index("estimator").loc["cut", "failed"] == 1
     assert list(fits.model_selection()[2]) == [4, 4, 4]
+    assert list(rs.summarise(fits, metrics="accuracy")["value"]) == pytest.approx([1, 2.8 / 3, 1])
 
 
 def test_bad_input_is_refused_before_any_fit(trials):

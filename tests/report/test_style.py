@@ -1,5 +1,9 @@
+import io
+
+import pandas as pd
 import pytest
 
+import racesim as rs
 from racesim.report.style import one_line, wrapped
 
 
@@ -19,3 +23,20 @@ def test_labels_break_at_the_best_place(text, width, lines):
 def test_a_row_label_keeps_what_tells_it_apart():
     assert one_line("go.drift[block=first,match=True]", 20) == "go.drift[first,True]"
     assert one_line("abcdefghijklmnop", 9) == "abc…lmnop"
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_character_comes_from_whichever_font_has_it(caplog):
+    # DejaVu Sans lacks it, and the STIX fonts that come with Matplotlib have it.
+    name = "\N{MATHEMATICAL SCRIPT CAPITAL A}"
+    figure = rs.plot_states(pd.DataFrame({"rt": [0.5, 0.9], f"fitted_state[{name}]": [1, 2]}))
+    for kind in ("png", "pdf"):
+        figure.savefig(io.BytesIO(), format=kind)
+    assert figure.axes[1].get_title("left") == name
+    assert "not found" not in caplog.text
+
+
+def test_a_character_that_no_font_has_is_warned_of():
+    figure = rs.plot_states(pd.DataFrame({"rt": [0.5, 0.9], "fitted_state[\U0003fffd]": [1, 2]}))
+    with pytest.warns(UserWarning, match="missing from font"):
+        figure.savefig(io.BytesIO(), format="png")

@@ -1,17 +1,16 @@
 """Posterior predictive checks: do data simulated from a fit look like the data that it was fitted to?"""
 
 from collections.abc import Hashable, Iterable
-from numbers import Integral
 from typing import Any
 
 import attrs
 import numpy as np
 import pandas as pd
 
-from racesim.diagnostics.fitted import Model, one_model
 from racesim.diagnostics.replicating import Replicates, replicate
+from racesim.diagnostics.sampled_fits import one_model
 from racesim.diagnostics.statistics import PERCENTILES, Averaged, rt_distributions, stopping
-from racesim.errors import InputError, unknown_name
+from racesim.errors import InputError, unknown_name, whole_number
 from racesim.execution.streams import stream
 from racesim.io.groups import factor_columns
 from racesim.parameters.values import label
@@ -49,7 +48,8 @@ class Predictive:
 
     def inhibition(self, by: Columns = None, bins: int = 5) -> pd.DataFrame:
         """`p_respond` and the signal-respond `median_rt`, in equal-count bins of each person's SSDs."""
-        columns, count = self.columns(by), _whole_number("bins", bins, 1, 100)
+        columns = self.columns(by)
+        count = whole_number("bins", bins, 1, 100)
         if not self.has_stop_trials:
             raise InputError("There are no stop trials, so there is no inhibition function.")
         table = stopping(self.people, columns, count).table()
@@ -95,23 +95,15 @@ def posterior_predictive(
     The cells and the SSDs are those observed. The deadline, the RT cut-offs and anticipations are as the
     fit's likelihood has them.
     """
-    return predictive_of(one_model(fits, model), _whole_number("draws", draws, 2, 10_000), seed)
-
-
-def predictive_of(model: Model, draws: int, seed: int) -> Predictive:
-    if (size := draws * sum(len(person.trials) for person in model.people)) > MOST_SIMULATED_TRIALS:
+    fitted = one_model(fits, model)
+    draws = whole_number("draws", draws, 2, 10_000)
+    if (size := draws * len(fitted.trials)) > MOST_SIMULATED_TRIALS:
         raise InputError(f"The check needs {size:,} trials, and the limit is {MOST_SIMULATED_TRIALS:,}.")
     return Predictive(
         people=[
-            replicate(model.estimator, person, draws, stream(f"replicates {seed} {person.name}"))
-            for person in model.people
+            replicate(fitted.estimator, person, draws, stream(f"replicates {seed} {person.name}"))
+            for person in fitted.people
             if person.fit.draws
         ],
-        left_out=[person.name for person in model.people if not person.fit.draws],
+        left_out=[person.name for person in fitted.people if not person.fit.draws],
     )
-
-
-def _whole_number(name: str, value: Any, least: int, most: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
-        raise InputError(f"{name} must be a whole number from {least} to {most:,}; got {value!r}.")
-    return int(value)

@@ -8,9 +8,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from racesim.arrays import Floats, Integers
-from racesim.diagnostics.fitted import Person
 from racesim.errors import InputError
 from racesim.estimators.comparison.draws import free_draws
+from racesim.fitted import Fitted
 from racesim.models.finishes import draw_finishes
 from racesim.models.race.layout import Layout, Placed
 from racesim.models.race.likelihood import Likelihood
@@ -28,7 +28,7 @@ class Replicates:
     `winners` has a bit for each response that an observed trial may have ended in.
     """
 
-    person: Person
+    person: Fitted
     trials: pd.DataFrame
     responses: list[str]
     has_stimulus: bool
@@ -39,7 +39,7 @@ class Replicates:
     response: NDArray[np.int8]
 
 
-def replicate(estimator: Any, person: Person, count: int, rng: np.random.Generator) -> Replicates:
+def replicate(estimator: Any, person: Fitted, count: int, rng: np.random.Generator) -> Replicates:
     posterior = estimator.posterior(person.trials)
     likelihood, seen = posterior.likelihood, posterior.likelihood.trials
     draws = free_draws(posterior, person.fit, rng).reshape(-1, len(posterior.names))

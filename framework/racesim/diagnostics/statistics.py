@@ -6,14 +6,61 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from racesim.arrays import Floats, Integers
-from racesim.diagnostics.outcomes import NONE, finest_outcomes
+from racesim.arrays import Booleans, Floats, Integers
 from racesim.diagnostics.replicating import NO_RESPONSE, UNKNOWN_CHOICE, Replicates
 from racesim.parameters.values import label
 
+RESPONSE, CORRECT, ANY = "response", "correct", "any"
+NONE = "no response"
+# With no more than this share of responses unclassified, those trials are left out, simulated ones too.
+_MOST_UNCLASSIFIED = 0.05
 PERCENTILES = (10, 30, 50, 70, 90)
 GO, STOP = "go", "stop"
 Key = tuple[Any, ...]
+
+
+class Outcomes(NamedTuple):
+    """A way of sorting responses, and its categories."""
+
+    kind: str
+    names: list[str]
+
+    def of(self, person: Replicates, rows: Booleans) -> Integers:
+        """The category of some trials in each replicate, or `NO_RESPONSE` or `UNKNOWN_CHOICE`."""
+        response = person.response[:, rows]
+        if self.kind == RESPONSE:
+            positions = [*map(self.names.index, person.responses), UNKNOWN_CHOICE, NO_RESPONSE]
+            return np.array(positions)[response]
+        found = np.zeros(response.shape, dtype=np.intp)
+        if self.kind == CORRECT:
+            found[:] = response != person.right[rows]
+            found[0, _is_unknown(CORRECT, person)[rows]] = UNKNOWN_CHOICE
+        return np.where(response == NO_RESPONSE, NO_RESPONSE, found)
+
+
+def finest_outcomes(people: Sequence[Replicates], is_stop: bool, by_stimulus: bool) -> Outcomes:
+    """Responses by name within a stimulus, right and wrong across stimuli, or else all as one."""
+    names = list(dict.fromkeys(name for person in people for name in person.responses))
+    by_name = Outcomes(RESPONSE, names)
+    scored = Outcomes(CORRECT, ["correct", "error"])
+    mixes_stimuli = not by_stimulus and any(person.has_stimulus for person in people)
+    answered = [(person.winners > 0) & ((person.ssd < np.inf) == is_stop) for person in people]
+    for outcomes in [] if len(names) == 1 else [scored, by_name] if mixes_stimuli else [by_name, scored]:
+        unknown = [
+            np.count_nonzero(_is_unknown(outcomes.kind, person) & rows)
+            for person, rows in zip(people, answered, strict=True)
+        ]
+        if sum(unknown) <= _MOST_UNCLASSIFIED * sum(map(np.count_nonzero, answered)):
+            return outcomes
+    return Outcomes(ANY, ["any response"])
+
+
+def _is_unknown(kind: str, person: Replicates) -> Booleans:
+    is_open = person.response[0] == UNKNOWN_CHOICE
+    if kind == RESPONSE:
+        return is_open
+    may_be_right = (person.winners >> np.maximum(person.right, 0) & 1) > 0
+    return (is_open & may_be_right) | (person.right < 0)
 
 
 class Averaged(NamedTuple):
@@ -30,11 +77,11 @@ class Averaged(NamedTuple):
     def table(self) -> pd.DataFrame:
         """A row for each statistic that is observed or predicted at all."""
         values = self.values.reshape(-1, self.values.shape[2])
-        observed, simulated = values[:, :1], values[:, 1:]
+        observed = values[:, :1]
+        simulated = values[:, 1:]
         count = np.count_nonzero(~np.isnan(simulated), axis=1)
-        lower, upper = _quantiles(
-            np.sort(simulated).ravel(), simulated.shape[1] * np.arange(len(values)), count, [0.025, 0.975]
-        ).T
+        starts = simulated.shape[1] * np.arange(len(values))
+        lower, upper = _quantiles(np.sort(simulated).ravel(), starts, count, [0.025, 0.975]).T
         with np.errstate(invalid="ignore"):
             tied = np.isclose(simulated, observed, rtol=0, atol=1e-9)
             above = (np.sum((simulated > observed) & ~tied, axis=1) + tied.sum(axis=1) / 2) / count
@@ -63,9 +110,8 @@ def rt_distributions(people: Sequence[Replicates], by: list[str], percentiles: S
                 outcome = outcomes.of(person, chosen)
                 chosen[chosen] = known = outcome[0] != UNKNOWN_CHOICE
                 cell, levels = _cells(person.trials[chosen], by)
-                group = (
-                    cell * len(names) + np.where(outcome == NO_RESPONSE, len(names) - 1, outcome)[:, known]
-                )
+                outcome = np.where(outcome == NO_RESPONSE, len(names) - 1, outcome)
+                group = cell * len(names) + outcome[:, known]
                 counts, times = _by_group(person.rt[:, chosen], group, len(levels) * len(names), percentiles)
                 for at in range(len(counts)):
                     share = counts[at] / np.count_nonzero(cell == at // len(names))
@@ -82,9 +128,11 @@ def stopping(people: Sequence[Replicates], by: list[str], bins: int) -> Averaged
     def rows() -> Iterator[tuple[Key, Floats]]:
         for person in people:
             chosen = person.ssd < np.inf
-            (cell, levels), ssd = _cells(person.trials[chosen], by), person.ssd[chosen]
+            cell, levels = _cells(person.trials[chosen], by)
+            ssd = person.ssd[chosen]
             group = cell * bins + _equal_count_bins(ssd, cell, bins)
-            rt, count = person.rt[:, chosen], len(levels) * bins
+            rt = person.rt[:, chosen]
+            count = len(levels) * bins
             counts, medians = _by_group(rt, np.where(np.isnan(rt), count, group), count + 1, [50])
             for number, key in enumerate(levels):
                 # A delay that is common enough to span a bin stands for it, so that all bins have everybody.
@@ -129,11 +177,11 @@ def _by_group(rt: Any, group: Any, count: int, percentiles: Sequence[int]) -> tu
 
 def _quantiles(ordered: Floats, starts: Any, counts: Any, shares: Any) -> Floats:
     """NumPy's default quantiles of sorted runs. An empty run has NaN."""
-    found, filled = np.full((len(starts), len(shares)), np.nan), counts > 0
+    found = np.full((len(starts), len(shares)), np.nan)
+    filled = counts > 0
     place = (counts[filled, None] - 1) * np.asarray(shares)
-    below, above = (
-        ordered[starts[filled, None] + edge(place).astype(np.intp)] for edge in (np.floor, np.ceil)
-    )
+    below = ordered[starts[filled, None] + np.floor(place).astype(np.intp)]
+    above = ordered[starts[filled, None] + np.ceil(place).astype(np.intp)]
     found[filled] = below + (above - below) * (place % 1)
     return found
 
@@ -145,13 +193,11 @@ def _averaged(
     for key, values in rows:
         is_known = ~np.isnan(values)
         sums[key] = sums.get(key, 0) + np.array([np.where(is_known, values, 0), is_known])
-    met = {level: at for at, level in enumerate(dict.fromkeys(key[0] for key in sums))}
+    arrival = {level: at for at, level in enumerate(dict.fromkeys(key[0] for key in sums))}
 
     def place(key: Key) -> list[Any]:
         """People as they came, levels and bins in rising order; the sort keeps the order of the rest."""
-        levels = [
-            met[key[0]] if name == "participant" else level for name, level in zip(by, key, strict=False)
-        ]
+        levels = [arrival[key[0]], *key[1 : len(by)]] if "participant" in by else key[: len(by)]
         numbers = [(1, label(level)) if isinstance(level, str) else (0, level) for level in levels]
         return [*numbers, key[-1] if own == ["bin"] else 0]
 

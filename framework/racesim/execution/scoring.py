@@ -10,6 +10,7 @@ import pyarrow as pa
 from racesim.arrays import Floats, Integers
 from racesim.contracts import Estimate, Fit, SampleSimulation, Simulation, Truth
 from racesim.execution.streams import stream
+from racesim.metrics.states import state_score
 
 RANKED_DRAWS = 99
 STATE = "state"
@@ -126,5 +127,4 @@ def _state_score(fitted: Integers, truth: Truth) -> Row:
     if fitted.shape != true.shape:
         raise ValueError(f"Fit.states needs one state for each of {len(true)} trials; got {fitted.shape}.")
     ceiling = nan if truth.best_states is None else np.mean(truth.best_states == true)
-    chance = np.bincount(true).max() / len(true)
-    return (STATE, ceiling, False, nan, 0, *Estimate(float(np.mean(fitted == true)), lower=chance))
+    return (STATE, ceiling, False, nan, 0, *state_score(fitted, true))

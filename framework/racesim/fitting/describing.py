@@ -29,15 +29,15 @@ def describe_trials(trials: pd.DataFrame, split: str | Iterable[str] | None = No
     correct = numeric_column(groups.table, "correct") if "correct" in groups.table else None
     rows = []
     for span, person in zip(groups.spans(), performances(rt, ssd, groups.edges), strict=True):
-        row = {"trials": span.stop - span.start, **_going(person)}
+        row = {"trials": span.stop - span.start, **_go_columns(person)}
         if correct is not None:
             known = correct[span][np.isnan(ssd[span]) & (rt[span] > 0) & (correct[span] >= 0)]
             row["accuracy"] = known.sum() / len(known) if len(known) else nan
-        rows.append(row | _stopping(person, rt[span], ssd[span]) if stopping else row)
+        rows.append(row | _stop_columns(person, rt[span], ssd[span]) if stopping else row)
     return pd.concat([groups.keys, pd.DataFrame(rows)], axis=1)
 
 
-def _going(person: Performance) -> dict[str, float]:
+def _go_columns(person: Performance) -> dict[str, float]:
     rts = person.go_rts if len(person.go_rts) else np.array([nan])
     median = (rts[len(rts) // 2] + rts[(len(rts) - 1) // 2]) / 2
     return {
@@ -49,11 +49,10 @@ def _going(person: Performance) -> dict[str, float]:
     }
 
 
-def _stopping(person: Performance, rt: Floats, ssd: Floats) -> dict[str, Any]:
+def _stop_columns(person: Performance, rt: Floats, ssd: Floats) -> dict[str, Any]:
     stop = ~np.isnan(ssd)
-    delays, responded = (
-        (ssd[stop], rt[stop] > 0) if person.stop_trials else (np.array([nan]), np.array([nan]))
-    )
+    delays = ssd[stop] if person.stop_trials else np.array([nan])
+    responded = rt[stop] > 0 if person.stop_trials else np.array([nan])
     # Equal delays stay together, in the third that holds their middle rank.
     ordered = np.sort(delays)
     thirds = 3 * (ordered.searchsorted(delays) + ordered.searchsorted(delays, "right")) // (2 * len(delays))

@@ -30,11 +30,11 @@ def infer_design(trials: pd.DataFrame, factors: str | Iterable[str] = ()) -> "De
     from racesim.design import Design, Factor
 
     groups = Groups(trials)
-    table, sizes = groups.table, np.diff(groups.edges)
+    table = groups.table
+    sizes = np.diff(groups.edges)
     names = [name for name in factor_columns(table, factors) if name != "stimulus"]
-    if {"stimulus", "response"} <= set(table) and table["response"].isin(
-        table["stimulus"].dropna().unique()
-    ).any():
+    labels = table["stimulus"].dropna().unique() if "stimulus" in table else ()
+    if "response" in table and table["response"].isin(labels).any():
         names.append("stimulus")
     typical = groups.trials_of(np.argsort(sizes)[len(sizes) // 2])
     design = Design.from_trials(typical.drop(columns="stimulus", errors="ignore"))
@@ -53,34 +53,29 @@ def _factors(table: pd.DataFrame, names: list[str], blocks: int) -> dict[str, "F
     from racesim.design import Factor
 
     found: dict[str, Factor] = {}
+    by_block = table.groupby(["participant", "block"], observed=True) if "block" in table else None
     kinds = 1
     for name in names:
         shares = table[name].value_counts(normalize=True).sort_index().loc[lambda share: share > 0]
         levels = shares.index.tolist()
-        in_blocks = (
-            "block" in table
-            and table.groupby(["participant", "block"], observed=True)[name].nunique().max() == 1
-        )
+        in_blocks = by_block is not None and by_block[name].nunique().max() == 1
         per_block = in_blocks and kinds * len(levels) <= blocks
         kinds *= len(levels) if per_block else 1
-        options: dict[str, Any] = {"per": "block" if per_block else "trial", "shares": _tidy(shares)}
+        options: dict[str, Any] = {"per": "block" if per_block else "trial", "shares": _unless_equal(shares)}
         for earlier in () if per_block else found:
-            counts = pd.crosstab(table[earlier], table[name]).reindex(
-                index=found[earlier].levels, columns=levels
-            )
+            counts = pd.crosstab(table[earlier], table[name])
+            counts = counts.reindex(index=found[earlier].levels, columns=levels)
             rows = counts.sum(axis=1).to_numpy()[:, None]
             given = counts / rows
             if ((given - shares.to_numpy()).abs() > 0.02 + 2 / np.sqrt(rows)).any(axis=None):
-                options |= {
-                    "given": earlier,
-                    "shares": {level: _tidy(row) for level, row in given.iterrows()},
-                }
+                options["given"] = earlier
+                options["shares"] = {level: _unless_equal(row) for level, row in given.iterrows()}
                 break
         found[name] = Factor(levels, **options)
     return found
 
 
-def _tidy(shares: pd.Series) -> list[float] | None:
+def _unless_equal(shares: pd.Series) -> list[float] | None:
     return None if np.ptp(shares) < 0.01 / len(shares) else shares.tolist()
 
 
@@ -99,18 +94,21 @@ def _controller(table: pd.DataFrame, factors: list[str], typical: pd.DataFrame) 
                 return with_changes(staircase, {"by": by}) if by in factors else staircase
     shares = stops["ssd"].round(3).value_counts(normalize=True).sort_index()
     if len(shares) <= MOST_FIXED_DELAYS:
-        return FixedSSD(shares.index.tolist(), shares=_tidy(shares))
+        return FixedSSD(shares.index.tolist(), shares=_unless_equal(shares))
     return ReplaySSD(typical["ssd"])
 
 
 def _staircase(stops: pd.DataFrame, moves: pd.Series, start: float) -> "Staircase | None":
     from racesim.design import Staircase
 
-    stopped, moved = stops["rt"].isna(), moves.abs() > 0
-    ups, downs = moves[stopped & (moves > 0)], -moves[~stopped & (moves < 0)]
+    stopped = stops["rt"].isna()
+    moved = moves.abs() > 0
+    ups = moves[stopped & (moves > 0)]
+    downs = -moves[~stopped & (moves < 0)]
     if not (len(ups) and len(downs) and len(ups) + len(downs) >= FOLLOWS * moved.sum()):
         return None
-    up, down = float(ups.mode().iloc[0]), float(downs.mode().iloc[0])
+    up = float(ups.mode().iloc[0])
+    down = float(downs.mode().iloc[0])
     lowest, highest = (round(float(delay), 4) for delay in (stops["ssd"].min(), stops["ssd"].max()))
     held = stops["ssd"][moves == 0].round(4)
     lower = lowest if (held == lowest).any() else 0.0 if lowest >= 0 else -inf

@@ -15,9 +15,9 @@ from racesim.execution.adapters import as_estimator
 from racesim.execution.workers import worker_count
 from racesim.fitting.builtin import named_estimators
 from racesim.fitting.fits import Fits
-from racesim.fitting.known_states import true_states
 from racesim.fitting.running import fit_people, fit_samples
 from racesim.io.groups import Groups, factor_columns
+from racesim.metrics.states import true_states
 from racesim.trials import response_times, seconds_column
 
 MOST_PEOPLE_CHECKED = 50

@@ -11,8 +11,7 @@ import pandas as pd
 
 from racesim.errors import InputError
 from racesim.io.sources import RECORD
-from racesim.report.fit import fit_page
-from racesim.report.fit_tables import FitTables
+from racesim.report.fit_page import fit_page
 from racesim.report.text import write_csv
 
 FORMAT = 1
@@ -63,7 +62,7 @@ def _digest(path: Path) -> str:
 
 
 def write_fits(
-    fits: FitTables, folder: Path, request: str, report: bool = True, workers: int | None = None
+    fits: Any, folder: Path, request: str, report: bool = True, workers: int | None = None
 ) -> Path:
     """The tables go first, so that nothing in the report can cost a long fit. Gives the last file's path."""
     folder.mkdir(parents=True, exist_ok=True)
@@ -80,7 +79,7 @@ def write_fits(
         return folder / "estimates.csv"
     page = fit_page(fits)
     if any(fit.draws for people in fits.people.values() for fit in people):
-        from racesim.diagnostics.sections import add_checks
+        from racesim.report.sections.checks import add_checks
 
         add_checks(page, fits, workers)
     return page.write(folder)

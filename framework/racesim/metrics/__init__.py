@@ -1,12 +1,11 @@
 """From a study's tables to numbers, each with its Monte Carlo error."""
 
-from racesim.metrics.criteria import model_recovery
-from racesim.metrics.factors import factor_importance
 from racesim.metrics.failures import failure_counts
-from racesim.metrics.paired import paired_differences
+from racesim.metrics.importance import factor_importance
+from racesim.metrics.model_selection import model_recovery
 from racesim.metrics.ranks import calibration
 from racesim.metrics.recovery import bimodal_estimates, trade_offs
-from racesim.metrics.rivals import standings
+from racesim.metrics.rivals import paired_differences, standings
 from racesim.metrics.summary import design_diagnostics, summarise
 from racesim.metrics.tables import StudyTables
 

@@ -34,7 +34,8 @@ class Selector:
     def __init__(self, tables: StudyTables, failures: str, columns: list[str] | None = None) -> None:
         if failures not in TREATMENTS:
             raise unknown_name("treatment of failures", failures, TREATMENTS)
-        self.estimates, self.failures = tables.estimates, failures
+        self.estimates = tables.estimates
+        self.failures = failures
         self.source = self.estimates if columns is None else self.estimates[columns]
         self.not_ok = (self.estimates["status"] != OK).to_numpy()
         self.no_number = ~np.isfinite(self.estimates["estimate"].to_numpy(float))
@@ -47,9 +48,8 @@ class Selector:
 
     def select(self, estimator: str, targets: list[str]) -> Selection:
         given = self._by_target(estimator)
-        own = np.sort(
-            np.concatenate([np.empty(0, np.intp), *(given[name] for name in given.keys() & targets)])
-        )
+        parts = [given[name] for name in given.keys() & targets]
+        own = np.sort(np.concatenate([np.empty(0, np.intp), *parts]))
         usable = own[~(self.no_number[own] | (self.not_ok[own] & (self.failures != "include")))]
         rows = self.source if len(usable) == len(self.source) else self.source.iloc[usable]
         if not len(suspects := self._suspects):
@@ -103,7 +103,8 @@ def count_fits(tables: StudyTables) -> pd.Series:
 
 def count_messages(tables: StudyTables) -> pd.DataFrame:
     """`failure_counts`, with conditions by number."""
-    estimates, fit = tables.estimates, [*DATA_SET, "estimator"]
+    estimates = tables.estimates
+    fit = [*DATA_SET, "estimator"]
     whole_sample = estimates["estimator"][estimates["participant"].isna()].unique()
     ok = estimates["status"] == OK
     noted = estimates["notes"].notna() & (estimates["notes"] != "")

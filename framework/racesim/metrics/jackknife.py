@@ -21,7 +21,8 @@ class Jackknife:
     """
 
     def __init__(self, group: Integers, groups: int, unit: Integers) -> None:
-        self.group, self.groups = group, groups
+        self.group = group
+        self.groups = groups
         span = int(unit.max(initial=0)) + 1
         self.cell, keys = pd.factorize(group.astype(np.int64) * span + unit)
         self.cell_group = keys // span

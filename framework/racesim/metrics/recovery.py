@@ -54,7 +54,8 @@ def of_people(rows: pd.DataFrame) -> pd.DataFrame:
 def truth_varies(rows: pd.DataFrame, within: list[str]) -> bool:
     """Whether the truth differs among any rows that agree on these columns."""
     truths = rows.groupby(within, observed=True, dropna=False)["truth"]
-    low, high = truths.min(), truths.max()
+    low = truths.min()
+    high = truths.max()
     return bool((high - low > 1e-9 * abs(high)).any())
 
 
@@ -76,8 +77,11 @@ def bimodal_estimates(results: Any, failures: str = "exclude") -> pd.DataFrame:
 
 
 def bimodal_cases(rows: pd.DataFrame) -> pd.DataFrame:
-    case, (truth, estimate) = cases(rows), rows[["truth", "estimate"]].to_numpy(float).T
-    width, firsts, histograms = (rows["upper"] - rows["lower"]).to_numpy(float), [], []
+    case = cases(rows)
+    truth, estimate = rows[["truth", "estimate"]].to_numpy(float).T
+    width = (rows["upper"] - rows["lower"]).to_numpy(float)
+    firsts = []
+    histograms = []
     for own in positions_by_group(case, case.max(initial=0) + 1):
         enough = len(np.unique(estimate[own])) >= FEWEST_DISTINCT_ESTIMATES
         if enough and np.allclose(truth[own], truth[own[0]], rtol=1e-9, atol=0):
@@ -92,15 +96,12 @@ def _histogram(values: Floats, widths: Floats) -> Floats:
 
     Nor do the steps between a rate's estimates from 0, 1 and 2 events, which are small beside its intervals.
     """
-    rng, grid = np.random.default_rng(0), np.median(np.diff(np.unique(values)))
+    rng = np.random.default_rng(0)
+    grid = np.median(np.diff(np.unique(values)))
     widths = widths[np.isfinite(widths)]
     blur = BLUR * abs(np.median(widths)) if len(widths) else 0
-    values = (
-        values
-        - np.median(values)
-        + rng.uniform(-grid / 2, grid / 2, len(values))
-        + rng.normal(0, blur, len(values))
-    )
+    values = values - np.median(values) + rng.uniform(-grid / 2, grid / 2, len(values))
+    values += rng.normal(0, blur, len(values))
     return np.histogram(values, BINS, tuple(np.quantile(values, [0.005, 0.995])))[0].astype(float)
 
 
@@ -141,7 +142,8 @@ def trade_offs(
     errors[target, data_set] = np.where(np.isfinite(standardised), standardised, np.nan)
     unit = np.zeros(errors.shape[1], dtype=np.intp)
     unit[data_set] = independent_units(rows)
-    jackknife, found = Jackknife(np.zeros_like(unit), 1, unit), []
+    jackknife = Jackknife(np.zeros_like(unit), 1, unit)
+    found = []
     for first, second in zip(*np.triu_indices(len(names), 1), strict=True):
         if n := np.count_nonzero(~np.isnan(errors[first] + errors[second])):
             with np.errstate(invalid="ignore", divide="ignore"):

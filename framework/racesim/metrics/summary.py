@@ -8,9 +8,15 @@ import numpy as np
 import pandas as pd
 
 from racesim.errors import unknown_name
-from racesim.metrics.across import held_paths, representatives
-from racesim.metrics.custom import FunctionMetric
-from racesim.metrics.definitions import CORRELATIONS, METRIC_NAMES, Metric, RowMetric, metrics_for
+from racesim.metrics.correlation import held_paths, representatives
+from racesim.metrics.definitions import (
+    CORRELATIONS,
+    METRIC_NAMES,
+    FunctionMetric,
+    Metric,
+    RowMetric,
+    metrics_for,
+)
 from racesim.metrics.failures import Selection, Selector
 from racesim.metrics.jackknife import Jackknife, independent_units
 from racesim.metrics.tables import STATE_COUNTS, StudyTables, as_tables, chosen_names, family
@@ -18,6 +24,7 @@ from racesim.metrics.tables import STATE_COUNTS, StudyTables, as_tables, chosen_
 MetricFunction = Callable[[pd.DataFrame], Any]
 Metrics = str | MetricFunction | Iterable[str | MetricFunction] | Mapping[str, MetricFunction] | None
 Names = str | Iterable[str] | None
+TargetGroups = dict[str, list[str]]
 MOST_STATES = 50
 SPLITS = ["participant", "replication"]
 COLUMNS = ["estimator", "target", "metric", "value", "mcse", "n", "failed"]
@@ -42,23 +49,30 @@ def summarise(
     """
     tables = as_tables(results)
     within = by_condition(tables, failures, metrics, targets, by=by, families=families)
-    return with_correlations_across(
-        tables, within, failures, metrics, target_groups(tables, targets, families)
-    )
+    groups = target_groups(tables, targets, families)
+    return with_correlations_across(tables, within, failures, metrics, groups)
 
 
 def with_correlations_across(
-    tables: StudyTables,
-    within: pd.DataFrame,
-    failures: str,
-    metrics: Metrics = None,
-    groups: dict[str, list[str]] | None = None,
+    tables: StudyTables, within: pd.DataFrame, failures: str, metrics: Metrics, groups: TargetGroups
 ) -> pd.DataFrame:
-    """The whole summary, from the part that `by_condition` gives."""
-    groups = target_groups(tables, None, families=False) if groups is None else groups
-    keys = [key for key in within if key not in COLUMNS]
-    across = measure_across(tables, Selector(tables, failures), groups, keys, wanted_metrics(metrics))
-    parts = [tables.with_conditions(within), *across]
+    """The part that `by_condition` gives, and correlations across the conditions that move a truth."""
+    wanted = wanted_metrics(metrics)
+    correlations = {name: metric for name, metric in CORRELATIONS.items() if wanted is None or name in wanted}
+    parts = [tables.with_conditions(within)]
+    if len(tables.conditions) < 2 or not correlations:
+        return parts[0]
+    splits = [key for key in SPLITS if key in within]
+    selector = Selector(tables, failures)
+    for estimator in tables.estimators:
+        for target, selection in selector.each(estimator, groups):
+            held = held_paths(tables, selection.rows) if "correlation" in metrics_for(target) else None
+            if held is not None:
+                first = representatives(tables, held)
+                pools = Selection(*(part.assign(pool=part["condition"].map(first)) for part in selection))
+                part = measure(pools, ["pool", *splits], correlations).rename(columns={"pool": "condition"})
+                part = tables.with_conditions(part.assign(estimator=estimator, target=target))
+                parts += [part[[*held, *splits, *COLUMNS]]] if len(part) else []
     if len(parts) == 1:
         return parts[0]
     # Whole numbers and flags keep their type beside the empty cells.
@@ -77,8 +91,22 @@ def by_condition(
     families: bool = False,
 ) -> pd.DataFrame:
     """The summary within conditions, which are given by number."""
-    groups, keys = target_groups(tables, targets, families), split_keys(tables, by)
-    return measure_within(tables, Selector(tables, failures), groups, keys, wanted_metrics(metrics))
+    groups = target_groups(tables, targets, families)
+    keys = split_keys(tables, by)
+    selector = Selector(tables, failures)
+    wanted = wanted_metrics(metrics)
+    counts = _numbers_of_states(tables)
+    parts = []
+    for estimator in tables.estimators:
+        for target, selection in selector.each(estimator, groups):
+            suited = metrics_for(target, counts)
+            if wanted is not None:
+                suited = {name: own or suited[name] for name, own in wanted.items() if own or name in suited}
+            parts.append(measure(selection, keys, suited).assign(estimator=estimator, target=target))
+        if not selector.given(estimator):
+            failed = selector.select(estimator, []).failed.groupby(keys, observed=True, dropna=False).size()
+            parts.append(failed.reset_index(name="failed").assign(estimator=estimator, n=0))
+    return stacked(parts, [*keys, *COLUMNS])
 
 
 def design_diagnostics(results: Any) -> pd.DataFrame:
@@ -102,11 +130,11 @@ def split_keys(tables: StudyTables, by: Names) -> list[str]:
     return ["condition", *(name for name in SPLITS if name in names)]
 
 
-def target_groups(tables: StudyTables, targets: Names, families: bool) -> dict[str, list[str]]:
+def target_groups(tables: StudyTables, targets: Names, families: bool) -> TargetGroups:
     """The targets that make each row of a summary. A family's name stands for all its cells."""
     present = tables.targets
     wanted = set(chosen_names("target", targets, list(dict.fromkeys([*present, *map(family, present)]))))
-    groups: dict[str, list[str]] = {}
+    groups: TargetGroups = {}
     for target in present:
         if target in wanted or family(target) in wanted:
             groups.setdefault(family(target) if families else target, []).append(target)
@@ -132,30 +160,6 @@ def wanted_metrics(metrics: Metrics) -> dict[str, Metric | None] | None:
     return wanted
 
 
-def suited(wanted: dict[str, Metric | None] | None, built_in: dict[str, Metric]) -> dict[str, Metric]:
-    if wanted is None:
-        return built_in
-    return {name: own or built_in[name] for name, own in wanted.items() if own or name in built_in}
-
-
-def measure_within(
-    tables: StudyTables,
-    selector: Selector,
-    groups: dict[str, list[str]],
-    keys: list[str],
-    wanted: dict[str, Metric | None] | None,
-) -> pd.DataFrame:
-    parts, counts = [], _numbers_of_states(tables)
-    for estimator in tables.estimators:
-        for target, selection in selector.each(estimator, groups):
-            metrics = suited(wanted, metrics_for(target, counts))
-            parts.append(measure(selection, keys, metrics).assign(estimator=estimator, target=target))
-        if not selector.given(estimator):
-            failed = selector.select(estimator, []).failed.groupby(keys, observed=True, dropna=False).size()
-            parts.append(failed.reset_index(name="failed").assign(estimator=estimator, n=0))
-    return stacked(parts, [*keys, *COLUMNS])
-
-
 def _numbers_of_states(tables: StudyTables) -> list[float]:
     """From 1 to the most that is true or chosen anywhere, so that a share of zero is shown too."""
     seen = tables.estimates.loc[tables.estimates["target"].isin(STATE_COUNTS), ["truth", "estimate"]]
@@ -163,42 +167,18 @@ def _numbers_of_states(tables: StudyTables) -> list[float]:
     return list(np.arange(1, min(counts[np.isfinite(counts)].max(initial=0), MOST_STATES) + 1))
 
 
-def measure_across(
-    tables: StudyTables,
-    selector: Selector,
-    groups: dict[str, list[str]],
-    keys: list[str],
-    wanted: dict[str, Metric | None] | None,
-) -> list[pd.DataFrame]:
-    """Correlations across the conditions that move a target's truth."""
-    correlations = {name: metric for name, metric in CORRELATIONS.items() if wanted is None or name in wanted}
-    if len(tables.conditions) < 2 or not correlations:
-        return []
-    parts = []
-    for estimator in tables.estimators:
-        for target, (rows, failed) in selector.each(estimator, groups):
-            held = held_paths(tables, rows) if "correlation" in metrics_for(target) else None
-            if held is not None:
-                first = representatives(tables, held)
-                pools = Selection(
-                    *(part.assign(pool=part["condition"].map(first)) for part in (rows, failed))
-                )
-                part = measure(pools, ["pool", *keys[1:]], correlations).rename(columns={"pool": "condition"})
-                part = tables.with_conditions(part.assign(estimator=estimator, target=target))
-                parts.append(part[[*held, *keys[1:], *COLUMNS]])
-    return [part for part in parts if len(part)]
-
-
 def measure(selection: Selection, keys: list[str], metrics: dict[str, Metric]) -> pd.DataFrame:
     """The metrics for each group of rows. A group in which every fit failed has `n` 0 and no values."""
     rows, failed = selection
     every = pd.concat([rows[keys], failed[keys]]) if len(failed) else rows
     grouped = every.groupby(keys, observed=True, dropna=False)
-    group, labels = grouped.ngroup().to_numpy(), grouped.size().index
+    group = grouped.ngroup().to_numpy()
+    labels = grouped.size().index
     jackknife = Jackknife(group[: len(rows)], len(labels), independent_units(rows))
     failures = np.bincount(group[len(rows) :], minlength=len(labels))
     all_failed = np.bincount(jackknife.group, minlength=len(labels)) == 0
-    names, measured = [], []
+    names = []
+    measured = []
     for name, metric in metrics.items():
         with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
             value, mcse, n = metric(rows, jackknife)

@@ -7,9 +7,9 @@ import attrs
 import pandas as pd
 
 from racesim.display import Shown
-from racesim.planning.curves import plot_plan
 from racesim.planning.goals import FALSE_POSITIVES, Goal
 from racesim.report.export import cell_text, readable, with_error
+from racesim.report.figures.plans import plot_plan
 from racesim.report.page import PAGE, Page
 from racesim.report.style import Z95
 

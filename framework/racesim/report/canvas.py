@@ -1,5 +1,6 @@
 """The figure class, which needs no pyplot and no screen, and a figure's files."""
 
+import re
 from collections.abc import Iterable
 from io import BytesIO
 from math import ceil
@@ -13,10 +14,8 @@ from matplotlib.text import Text
 from matplotlib.ticker import AutoLocator
 from PIL import Image
 
-from racesim.report.fonts import FONT, font_with
-from racesim.report.style import styled
-
 DPI = 200
+ASIAN_SCRIPT = re.compile("[\u0900-\u1cff\u2e80-\ud7ff]")
 LINE_COLOURS, MAP_COLOURS = 64, 256
 DIGIT_WIDTH = 4.5  # points, in a tick label
 LONGEST_WEBP_SIDE = 16383
@@ -25,13 +24,16 @@ METADATA = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
 
 
 class Canvas(Figure):
-    @styled
+    """A figure that is drawn under its own Matplotlib `settings`, whenever it is saved."""
+
+    settings: dict[Any, Any]
+
     def savefig(self, *args: Any, **kwargs: Any) -> None:
-        for text in self.findobj(Text):
-            if others := {font_with(character) or FONT for character in text.get_text()} - {FONT}:
-                text.set_fontfamily([*dict.fromkeys([*text.get_fontfamily(), *sorted(others)])])
-                rcParams["pdf.fonttype"] = 3  # Many such fonts are not TrueType, which type 42 must be.
-        super().savefig(*args, **kwargs)
+        with rc_context(self.settings):
+            # Fonts of these scripts are often not TrueType, which a PDF's type 42 must be.
+            if any(ASIAN_SCRIPT.search(text.get_text()) for text in self.findobj(Text)):
+                rcParams["pdf.fonttype"] = 3
+            super().savefig(*args, **kwargs)
 
     def _repr_png_(self) -> bytes:
         return _encoded(_picture(self, dpi=120), "png")
@@ -41,7 +43,8 @@ class RoomyLocator(AutoLocator):
     """Ticks of a horizontal axis, thinned out where their labels would touch."""
 
     def tick_values(self, vmin: float, vmax: float) -> Any:
-        ticks, axis = np.asarray(super().tick_values(vmin, vmax)), cast(Any, self.axis)
+        ticks = np.asarray(super().tick_values(vmin, vmax))
+        axis = cast(Any, self.axis)
         inside = ticks[(min(vmin, vmax) <= ticks) & (ticks <= max(vmin, vmax))]
         if len(inside) < 3:
             return ticks

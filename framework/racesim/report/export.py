@@ -46,36 +46,29 @@ def readable(table: pd.DataFrame, columns: str | None = None) -> pd.DataFrame:
     for name in (columns, "value"):
         if name not in table.columns:
             raise unknown_name("column", name, table.columns)
+    table = table.reset_index(drop=True)
     keys = [name for name in table.columns if name not in (columns, "value", "n", "failed")]
-    labels: dict[tuple[str, ...], list[Any]] = {}
-    spread: dict[tuple[str, ...], dict[str, Any]] = {}
-    for *own, level, value in table[[*keys, columns, "value"]].itertuples(index=False):
-        labels.setdefault(row := tuple(map(str, own)), own)
-        spread.setdefault(row, {})[cell_text(level)] = value
-    parts = [pd.DataFrame(list(labels.values()), columns=keys), pd.DataFrame(list(spread.values()))]
-    return pd.concat(parts, axis=1)
+    row = table[keys].map(str).groupby(keys, sort=False, dropna=False).ngroup() if keys else 0
+    cells = pd.DataFrame({"row": row, "level": table[columns].map(cell_text), "value": table["value"]})
+    spread = cells.groupby(["row", "level"], observed=True)["value"].last().unstack()[cells["level"].unique()]
+    labels = table.loc[~cells["row"].duplicated(), keys]
+    return pd.concat([labels.reset_index(drop=True), spread.reset_index(drop=True)], axis=1)
 
 
 def to_markdown(table: pd.DataFrame, columns: str | None = None) -> str:
     """A summary, or any table, in Markdown. `columns` spreads one column's levels, such as "estimator"."""
-    header, rows, numeric = _cells(readable(table, columns), markdown_text)
+    cells, numeric = _escaped(readable(table, columns), markdown_text)
     rule = ["---:" if right else "---" for right in numeric]
-    return "".join(f"| {' | '.join(row)} |\n" for row in [header, rule, *rows])
+    return "".join(f"| {' | '.join(row)} |\n" for row in [cells.columns, rule, *cells.to_numpy()])
 
 
 def to_latex(table: pd.DataFrame, columns: str | None = None) -> str:
     """A summary, or any table, as a `tabular` for the booktabs package. `columns` is as in `to_markdown`."""
-    header, rows, numeric = _cells(readable(table, columns), latex_text)
-    top, *body = (" & ".join(re.sub(r"^-(?=\d)", "$-$", cell) for cell in row) for row in [header, *rows])
-    alignment = "".join("r" if right else "l" for right in numeric)
-    lines = [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", rf"{top} \\", r"\midrule"]
-    return "\n".join([*lines, *(rf"{row} \\" for row in body), r"\bottomrule", r"\end{tabular}", ""])
+    cells, numeric = _escaped(readable(table, columns), latex_text)
+    return cells.to_latex(index=False, column_format="".join("r" if right else "l" for right in numeric))
 
 
-def _cells(
-    table: pd.DataFrame, escape: Callable[[str], str]
-) -> tuple[list[str], list[list[str]], list[bool]]:
-    if any(table.index.names):
-        table = table.reset_index()
-    rows = [[escape(cell_text(cell)) for cell in row] for row in table.itertuples(index=False)]
-    return [escape(str(name)) for name in table], rows, [is_numeric(column) for _, column in table.items()]
+def _escaped(table: pd.DataFrame, escape: Callable[[str], str]) -> tuple[pd.DataFrame, list[bool]]:
+    table = table.reset_index(drop=not any(table.index.names))
+    cells = table.astype(object).map(lambda cell: escape(cell_text(cell)))
+    return cells.set_axis(list(map(escape, table)), axis=1), [is_numeric(own) for _, own in table.items()]

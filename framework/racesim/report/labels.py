@@ -69,9 +69,7 @@ def condition_columns(tables: StudyTables) -> pd.DataFrame:
     """The fewest columns that tell the conditions apart, under short headings."""
     conditions = tables.conditions
     if {"manipulation", "level"} <= set(conditions.columns):
-        return conditions[["manipulation", "level"]].assign(
-            manipulation=conditions["manipulation"].map(short_path)
-        )
+        return pd.concat([conditions["manipulation"].map(short_path), conditions["level"]], axis=1)
     return conditions[tables.varied_paths].rename(columns=lambda path: path_label(path, tables))
 
 

@@ -33,7 +33,8 @@ class Page:
     """
 
     def __init__(self, title: str, formats: str | Sequence[str] = DEFAULT_FORMATS) -> None:
-        self.title, self.formats = title, [formats] if isinstance(formats, str) else list(formats)
+        self.title = title
+        self.formats = [formats] if isinstance(formats, str) else list(formats)
         for kind in self.formats:
             if kind not in FORMATS:
                 raise unknown_name("format", kind, FORMATS)
@@ -42,18 +43,18 @@ class Page:
 
     def heading(self, text: str) -> None:
         """Starts a section, which the contents link to."""
-        self._blocks.append({"kind": "heading", "text": text, "anchor": f"section-{len(self._blocks)}"})
+        self._add("heading", text=text, anchor=f"section-{len(self._blocks)}")
 
     def paragraph(self, text: str, *, alert: bool = False) -> None:
         """Text. An `alert` stands out."""
-        self._blocks.append({"kind": "paragraph", "text": text, "alert": alert})
+        self._add("paragraph", text=text, alert=alert)
 
     def facts(self, facts: Mapping[str, object], *, code: bool = False, fold: str = "") -> None:
         """Names with their values, which `code` sets in fixed width with their line breaks.
 
         With a `fold`, they are hidden behind those words until the reader opens them.
         """
-        self._blocks.append({"kind": "facts", "facts": dict(facts), "code": code, "fold": fold})
+        self._add("facts", facts=dict(facts), code=code, fold=fold)
 
     def table(
         self, frame: pd.DataFrame, caption: str = "", *, rest: str = "", open_rows: int = MOST_OPEN_ROWS
@@ -63,19 +64,13 @@ class Page:
         With more than `open_rows` rows it starts folded.
         """
         shown = frame.head(MOST_ROWS)
-        self._blocks.append(
-            {
-                "kind": "table",
-                "caption": caption,
-                "header": [str(name) for name in frame.columns],
-                "numeric": [is_numeric(column) for _, column in shown.items()],
-                "rows": [
-                    [_breakable(cell_text(cell)) for cell in row] for row in shown.itertuples(index=False)
-                ],
-                "total": len(frame),
-                "folded": len(frame) > open_rows,
-                "rest": rest,
-            }
+        cells = {
+            "header": [str(name) for name in frame.columns],
+            "numeric": [is_numeric(column) for _, column in shown.items()],
+            "rows": [[_breakable(cell_text(cell)) for cell in row] for row in shown.itertuples(index=False)],
+        }
+        self._add(
+            "table", caption=caption, total=len(frame), folded=len(frame) > open_rows, rest=rest, **cells
         )
 
     def figure(self, figure: "Figure", name: str, caption: str = "") -> None:
@@ -89,9 +84,10 @@ class Page:
         self._files |= {f"{stem}.{kind}": content for kind, content in files.items()}
         source = f"data:{media_type};base64,{b64encode(picture).decode()}"
         width = round(figure.get_figwidth() * PIXELS_PER_INCH)
-        self._blocks.append(
-            {"kind": "figure", "caption": caption, "stem": stem, "source": source, "width": width}
-        )
+        self._add("figure", caption=caption, stem=stem, source=source, width=width)
+
+    def _add(self, kind: str, **content: Any) -> None:
+        self._blocks.append({"kind": kind, **content})
 
     def csv(self, frame: pd.DataFrame, name: str) -> None:
         """Keeps a table as the file `name` beside the page."""
@@ -102,22 +98,18 @@ class Page:
     def html(self) -> str:
         from jinja2 import Environment, PackageLoader, StrictUndefined
 
-        environment = Environment(
-            loader=PackageLoader(__package__, "templates"),
-            autoescape=True,
-            trim_blocks=True,
-            undefined=StrictUndefined,
-        )
-        return environment.get_template("page.html").render(
-            title=self.title, blocks=self._blocks, formats=self.formats
-        )
+        loader = PackageLoader(__package__, "templates")
+        environment = Environment(loader=loader, autoescape=True, trim_blocks=True, undefined=StrictUndefined)
+        template = environment.get_template("page.html")
+        return template.render(title=self.title, blocks=self._blocks, formats=self.formats)
 
     def write(self, folder: str | Path) -> Path:
         """Saves the page and its files, and returns the page's path.
 
         The files of an earlier report are replaced. Any other file in the way is an `InputError`.
         """
-        folder, files = Path(folder), self._files | {PAGE: self.html().encode()}
+        folder = Path(folder)
+        files = self._files | {PAGE: self.html().encode()}
         check_folder(folder, files)
         earlier = _earlier_files(folder)
         (folder / "figures").mkdir(parents=True, exist_ok=True)

@@ -2,11 +2,10 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
-from functools import wraps
+from functools import cache, wraps
 from math import ceil
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
-from racesim.report.fonts import FONT, drawable
 from racesim.report.text import figure_text
 
 if TYPE_CHECKING:
@@ -15,6 +14,12 @@ if TYPE_CHECKING:
 
 # Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+# Matplotlib takes each character from the first that has it. After its own two come the wide-ranging fonts
+# of Linux, macOS and Windows.
+FONTS = (
+    *("DejaVu Sans", "STIXGeneral", "Noto Sans CJK JP", "Noto Sans CJK SC", "Noto Sans Devanagari"),
+    *("Noto Sans Thai", "FreeSerif", "Arial Unicode MS", "Microsoft YaHei", "Malgun Gothic", "Nirmala UI"),
+)
 MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*")
 GREY, LIGHT_GREY = "#555555", "#DDDDDD"
 PAGE_WIDTH = 7.2  # inches: two columns of a journal
@@ -24,7 +29,7 @@ MOST_LINES = 5
 _BREAKS = (r"(?<= )(?!\(s\))", r"(?<=[,(])(?!s\))|(?=\[)", r"(?<=[a-z][._=/])")
 
 SETTINGS: dict[Any, Any] = {
-    "font.family": FONT,
+    "axes.prop_cycle": f"cycler(color={COLOURS})",
     "font.size": 8,
     "axes.titlesize": 8,
     "axes.labelsize": 8,
@@ -52,15 +57,22 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 
+@cache
+def settings() -> dict[Any, Any]:
+    """`SETTINGS` with the installed fonts, since Matplotlib complains of any other at each label."""
+    from matplotlib.font_manager import get_font_names
+
+    return SETTINGS | {"font.family": sorted(set(FONTS) & set(get_font_names()), key=FONTS.index)}
+
+
 def styled(draw: Callable[P, T]) -> Callable[P, T]:
     """Runs a drawing function in racesim's style, and leaves the user's Matplotlib settings as they were."""
 
     @wraps(draw)
     def in_style(*args: P.args, **kwargs: P.kwargs) -> T:
         from matplotlib import rc_context
-        from matplotlib.rcsetup import cycler
 
-        with rc_context({**SETTINGS, "axes.prop_cycle": cycler(color=COLOURS)}):
+        with rc_context(settings()):
             return draw(*args, **kwargs)
 
     return in_style
@@ -76,6 +88,7 @@ def panels(
     columns = ceil(count / rows)
     width = width or min(PAGE_WIDTH, 1.4 + 2.9 * columns)
     figure = Canvas(figsize=(width, rows * height + 0.5), layout="constrained")
+    figure.settings = settings()
     axes = list(figure.subplots(rows, columns, squeeze=False, **shared).flat)
     for position in range(count, len(axes)):
         axes[position].remove()
@@ -111,7 +124,8 @@ def shared_legend(figure: "Figure", axes: Sequence["Axes"] | None = None) -> Non
         entries.update(zip(labels, handles, strict=True))
     if not entries:
         return
-    labels = sorted(entries, key=lambda label: not hasattr(entries[label], "has_yerr"))
+    # An error bar's handle is a tuple of artists.
+    labels = sorted(entries, key=lambda label: not isinstance(entries[label], tuple))
     for rows in range(1, len(labels) + 1):
         across = ceil(len(labels) / rows)
         columns = [labels[first::across] for first in range(across)]
@@ -128,13 +142,12 @@ def shared_legend(figure: "Figure", axes: Sequence["Axes"] | None = None) -> Non
 def wrapped(text: object, width: int = 32) -> str:
     """A user's label for a figure, broken into at most five lines."""
     lines = [""]
-    for piece in _pieces(drawable(" ".join(str(text).split())), width):
+    for piece in _pieces(" ".join(str(text).split()), width):
         if lines[-1] and len((lines[-1] + piece).rstrip()) > width:
             lines.append("")
         lines[-1] += piece
-    return figure_text(
-        "\n".join(line.rstrip() for line in lines[:MOST_LINES]) + "…" * (len(lines) > MOST_LINES)
-    )
+    ending = "…" if len(lines) > MOST_LINES else ""
+    return figure_text("\n".join(line.rstrip() for line in lines[:MOST_LINES]) + ending)
 
 
 def most_lines(labels: Iterable[str]) -> int:
@@ -143,7 +156,7 @@ def most_lines(labels: Iterable[str]) -> int:
 
 def one_line(text: object, width: int = 72) -> str:
     """A user's label for a row. One that is too long loses its cell's factor names, and then its middle."""
-    text = drawable(" ".join(str(text).split()))
+    text = " ".join(str(text).split())
     if len(text) > width:
         text = re.sub(r"(?<=[\[,])\w+=", "", text)
     return figure_text(text if len(text) <= width else f"{text[: width // 3]}…{text[-2 * width // 3 + 1 :]}")

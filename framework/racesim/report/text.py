@@ -6,8 +6,6 @@ from typing import IO, Any
 
 import pandas as pd
 
-from racesim.report.fonts import drawable
-
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 _LATEX = str.maketrans(
@@ -49,7 +47,7 @@ def write_csv(frame: pd.DataFrame, path: str | Path | IO[str], **options: Any) -
 
 def figure_text(value: object) -> str:
     """A label that Matplotlib shows as it is: not as mathematics, and not hidden from a legend."""
-    text = drawable(str(value)).replace("$", r"\$")
+    text = str(value).replace("$", r"\$")
     return " " + text if text.startswith("_") else text
 
 
@@ -60,7 +58,7 @@ def file_name(value: object) -> str:
 
 def latex_text(value: object) -> str:
     """One line that LaTeX prints as it is."""
-    return " ".join(str(value).split()).translate(_LATEX)
+    return re.sub(r"^-(?=\d)", "$-$", " ".join(str(value).split()).translate(_LATEX))
 
 
 def markdown_text(value: object) -> str:

@@ -5,7 +5,7 @@ import pytest
 
 import racesim as rs
 from racesim.estimators.comparison import WithCriteria
-from racesim.metrics.criteria import model_recovery
+from racesim.metrics.model_selection import model_recovery
 
 QUICK = ["dic", "waic", "log_marginal_likelihood"]
 

@@ -22,7 +22,7 @@ def command(split: tuple[str, ...], out: Path | None, **reading: Any) -> None:
     from racesim.errors import InputError
     from racesim.fitting import describe_trials, inhibition_function
     from racesim.io.groups import factor_columns
-    from racesim.report.fit_description import description_page, description_parts
+    from racesim.report.fit_page import description_page, description_parts
 
     if out and out.exists() and (out.is_file() or any(out.iterdir())):
         raise InputError(f"{out} holds other files. Give a new or empty folder.")

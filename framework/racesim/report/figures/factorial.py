@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from racesim.errors import InputError
-from racesim.metrics.factors import NOISE, factor_importance
+from racesim.metrics.importance import NOISE, factor_importance
 from racesim.metrics.summary import MetricFunction
 from racesim.metrics.tables import StudyTables, as_tables, chosen_names
 from racesim.report.export import cell_text, with_error
-from racesim.report.figures.conditions import IDEAL, one_target
+from racesim.report.figures.by_condition import IDEAL, one_target
 from racesim.report.labels import path_label, short_path
 from racesim.report.style import (
     GREY,
@@ -55,15 +55,10 @@ def plot_nested_loop(
     levels = {path: _levels(tables, path) for path in _two_or_more_paths(tables)}
     summary, label = one_target(tables, metric, target, failures)
     order = pd.DataFrame({path: codes for path, (codes, _) in levels.items()}).sort_values(list(levels))
-    edges, legend_height = np.arange(len(order) + 1), 0.42 * len(levels)
-    figure, (top, bottom) = panels(
-        2,
-        columns=1,
-        height=(2.9 + legend_height) / 2,
-        width=PAGE_WIDTH,
-        sharex=True,
-        height_ratios=[2.6, legend_height],
-    )
+    edges = np.arange(len(order) + 1)
+    heights = [2.6, 0.42 * len(levels)]
+    size: dict[str, Any] = {"height": (0.3 + sum(heights)) / 2, "width": PAGE_WIDTH}
+    figure, (top, bottom) = panels(2, columns=1, sharex=True, height_ratios=heights, **size)
     for name, own in summary.groupby("estimator", sort=False):
         value, mcse = own.set_index("condition").reindex(order.index)[["value", "mcse"]].to_numpy(float).T
         style = series_style(tables.estimators.index(name))
@@ -73,9 +68,8 @@ def plot_nested_loop(
         # The estimators take turns with their markers, so that equal curves both show.
         every = max(len(tables.estimators), len(value) // 25) if len(value) > 25 else 1
         marked = slice(tables.estimators.index(name) % every, None, every)
-        top.plot(
-            edges[:-1][marked] + 0.5, value[marked], ls="", ms=2.5, zorder=3, label=wrapped(name, 60), **style
-        )
+        x = edges[:-1][marked] + 0.5
+        top.plot(x, value[marked], ls="", ms=2.5, zorder=3, label=wrapped(name, 60), **style)
     if isinstance(metric, str) and metric in IDEAL:
         top.axhline(IDEAL[metric], color=GREY, lw=0.6, zorder=0)
     for row, (path, (_, names)) in enumerate(levels.items()):
@@ -112,12 +106,16 @@ def plot_heat_map(
     x = chosen_names("swept path", x, [path for path in paths if path != y])[0]
     y = chosen_names("swept path", y, [path for path in paths if path != x])[0]
     cells = summary.assign(variance=summary["mcse"] ** 2).groupby(["estimator", codes[y], codes[x]])
-    value, mcse = cells["value"].mean(), np.sqrt(cells["variance"].mean() / cells.size())
+    value = cells["value"].mean()
+    mcse = np.sqrt(cells["variance"].mean() / cells.size())
     ideal = IDEAL.get(metric) if isinstance(metric, str) else None
-    low, high = value.min(), value.max()
+    low = value.min()
+    high = value.max()
     if ideal is not None:
         low, high = ideal + np.array([-1, 1]) * abs(value - ideal).max()
-    names, columns, rows = summary["estimator"].unique(), _levels(tables, x)[1], _levels(tables, y)[1]
+    names = summary["estimator"].unique()
+    columns = _levels(tables, x)[1]
+    rows = _levels(tables, y)[1]
     width = PAGE_WIDTH if len(names) > 1 else 4.6
     figure, axes = panels(len(names), columns=2, height=2.4, width=width, sharey=True)
     for panel, name in zip(axes, names, strict=True):
@@ -147,7 +145,8 @@ def plot_factors(
     if shares.empty:
         raise InputError("This metric does not vary over the conditions, or has no Monte Carlo errors.")
     largest = shares[shares["factor"] != NOISE].groupby("factor")["value"].max().nlargest(MOST_FACTORS)
-    factors, estimators = [*largest.index, NOISE], shares.groupby("estimator", sort=False)
+    factors = [*largest.index, NOISE]
+    estimators = shares.groupby("estimator", sort=False)
     height = 0.6 + len(factors) * (0.14 + 0.05 * estimators.ngroups)
     figure, (panel,) = panels(height=height, width=PAGE_WIDTH)
     for position, (name, own) in enumerate(estimators):

@@ -36,9 +36,9 @@ class Draft:
     def population_targets(self) -> set[str]:
         """The targets and families that belong to the whole sample, in a study that has people's too."""
         estimates = self.tables.estimates
-        personal = set(estimates["target"][estimates["participant"].notna()].dropna().unique()) - set(
-            NO_PARAMETERS
-        )
+        personal = {*estimates["target"][estimates["participant"].notna()].dropna().unique()} - {
+            *NO_PARAMETERS
+        }
         targets = set(self.tables.targets) - personal - set(NO_PARAMETERS) if personal else set()
         return {*targets, *map(family, targets)} - set(map(family, personal))
 
@@ -62,11 +62,12 @@ class Draft:
             table = pd.concat([table.rename(columns=_heading), counts.reset_index(drop=True)], axis=1)
         self.page.table(beside(condition_columns(self.tables), table), caption, rest=rest, **options)
 
-    def place(self, estimators: str | list[str], condition: int | None) -> str:
+    def whose(self, estimators: str | list[str], condition: int | None) -> str:
         """Whose figure it is, for a caption."""
         label = "" if condition is None else condition_labels(self.tables)[condition]
         names = [estimators] if isinstance(estimators, str) else estimators
-        return f"Estimator{'s' * (len(names) > 1)} {'; '.join(names)}{f' ({label})' if label else ''}."
+        text = f"{'Estimators' if len(names) > 1 else 'Estimator'} {'; '.join(names)}"
+        return f"{text} ({label})." if label else f"{text}."
 
 
 def _heading(metric: str) -> str:

@@ -23,16 +23,16 @@ _NUMBER = re.compile(r"(?<![\w=])(\d+(?:,\d{3})*(?:\.\d+)?)")
 
 
 def study(draft: Draft) -> None:
-    tables, page, description = draft.tables, draft.page, draft.tables.description
+    tables = draft.tables
+    page = draft.page
+    description = draft.tables.description
     page.heading("The study")
     replications = tables.estimates["replication"].groupby(tables.estimates["condition"]).nunique()
     replications = replications.reindex(tables.conditions.index, fill_value=0)
     done = " to ".join(dict.fromkeys(f"{count:,}" for count in (replications.min(), replications.max())))
     planned = description.get("replications")
     if isinstance(planned, int) and replications.min() < planned:
-        page.paragraph(
-            f"The study is unfinished: conditions have {done} of {planned:,} replications.", alert=True
-        )
+        page.paragraph(f"Unfinished: conditions have {done} of {planned:,} replications.", alert=True)
     versions = description.get("versions") or {}
     facts = {
         "Conditions": len(tables.conditions),
@@ -52,22 +52,21 @@ def study(draft: Draft) -> None:
 
 def _levels(draft: Draft, path: str) -> str:
     levels = list(dict.fromkeys(filter(None, map(cell_text, draft.tables.conditions[path]))))
-    return ", ".join(levels[:MOST_LEVELS_LISTED] + ["…"] * (len(levels) > MOST_LEVELS_LISTED))
+    return ", ".join([*levels[:MOST_LEVELS_LISTED], "…"] if len(levels) > MOST_LEVELS_LISTED else levels)
 
 
 def failures(draft: Draft) -> None:
-    page, messages, fits = draft.page, count_messages(draft.tables), count_fits(draft.tables).sum()
+    page = draft.page
+    messages = count_messages(draft.tables)
+    fits = count_fits(draft.tables).sum()
     page.heading("Failures")
     failed = messages.loc[messages["kind"] == "failure", "count"].sum()
     empty = messages.loc[messages["kind"] == "no estimate", "count"].sum()
     text = f"{failed:,} of {fits:,} fits failed with an error, a time-out or no convergence."
     if empty:
-        text += (
-            f" The other fits gave no number for a target {empty:,} times, which counts as a failure there."
-        )
-    page.paragraph(
-        f"{text} {TREATMENTS[draft.failures]} No data set is redrawn.", alert=bool(failed or empty)
-    )
+        text += f" The others gave no number for a target {empty:,} times, which counts as a failure there."
+    text += f" {TREATMENTS[draft.failures]} No data set is redrawn."
+    page.paragraph(text, alert=bool(failed or empty))
     if messages.empty:
         return
     page.csv(draft.tables.with_conditions(messages), "failures.csv")
@@ -112,17 +111,15 @@ def design(draft: Draft) -> None:
     means = diagnostics_by_condition(draft.tables)
     if means.empty:
         return
-    draft.page.heading(
-        "Stop-signal delays" if means["target"].isin(list(DIAGNOSTICS)).all() else "The design"
-    )
+    about_delays = means["target"].isin(list(DIAGNOSTICS)).all()
+    draft.page.heading("Stop-signal delays" if about_delays else "The design")
     at_bound = means.loc[means["target"].astype(str).str.startswith("design.ssd_at_"), "value"]
     if len(at_bound):
         pressed = at_bound.max() > PRESSED_SHARE
         text = f"The staircase sat on a bound on at most {at_bound.max():.1%} of a condition's stop trials."
-        advice = " A staircase that is pressed against a bound no longer tracks its target rate." * bool(
-            pressed
-        )
-        draft.page.paragraph(text + advice, alert=pressed)
+        if pressed:
+            text += " A staircase that is pressed against a bound no longer tracks its target rate."
+        draft.page.paragraph(text, alert=pressed)
     draft.page.csv(draft.tables.with_conditions(means), "design.csv")
     named = means.assign(target=means["target"].map(lambda name: DIAGNOSTICS.get(name, name)))
     draft.table(named, "Shares of stop trials, averaged over data sets", "target", "design.csv")

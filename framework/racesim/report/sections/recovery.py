@@ -18,10 +18,13 @@ from racesim.metrics.recovery import (
 )
 from racesim.metrics.tables import StudyTables, family
 from racesim.report.export import readable
-from racesim.report.figures.calibration import plot_calibration
-from racesim.report.figures.coverage import plot_coverage
-from racesim.report.figures.estimates import plot_estimates, plot_trade_offs
-from racesim.report.figures.recovery import plot_recovery, recovery_conditions
+from racesim.report.figures.estimates import (
+    plot_estimates,
+    plot_recovery,
+    plot_trade_offs,
+    recovery_conditions,
+)
+from racesim.report.figures.intervals import plot_calibration, plot_coverage
 from racesim.report.labels import condition_labels
 from racesim.report.sections.draft import BARS, Draft
 
@@ -41,8 +44,10 @@ class Scatter(NamedTuple):
 
 
 def recovery(draft: Draft) -> None:
-    tables, page = draft.tables, draft.page
-    scatters, detailed = {}, []
+    tables = draft.tables
+    page = draft.page
+    scatters = {}
+    detailed = []
     for name in filter(lambda name: parameters(tables, name), tables.estimators):
         rows = of_people(parameter_rows(tables, name, draft.failures)[1][[*CASE, "truth"]])
         if own := _scatters(tables, rows):
@@ -103,15 +108,19 @@ def _show_scatters(draft: Draft, scatters: dict[str, list[Scatter]]) -> None:
     for shown, (condition, redrawn, _), file in figures:
         points = "Points are means over replications, and bars span the central 95% of the estimates."
         caption = "Points are single fits." if redrawn else points
-        pooled = "The conditions that move the truth, with other paths at their first level. "
-        caption = f"{draft.place(shown, condition)} {pooled * (condition is None)}{caption}"
+        if condition is None:
+            caption = f"The conditions that move the truth, with other paths at their first level. {caption}"
+        caption = f"{draft.whose(shown, condition)} {caption}"
         draft.page.figure(plot_recovery(draft.tables, shown, condition, draft.failures), file, caption)
 
 
 def _details(draft: Draft, name: str) -> None:
     rows = parameter_rows(draft.tables, name, draft.failures)[1]
-    tables, page, condition = draft.tables, draft.page, rows["condition"].min()
-    arguments, place = (tables, name, condition, draft.failures), draft.place(name, condition)
+    tables = draft.tables
+    page = draft.page
+    condition = rows["condition"].min()
+    arguments = (tables, name, condition, draft.failures)
+    place = draft.whose(name, condition)
     first = of_people(rows[rows["condition"] == condition])
     if (first["lower"].notna() & first["upper"].notna() & ~first["on_bound"]).any():
         caption = f"{place} Coverage, without truths that lie on a bound. {BARS}"
@@ -131,7 +140,8 @@ def _details(draft: Draft, name: str) -> None:
 
 
 def calibration(draft: Draft) -> None:
-    tables, page = draft.tables, draft.page
+    tables = draft.tables
+    page = draft.page
     usable = draft.summary.loc[draft.summary["n"] > 0, "estimator"].unique()
     if not any(ranked_targets(tables, name) for name in usable):
         return
@@ -146,7 +156,7 @@ def calibration(draft: Draft) -> None:
     for (name, condition), own in list(fits)[:MOST_CALIBRATIONS]:
         faults = [f"{row.target} ({row.verdict})" for row in own.itertuples() if row.verdict != PASSES]
         verdict = f"Fails on {', '.join(faults)}." if faults else f"All {len(own)} targets pass."
-        page.paragraph(f"{draft.place(name, condition)} {verdict}", alert=bool(faults))
+        page.paragraph(f"{draft.whose(name, condition)} {verdict}", alert=bool(faults))
         caption = "A curve that leaves the grey band fails."
         figure = plot_calibration(tables, name, condition, draft.failures)
         page.figure(figure, f"calibration-{name} {condition_labels(tables)[condition]}", caption)

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from racesim.errors import unknown_name
-from racesim.planning.goals import Goal
 from racesim.report.labels import levels_label, metric_label
 from racesim.report.style import Z95, panels, series_style, shared_legend, styled, wrapped
 
@@ -13,13 +12,11 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from racesim.planning.plan import Plan
-
 MOST_CURVES = 7
 
 
 @styled
-def plot_plan(plan: "Plan", goal: Goal | int = 0) -> "Figure":
+def plot_plan(plan: Any, goal: Any = 0) -> "Figure":
     """A goal's curve with its 95% Monte Carlo band: against trials or, for power, against people.
 
     The false-positive rates stand beside the power. `goal` is one of the planner's, or its position from 0.
@@ -29,7 +26,8 @@ def plot_plan(plan: "Plan", goal: Goal | int = 0) -> "Figure":
     if rows.empty:
         raise unknown_name("goal", goal.describe(), plan.table["goal"].unique())
     x, series = ("people", ["trials", *plan.settings]) if goal.groups else ("trials", plan.settings)
-    cheapest, metrics = plan.cheapest_for(goal), rows["metric"].unique()
+    cheapest = plan.cheapest_for(goal)
+    metrics = rows["metric"].unique()
     curves = rows.groupby(series or (lambda _: 0), sort=False).ngroup()
     shown = list(range(0, curves.max() + 1, curves.max() // MOST_CURVES + 1))
     if cheapest is not None and curves[cheapest.name] not in shown:
@@ -39,10 +37,10 @@ def plot_plan(plan: "Plan", goal: Goal | int = 0) -> "Figure":
         for position, curve in enumerate(shown):
             own = rows[(curves == curve) & (rows["metric"] == metric)]
             _draw_curve(panel, own, x, wrapped(levels_label(own[series]), 60), series_style(position))
-        level = goal.threshold if metric == goal.metric else goal.alpha  # type: ignore[attr-defined]
+        level = goal.threshold if metric == goal.metric else goal.alpha
         panel.axhline(level, color="black", lw=0.7, ls="--")
         if goal.groups:
-            panel.set(ylim=(0, 1.02), xlabel="People" + " in each group" * (goal.groups > 1))
+            panel.set(ylim=(0, 1.02), xlabel="People in each group" if goal.groups > 1 else "People")
             panel.set(title=wrapped(metric.capitalize(), 50), ylabel="Share of significant tests")
         else:
             panel.set(xlabel="Trials", ylabel=wrapped(metric_label(metric, plan.planner.target), 40))

@@ -47,7 +47,8 @@ def _spaces(levels: pd.DataFrame) -> dict[str, tuple[Floats, bool]]:
 
     terms = [term for size in (1, 2) for term in combinations(levels.columns, size)]
     dummies = {term: pd.get_dummies(levels.groupby(list(term)).ngroup()).to_numpy(float) for term in terms}
-    constant, spaces = np.ones((len(levels), 1)), {}
+    constant = np.ones((len(levels), 1))
+    spaces = {}
     for term in terms:
         others = [dummies[other] for other in terms if other != term and len(other) <= len(term)]
         known = orth(np.hstack([constant, *others]))
@@ -63,9 +64,11 @@ def _shares(spaces: dict[str, tuple[Floats, bool]], value: Floats, mcse: Floats)
     noise = np.random.default_rng(0).normal(size=(len(value), RESAMPLES)) * mcse[:, None]
     studies = np.column_stack([value, value[:, None] + noise])
     studies -= studies.mean(axis=0)
-    total, squares = np.sum(studies**2, axis=0), {}
+    total = np.sum(studies**2, axis=0)
+    squares = {}
     for factor, (basis, complement) in spaces.items():
-        square, expected = np.sum((basis.T @ studies) ** 2, axis=0), np.sum(basis**2, axis=1) @ mcse**2
+        square = np.sum((basis.T @ studies) ** 2, axis=0)
+        expected = np.sum(basis**2, axis=1) @ mcse**2
         squares[factor] = total - square - (mcse @ mcse - expected) if complement else square - expected
     squares[NOISE] = np.full_like(total, mcse @ mcse * (1 - 1 / len(value)))
     return {name: (square[0] / total[0], np.std(square[1:] / total[1:])) for name, square in squares.items()}

@@ -5,21 +5,22 @@ from typing import Any
 
 import pandas as pd
 
-from racesim.diagnostics.comparing import comparison_of
-from racesim.diagnostics.comparison_figure import plot_comparison
-from racesim.diagnostics.converging import convergence_figure, convergence_of
-from racesim.diagnostics.fitted import Model, models_of
-from racesim.diagnostics.predictive import RESULT_COLUMNS, Predictive, predictive_of
-from racesim.diagnostics.predictive_figures import (
+from racesim.contracts import fits_whole_sample
+from racesim.diagnostics.comparison import compare_models
+from racesim.diagnostics.mixing import convergence
+from racesim.diagnostics.pooling import is_same_model, shrinkage, shrinkage_summary
+from racesim.diagnostics.predictive import RESULT_COLUMNS, Predictive, posterior_predictive
+from racesim.diagnostics.sampled_fits import sampled_fits
+from racesim.errors import InputError
+from racesim.estimators.comparison.scores import MARGINAL, NEEDS_ARVIZ
+from racesim.fitted import Fitted
+from racesim.report.figures.posteriors import plot_comparison, plot_convergence, plot_shrinkage
+from racesim.report.figures.predictions import (
     is_outside,
     plot_predictive_cdfs,
     plot_predictive_inhibition,
     plot_predictive_people,
 )
-from racesim.diagnostics.shrinking import is_same_model, plot_shrinkage, shrinkage_of, shrinkage_summary
-from racesim.errors import InputError
-from racesim.estimators.comparison.scores import MARGINAL, NEEDS_ARVIZ
-from racesim.report.fit_tables import FitTables
 from racesim.report.page import Page
 
 REPLICATES = 100
@@ -28,9 +29,9 @@ WORST_PEOPLE = 4
 _LABELS = ("model", "scope")
 
 
-def add_checks(page: Page, fits: FitTables, workers: int | None = None) -> None:
+def add_checks(page: Page, fits: Any, workers: int | None = None) -> None:
     """Convergence, comparison, posterior predictive checks and shrinkage, as far as they apply."""
-    if not (models := models_of(fits)):
+    if not (models := sampled_fits(fits)):
         return
     _convergence(page, models)
     if len(models) > 1:
@@ -39,39 +40,43 @@ def add_checks(page: Page, fits: FitTables, workers: int | None = None) -> None:
     _shrinkage(page, models, fits.seed)
 
 
-def _convergence(page: Page, models: dict[str, Model]) -> None:
+def _convergence(page: Page, models: dict[str, Fitted]) -> None:
     page.heading("Convergence")
-    page.table(_spaced(convergence_of(models)), "Participants' fits, and the worst diagnostics of any target")
+    page.table(
+        _with_spaces(convergence(models)), "Participants' fits, and the worst diagnostics of any target"
+    )
     for name, model in models.items():
-        caption = (
-            f"{name}: all targets' diagnostics, and the chains of those with the fewest effective draws."
-        )
-        page.figure(convergence_figure(model), f"convergence-{name}", caption)
+        caption = f"{name}: all targets' diagnostics, and the chains with the fewest effective draws."
+        page.figure(plot_convergence(model), f"convergence-{name}", caption)
 
 
-def _comparison(page: Page, models: dict[str, Model], seed: int, workers: int | None) -> None:
+def _comparison(page: Page, models: dict[str, Fitted], seed: int, workers: int | None) -> None:
     page.heading("Model comparison")
     try:
-        comparison = comparison_of(models, None, seed, workers=workers, progress=True)
+        comparison = compare_models(models, seed=seed, workers=workers)
     except InputError as error:
         page.paragraph(str(error), alert=True)
         return
     total = comparison.total
-    has_marginal = MARGINAL in set(total["criterion"])
     page.paragraph(
         "DIC, WAIC and LOO are deviances, so lower is better. They say how well a model predicts further "
         "trials of the same people. “behind” is the distance from the best model, with its standard error "
         "over trials (se) and over people; mcse is the Monte Carlo error."
-        + " For the marginal likelihood higher is better, and “behind” is the log Bayes factor against the "
-        "model. It depends on the priors." * has_marginal + f" {NEEDS_ARVIZ}" * (not find_spec("arviz"))
     )
+    if MARGINAL in set(total["criterion"]):
+        page.paragraph(
+            "For the marginal likelihood higher is better, and “behind” is the log Bayes factor against the "
+            "model. It depends on the priors."
+        )
+    if not find_spec("arviz"):
+        page.paragraph(NEEDS_ARVIZ)
     if total[["left_out", "not_converged"]].any(axis=None):
         page.paragraph(
             "The sums leave out those whom some model could not score, and include fits that did not "
             "converge. The table counts both.",
             alert=True,
         )
-    page.table(_spaced(total), "Summed over the participants")
+    page.table(_with_spaces(total), "Summed over the participants")
     noted = comparison.people[comparison.people["notes"] != ""]
     if len(noted):
         kinds = noted["notes"].str.replace(r"(: \d+| of [\d.]+\d)(?=\.)", "", regex=True).rename("caution")
@@ -82,7 +87,7 @@ def _comparison(page: Page, models: dict[str, Model], seed: int, workers: int | 
     page.figure(plot_comparison(comparison), "comparison", caption)
 
 
-def _predictions(page: Page, models: dict[str, Model], fits: FitTables) -> None:
+def _predictions(page: Page, models: dict[str, Fitted], fits: Any) -> None:
     tables: list[pd.DataFrame] = []
     for name, model in models.items():
         page.heading(f"Posterior predictive checks of {name}")
@@ -98,9 +103,9 @@ def _predictions(page: Page, models: dict[str, Model], fits: FitTables) -> None:
         page.csv(every.filter([*_LABELS, *keys, *RESULT_COLUMNS]), "checks.csv")
 
 
-def _predictions_of(page: Page, name: str, model: Model, fits: FitTables) -> dict[str, pd.DataFrame]:
+def _predictions_of(page: Page, name: str, model: Fitted, fits: Any) -> dict[str, pd.DataFrame]:
     """Adds one model's checks. Gives their tables: over all trials, by cell and by participant."""
-    check = predictive_of(model, REPLICATES, fits.seed)
+    check = posterior_predictive(model, draws=REPLICATES, seed=fits.seed)
     page.paragraph(
         f"Each participant's trials were simulated {REPLICATES} times from their posterior, with the "
         "observed cells and stop-signal delays. Statistics are found for each person and then averaged. "
@@ -112,10 +117,10 @@ def _predictions_of(page: Page, name: str, model: Model, fits: FitTables) -> dic
     columns = model.estimator.model.cell_factors(list(check.people[0].trials), "the trials")
     factors = [column for column in columns if column not in taken and fits.trials[column].notna().any()]
     parts = {"all": _statistics(check, fits.split)}
-    _collapsed(page, name, check, parts["all"], fits)
+    _over_all_trials(page, name, check, parts["all"], fits)
     if factors:
         parts["cell"] = _statistics(check, [*fits.split, *factors])
-        _by_cell(page, name, check, _fitting_a_page(fits.trials, [*fits.split, *factors]), fits.split)
+        _by_cell(page, name, check, _few_cells(fits.trials, [*fits.split, *factors]), fits.split)
     if len(check.people) > 1:
         parts["participant"] = _statistics(check, ["participant", *fits.split])
         _by_person(page, name, check, parts["participant"])
@@ -129,7 +134,7 @@ def _statistics(check: Predictive, by: list[str]) -> pd.DataFrame:
     return pd.concat(parts, ignore_index=True).astype(dict.fromkeys(by, object))
 
 
-def _fitting_a_page(trials: pd.DataFrame, columns: list[str]) -> list[str]:
+def _few_cells(trials: pd.DataFrame, columns: list[str]) -> list[str]:
     """As many of the columns as give few enough cells, `stimulus` before the others."""
     kept: list[str] = []
     for name in sorted(columns, key=lambda name: name != "stimulus"):
@@ -138,8 +143,8 @@ def _fitting_a_page(trials: pd.DataFrame, columns: list[str]) -> list[str]:
     return [name for name in columns if name in kept]
 
 
-def _collapsed(page: Page, name: str, check: Predictive, table: pd.DataFrame, fits: FitTables) -> None:
-    by = _fitting_a_page(fits.trials, fits.split)
+def _over_all_trials(page: Page, name: str, check: Predictive, table: pd.DataFrame, fits: Any) -> None:
+    by = _few_cells(fits.trials, fits.split)
     caption = (
         "Defective distribution functions, marked at the 10th, 30th, 50th, 70th and 90th percentiles. "
         "The clouds are single simulations."
@@ -160,18 +165,17 @@ def _collapsed(page: Page, name: str, check: Predictive, table: pd.DataFrame, fi
         first = ["trial_type", "outcome", "bin"]
         shown = misses.drop(columns=["people", "ssd"], errors="ignore").dropna(axis=1, how="all")
         order = sorted(shown, key=lambda column: column not in [*fits.split, *first])
-        page.table(_spaced(shown[order]), "Where the model misfits. Times are in seconds", rest="checks.csv")
+        page.table(
+            _with_spaces(shown[order]), "Where the model misfits. Times are in seconds", rest="checks.csv"
+        )
 
 
 def _by_cell(page: Page, name: str, check: Predictive, by: list[str], split: list[str]) -> None:
     if not set(by) - set(split):
         return
     page.figure(plot_predictive_cdfs(check, by), f"cdfs-by-cell-{name}", f"By {', '.join(by)}.")
-    if (
-        check.has_stop_trials
-        and (conditions := [column for column in by if column != "stimulus"]) != split
-        and conditions
-    ):
+    conditions = [column for column in by if column != "stimulus"]
+    if check.has_stop_trials and conditions and conditions != split:
         figure = plot_predictive_inhibition(check, conditions)
         page.figure(figure, f"inhibition-by-cell-{name}", f"By {', '.join(conditions)}.")
 
@@ -188,25 +192,20 @@ def _by_person(page: Page, name: str, check: Predictive, table: pd.DataFrame) ->
         page.figure(figure, f"inhibition-worst-{name}", "The same participants' stop trials.")
 
 
-def _shrinkage(page: Page, models: dict[str, Model], seed: int) -> None:
+def _shrinkage(page: Page, models: dict[str, Fitted], seed: int) -> None:
     tables: list[pd.DataFrame] = []
-    for name, model in models.items():
-        if not model.is_hierarchical:
-            continue
-        twins = [
-            own for own, other in models.items() if not other.is_hierarchical and is_same_model(model, other)
-        ]
-        table = shrinkage_of(model, models[twins[0]] if twins else None, seed)
-        if not tables:
-            page.heading("Shrinkage")
+    hierarchies = {name: model for name, model in models.items() if fits_whole_sample(model.estimator)}
+    if hierarchies:
+        page.heading("Shrinkage")
+    for name, model in hierarchies.items():
+        twins = [own for own in models if own not in hierarchies and is_same_model(model, models[own])]
+        table = shrinkage(model, individual=models[twins[0]] if twins else None, seed=seed)
         tables.append(table.assign(model=name)[["model", *table]])
         if table["individual"].isna().all():
             page.paragraph(f"{name}: nobody could be fitted alone. shrinkage.csv says why.", alert=True)
             continue
         alone = f"those of {twins[0]}" if twins else "each person's posterior mode under the default priors"
-        caption = (
-            f"{name}: hierarchical estimates against {alone}. The flatter the cloud, the more it has shrunk."
-        )
+        caption = f"{name}: hierarchical estimates against {alone}. A flatter cloud has shrunk more."
         page.figure(plot_shrinkage(table), f"shrinkage-{name}", caption)
         caption = f"{name}: the estimates' SD over people, and the median width of their 95% intervals"
         page.table(shrinkage_summary(table), caption, rest="shrinkage.csv")
@@ -214,6 +213,6 @@ def _shrinkage(page: Page, models: dict[str, Model], seed: int) -> None:
         page.csv(pd.concat(tables, ignore_index=True), "shrinkage.csv")
 
 
-def _spaced(table: pd.DataFrame) -> pd.DataFrame:
+def _with_spaces(table: pd.DataFrame) -> pd.DataFrame:
     """Headings that can break into lines."""
     return table.rename(columns=lambda name: name.replace("_", " "))

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import racesim as rs
-from racesim.diagnostics import compare_models, plot_comparison
+from racesim import compare_models, plot_comparison
 
 QUICK = ["waic", "log_marginal_likelihood"]
 

@@ -1,16 +1,17 @@
-"""Estimates against their truths, by condition; comparisons of estimators and of candidate models."""
+"""The metrics by condition: errors of estimates, accuracy of states, and comparisons of estimators."""
 
-from racesim.metrics.criteria import candidates, wins_by_condition
-from racesim.metrics.factors import factor_importance
-from racesim.metrics.paired import all_pairs, differences_by_condition
+from racesim.metrics.importance import factor_importance
+from racesim.metrics.model_selection import candidates, state_choices, wins_by_condition
 from racesim.metrics.recovery import parameters
+from racesim.metrics.rivals import all_pairs, differences_by_condition
 from racesim.metrics.summary import by_condition
 from racesim.metrics.tables import NO_PARAMETERS, STATE, STATE_COUNTS, family
-from racesim.report.figures.conditions import MOST_PANELS, plot_metric
-from racesim.report.figures.coverage import plot_zip
+from racesim.report.figures.by_condition import MOST_PANELS, plot_metric
+from racesim.report.figures.choices import CRITERION_LABELS, plot_confusion, plot_model_selection
 from racesim.report.figures.factorial import plot_factors, plot_heat_map, plot_nested_loop
-from racesim.report.figures.grids import plot_confusion
-from racesim.report.figures.views import views
+from racesim.report.figures.intervals import plot_zip
+from racesim.report.figures.states import plot_states
+from racesim.report.figures.by_condition import views
 from racesim.report.labels import condition_labels
 from racesim.report.sections.draft import BARS, Draft
 
@@ -20,6 +21,7 @@ MOST_FAMILY_FIGURES = 3
 FEWEST_FACTORIAL_CONDITIONS = 12
 MOST_GENERATORS = 30
 TABLED = ["truth", "bias", "rmse", "coverage", "interval_width"]
+MOST_GRID_ROWS = 80
 
 
 def is_factorial(draft: Draft) -> bool:
@@ -38,14 +40,16 @@ def leading_families(draft: Draft) -> list[str]:
 
 def show_metric(draft: Draft, metric: str, families: list[str], caption: str) -> None:
     """The metric by condition, in as many figures as the sweep needs."""
-    tables, panels = draft.tables, len(views(draft.tables))
+    tables = draft.tables
+    panels = len(views(draft.tables))
     if panels == 1:
         figure = plot_metric(tables, metric, families[:MOST_FAMILY_PANELS], draft.failures)
         draft.page.figure(figure, metric, f"{caption} {BARS}")
         return
     for name in families[:MOST_FAMILY_FIGURES]:
         if panels <= (MOST_PANELS if "manipulation" in tables.conditions else MOST_VIEWS):
-            figure, note = plot_metric(tables, metric, name, draft.failures), BARS
+            figure = plot_metric(tables, metric, name, draft.failures)
+            note = BARS
         elif len(tables.varied_paths) > 1:
             figure = plot_nested_loop(tables, metric, name, draft.failures)
             note = "Shading is the 95% Monte Carlo interval; the steps underneath give each path's level."
@@ -78,10 +82,8 @@ def errors(draft: Draft) -> None:
 def population(draft: Draft) -> None:
     known = parameters(draft.tables)
     targets = draft.population_targets.intersection([*known, *map(family, known)])
-    pools, cells = (
-        rows[rows["metric"].isin(TABLED) & rows["target"].isin(targets)]
-        for rows in (draft.by_family, draft.summary)
-    )
+    pools = draft.by_family[draft.by_family["metric"].isin(TABLED) & draft.by_family["target"].isin(targets)]
+    cells = draft.summary[draft.summary["metric"].isin(TABLED) & draft.summary["target"].isin(targets)]
     if cells.empty:
         return
     draft.page.heading("The whole sample")
@@ -96,7 +98,8 @@ def factors(draft: Draft) -> None:
     metric, target = ("rmse", families[0]) if families else ("accuracy", STATE)
     if not is_factorial(draft) or not (families or STATE in draft.tables.targets):
         return
-    tables, page = draft.tables, draft.page
+    tables = draft.tables
+    page = draft.page
     shares = factor_importance(tables, metric, target, draft.failures)
     if shares.empty:
         return
@@ -130,7 +133,7 @@ def model_recovery(draft: Draft) -> None:
     draft.page.heading("Model recovery")
     wins = wins_by_condition(tables, None, draft.failures)
     caption = (
-        "The share of data sets that each candidate wins. One on which any candidate failed has no winner."
+        "The share of data sets that each candidate wins. There is no winner where any candidate failed."
     )
     if len(tables.conditions) <= MOST_GENERATORS and wins["n"].any():
         draft.page.figure(plot_confusion(tables, None, draft.failures), "confusion", caption)
@@ -153,3 +156,36 @@ def without_truth(draft: Draft) -> None:
         draft.page.heading("Other quantities")
         draft.page.paragraph("The generator has no truth by these names, so they have no bias or coverage.")
         draft.table(rows, "Mean and SD over data sets", "metric", "summary.csv")
+
+
+def accuracy(draft: Draft) -> None:
+    rows = draft.summary[draft.summary["target"] == STATE].drop(columns="target")
+    if not rows["n"].any():
+        return
+    draft.page.heading("State accuracy")
+    draft.page.paragraph(
+        "Accuracy is the share of trials given their true state. The ceiling is the accuracy of each trial's "
+        "most probable state under the true parameters, and chance is the share of the commonest true state."
+    )
+    show_metric(draft, "accuracy", [STATE], "Accuracy by condition.")
+    draft.table(rows, "Accuracy, and its SD over people", "metric", "summary.csv")
+
+
+def number_of_states(draft: Draft) -> None:
+    choices = state_choices(draft.tables, draft.failures)
+    if not choices["n"].any():
+        return
+    draft.page.heading("Number of states")
+    if len(choices[["condition", "estimator", "target"]].drop_duplicates()) <= MOST_GRID_ROWS:
+        caption = "How often each number of states is chosen. The true number is framed."
+        draft.page.figure(plot_model_selection(draft.tables, draft.failures), "model-selection", caption)
+    choices = choices.assign(target=choices["target"].map(CRITERION_LABELS))
+    choices = choices.rename(columns={"target": "criterion"})
+    draft.table(choices, "The share of data sets that chose each number", "metric", "summary.csv")
+
+
+def states_over_time(draft: Draft) -> None:
+    example = draft.tables.example
+    if example is not None and any(str(name).startswith("fitted_state") for name in example):
+        draft.page.heading("States over time")
+        draft.page.figure(plot_states(example), "states", "One data set of the first condition.")

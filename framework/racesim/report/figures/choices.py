@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from racesim.errors import InputError
-from racesim.metrics.criteria import wins_by_condition
-from racesim.metrics.summary import Names, by_condition
-from racesim.metrics.tables import STATE_COUNTS, StudyTables, as_tables
+from racesim.metrics.model_selection import state_choices, wins_by_condition
+from racesim.metrics.summary import Names
+from racesim.metrics.tables import STATE_COUNTS, as_tables
 from racesim.report.labels import condition_labels
 from racesim.report.style import LIGHT_GREY, PAGE_WIDTH, ink_on, most_lines, panels, styled, wrapped
 
@@ -22,26 +22,6 @@ CRITERION_LABELS = {
     "states_aic": "AIC",
     "log_marginal_likelihood": "Marginal likelihood",
 }
-
-
-def state_choices(tables: StudyTables, failures: str) -> pd.DataFrame:
-    """The summary of the number of states, wherever an estimator had a choice."""
-    targets = [target for target in STATE_COUNTS if target in tables.targets]
-    summary = by_condition(tables, failures, targets=targets)
-    summary = summary[summary["metric"].astype(str).str.startswith("chose_")]
-    fits = [summary["condition"], summary["estimator"]]
-    by_criterion = summary["target"] != "states"
-    chosen = summary["metric"].astype(str).where((summary["value"] > 0) & (summary["metric"] != "chose_true"))
-    chosen = chosen.where(~by_criterion)
-    undecided = chosen.groupby(summary["estimator"]).transform("nunique") > 1
-    has_criteria = by_criterion.groupby(summary["estimator"]).transform("any")
-    if (undecided & ~has_criteria).any():
-        # An estimator with a rule of its own can only be set beside what the others chose in the end.
-        had_choice = by_criterion | (chosen.groupby(fits).transform("nunique") > 1)
-        # Where the others choose in some conditions only, the rest are those in which the number is given.
-        is_open = had_choice.groupby(summary["condition"]).transform("any") | ~by_criterion.any()
-        return summary[~by_criterion & (undecided | has_criteria) & is_open]
-    return summary[by_criterion]
 
 
 @styled
@@ -81,7 +61,8 @@ def plot_confusion(results: Any, criteria: Names = None, failures: str = "exclud
 def _grids(cells: pd.DataFrame, columns: list[Any], xlabel: str, ylabel: str) -> "Figure":
     from matplotlib.patches import Rectangle
 
-    rows, parts = list(cells["row"].unique()), cells.groupby("panel", sort=False)
+    rows = list(cells["row"].unique())
+    parts = cells.groupby("panel", sort=False)
     across = max(1, min(3, parts.ngroups, 9 // len(columns)))
     across = 2 if (parts.ngroups, across) == (4, 3) else across
     width = min(PAGE_WIDTH, 2 + across * (0.2 + 0.65 * len(columns)))
@@ -90,12 +71,9 @@ def _grids(cells: pd.DataFrame, columns: list[Any], xlabel: str, ylabel: str) ->
     figure, axes = panels(parts.ngroups, columns=across, height=height, width=width, sharey=True)
     figure.set_layout_engine("constrained", wspace=0.07)
     for panel, (name, own) in zip(axes, parts, strict=True):
-        value, mcse = (
-            own.pivot_table(part, "row", "column", sort=False, observed=True).reindex(
-                index=rows, columns=columns
-            )
-            for part in ("value", "mcse")
-        )
+        shape = {"index": rows, "columns": columns}
+        value = own.pivot_table("value", "row", "column", observed=True).reindex(**shape)
+        mcse = own.pivot_table("mcse", "row", "column", observed=True).reindex(**shape)
         value = value.where(value.notna() | ~value.notna().any(axis=1).to_numpy()[:, None], 0.0)
         _shade(panel, value.to_numpy(float), mcse.to_numpy(float))
         for row, truth in own[["row", "truth"]].dropna().drop_duplicates().itertuples(index=False):
@@ -118,6 +96,6 @@ def _shade(panel: "Axes", value: np.ndarray, mcse: np.ndarray) -> None:
     for (row, column), share in np.ndenumerate(value):
         if not np.isnan(share):
             error = 100 * mcse[row, column]
-            text = f"{100 * share:.0f}" + f" ± {max(error, 1):.0f}" * bool(error > 0)
+            text = f"{100 * share:.0f} ± {max(error, 1):.0f}" if error > 0 else f"{100 * share:.0f}"
             colour = ink_on(mesh.to_rgba(share))
             panel.text(column + 0.5, row + 0.5, text, ha="center", va="center", size=6.5, color=colour)

@@ -1,7 +1,10 @@
-"""Known conditions as true states."""
+"""Fitted states against the true ones."""
 
+import numpy as np
 import pandas as pd
 
+from racesim.arrays import Integers
+from racesim.contracts import Estimate
 from racesim.errors import InputError
 from racesim.trials import require_columns
 
@@ -17,6 +20,10 @@ def true_states(trials: pd.DataFrame, column: str) -> tuple[pd.Series, dict[int,
             f"Column {column!r} has {len(typical)} values. True states need from 2 to {MOST_STATES}."
         )
     numbers = {label: number for number, label in enumerate(typical.index, start=1)}
-    return trials[column].map(numbers).astype(float).astype("Int64"), {
-        number: str(label) for label, number in numbers.items()
-    }
+    states = trials[column].map(numbers).astype(float).astype("Int64")
+    return states, {number: str(label) for label, number in numbers.items()}
+
+
+def state_score(fitted: Integers, true: Integers) -> Estimate:
+    """The row of the target `state`: the share of trials given their true state, with chance as `lower`."""
+    return Estimate(float(np.mean(fitted == true)), lower=np.bincount(true).max() / len(true))

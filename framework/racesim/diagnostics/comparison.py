@@ -9,8 +9,8 @@ import attrs
 import numpy as np
 import pandas as pd
 
-from racesim.contracts import OK
-from racesim.diagnostics.fitted import Model, Person, some_models
+from racesim.contracts import OK, fits_whole_sample
+from racesim.diagnostics.sampled_fits import some_models
 from racesim.display import Shown
 from racesim.errors import InputError, unknown_name
 from racesim.estimators.comparison.criteria import Score
@@ -18,6 +18,7 @@ from racesim.estimators.comparison.scored import total_score
 from racesim.estimators.comparison.scores import MARGINAL, cautions, chosen_criteria, score_fit
 from racesim.execution.parallel import parallel_map
 from racesim.execution.streams import stream
+from racesim.fitted import Fitted
 
 # Fewer fits than this are scored sooner than other processes can load their libraries.
 _WORTH_PROCESSES = 60
@@ -67,29 +68,32 @@ def compare_models(
         By default, all that can be had: "loo" needs ArviZ, and the marginal likelihood individual fits.
     workers: processes; all cores unless given.
     """
-    return comparison_of(some_models(fits), criteria, seed, workers=workers, progress=progress)
-
-
-def comparison_of(models: dict[str, Model], criteria: Any, seed: int, **parallel: Any) -> Comparison:
-    chosen = chosen_criteria(criteria, any(model.is_hierarchical for model in models.values()))
+    models = some_models(fits)
+    chosen = chosen_criteria(criteria, any(fits_whole_sample(model.estimator) for model in models.values()))
     rivals = _by_person(models)
-    if parallel["workers"] is None and len(rivals) * len(models) < _WORTH_PROCESSES:
-        parallel["workers"] = 1
-    work = partial(_score_person, {name: model.estimator for name, model in models.items()}, chosen, seed)
-    scored = parallel_map(work, rivals, description="comparing", unit="person", **parallel)
-    people, total = [], []
+    if workers is None and len(rivals) * len(models) < _WORTH_PROCESSES:
+        workers = 1
+    work = partial(_score_person, chosen, seed)
+    scored = parallel_map(
+        work, rivals, description="comparing", unit="person", workers=workers, progress=progress
+    )
+    people = []
+    total = []
     for criterion in chosen:
-        each = [{name: own.get(criterion, Score(nan, nan)) for name, own in all_.items()} for all_ in scored]
+        each = [
+            {name: own.get(criterion, Score(nan, nan)) for name, own in rival.items()} for rival in scored
+        ]
         for fits, scores in zip(rivals, each, strict=True):
             for row in _ranked(criterion, scores):
-                person, score = fits[row["model"]], scores[row["model"]]
+                person = fits[row["model"]]
+                score = scores[row["model"]]
                 notes = " ".join(cautions({criterion: score})) if person.fit.draws else ""
-                people.append(person.keys | row | {"status": person.fit.status, "notes": notes})
+                people.append({**person.keys, **row} | {"status": person.fit.status, "notes": notes})
         total += _totals(criterion, rivals, each)
     return Comparison(people=pd.DataFrame(people), total=pd.DataFrame(total))
 
 
-def _by_person(models: dict[str, Model]) -> list[dict[str, Person]]:
+def _by_person(models: dict[str, Fitted]) -> list[dict[str, Fitted]]:
     """Each person's fits by model, once it is certain that the models explain the same observations."""
     named = {name: {person.name: person for person in model.people} for name, model in models.items()}
     first, *others = models
@@ -98,11 +102,7 @@ def _by_person(models: dict[str, Model]) -> list[dict[str, Person]]:
             raise InputError(f"Participant {who} was fitted by only one of {first} and {name}.")
     rivals = [{name: named[name][who] for name in models} for who in named[first]]
     for fits in rivals:
-        seen = {
-            name: _observations(models[name].estimator, person)
-            for name, person in fits.items()
-            if person.fit.draws
-        }
+        seen = {name: _observations(person) for name, person in fits.items() if person.fit.draws}
         for name, own in list(seen.items())[1:]:
             if not np.array_equal(own, next(iter(seen.values())), equal_nan=True):
                 raise InputError(
@@ -113,25 +113,20 @@ def _by_person(models: dict[str, Model]) -> list[dict[str, Person]]:
     return rivals
 
 
-def _observations(estimator: Any, person: Person) -> Any:
-    trials = estimator.posterior(person.trials).likelihood.trials
+def _observations(person: Fitted) -> Any:
+    trials = person.estimator.posterior(person.trials).likelihood.trials
     return np.array([trials.rt, trials.ssd, np.bitwise_count(trials.winners) / len(trials.responses)])
 
 
 def _score_person(
-    estimators: dict[str, Any], criteria: tuple[str, ...], seed: int, fits: dict[str, Person]
+    criteria: tuple[str, ...], seed: int, fits: dict[str, Fitted]
 ) -> dict[str, dict[str, Score]]:
-    return {
-        name: score_fit(
-            estimators[name].posterior(person.trials),
-            person.fit,
-            criteria,
-            stream(f"scores {seed} {name} {person.name}"),
-        )
-        if person.fit.draws
-        else {}
-        for name, person in fits.items()
-    }
+    scores: dict[str, dict[str, Score]] = {name: {} for name in fits}
+    for name, person in fits.items():
+        if person.fit.draws:
+            rng = stream(f"scores {seed} {name} {person.name}")
+            scores[name] = score_fit(person.estimator.posterior(person.trials), person.fit, criteria, rng)
+    return scores
 
 
 def _is_complete(scores: dict[str, Score]) -> bool:
@@ -143,11 +138,13 @@ def _losses(criterion: str, scores: dict[str, Score]) -> dict[str, float]:
 
 
 def _ranked(criterion: str, scores: dict[str, Score]) -> list[dict[str, Any]]:
-    losses, is_complete = _losses(criterion, scores), _is_complete(scores)
+    losses = _losses(criterion, scores)
+    is_complete = _is_complete(scores)
     best = min(losses, key=losses.__getitem__)
     rows = []
     for name, score in scores.items():
-        own, least = score.pointwise, scores[best].pointwise
+        own = score.pointwise
+        least = scores[best].pointwise
         has_se = is_complete and name != best
         rows.append(
             {
@@ -163,17 +160,18 @@ def _ranked(criterion: str, scores: dict[str, Score]) -> list[dict[str, Any]]:
     return rows
 
 
-def _totals(criterion: str, rivals: list[dict[str, Person]], each: list[dict[str, Score]]) -> list[dict]:
-    names, complete = list(rivals[0]), [at for at, scores in enumerate(each) if _is_complete(scores)]
+def _totals(criterion: str, rivals: list[dict[str, Fitted]], each: list[dict[str, Score]]) -> list[dict]:
+    names = list(rivals[0])
+    complete = [at for at, scores in enumerate(each) if _is_complete(scores)]
     totals = {name: total_score([each[at][name] for at in complete]) for name in names}
-    losses = np.array([list(_losses(criterion, each[at]).values()) for at in complete]).reshape(
-        -1, len(names)
-    )
-    best, rows = int(losses.sum(axis=0).argmin()), _ranked(criterion, totals)
+    losses = np.reshape([list(_losses(criterion, each[at]).values()) for at in complete], (-1, len(names)))
+    best = int(losses.sum(axis=0).argmin())
+    rows = _ranked(criterion, totals)
     for column, (name, row) in enumerate(zip(names, rows, strict=True)):
         row["se_people"] = nan if column == best else _error_of_sum(losses[:, column] - losses[:, best])
         row["wins"] = int(np.count_nonzero(losses.argmin(axis=1) == column))
-        row["n"], row["left_out"] = len(complete), len(each) - len(complete)
+        row["n"] = len(complete)
+        row["left_out"] = len(each) - len(complete)
         row["not_converged"] = sum(rivals[at][name].fit.status != OK for at in complete)
         row["doubtful_trials"] = totals[name].doubtful
     return rows

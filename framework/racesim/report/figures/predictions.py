@@ -5,9 +5,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from racesim.diagnostics.outcomes import NONE
 from racesim.diagnostics.predictive import Columns, Predictive
-from racesim.diagnostics.statistics import GO, PERCENTILES, STOP
+from racesim.diagnostics.statistics import GO, NONE, PERCENTILES, STOP
 from racesim.errors import InputError
 from racesim.report.export import cell_text
 from racesim.report.style import (
@@ -44,10 +43,12 @@ def plot_predictive_cdfs(check: Predictive, by: Columns = None) -> "Figure":
     A curve rises to its outcome's share of the trials. Marks are at the 10th, 30th, 50th, 70th and 90th
     percentiles, where the clouds show single replicates.
     """
-    columns, found = _checked(check).columns(by), check.averaged_distributions(by, _CURVE)
+    columns = _checked(check).columns(by)
+    found = check.averaged_distributions(by, _CURVE)
     keys = found.keys[found.keys["outcome"] != NONE]
     _limit(keys, columns)
-    outcomes, parts = list(keys["outcome"].unique()), keys.groupby([*columns, "trial_type"], sort=False)
+    outcomes = list(keys["outcome"].unique())
+    parts = keys.groupby([*columns, "trial_type"], sort=False)
     figure, axes = _grid(parts.ngroups, sharex=True, sharey=True)
     for panel, ((*levels, trial_type), own) in zip(axes, parts, strict=True):
         for row, outcome in own["outcome"].items():
@@ -65,7 +66,8 @@ def plot_predictive_cdfs(check: Predictive, by: Columns = None) -> "Figure":
 
 
 def _curves(panel: "Axes", values: Any, style: dict[str, Any]) -> None:
-    times, heights = values[1:], np.divide(_CURVE, 100)[:, None] * values[0]
+    times = values[1:]
+    heights = np.divide(_CURVE, 100)[:, None] * values[0]
     cloud = (part[_MARKED, 1 : 1 + _MOST_CLOUD_POINTS].ravel() for part in (times, heights))
     panel.plot(*cloud, ".", color=style["color"], ms=2.5, mew=0, alpha=0.2, rasterized=True)
     panel.plot(times[:, 0], heights[:, 0], markevery=_MARKED, **style, **_OBSERVED)
@@ -79,20 +81,20 @@ def plot_predictive_inhibition(check: Predictive, by: Columns = None, bins: int 
 
     Bars hold the central 95% of the replicates.
     """
-    columns, table = _checked(check).columns(by), check.inhibition(by, bins)
+    columns = _checked(check).columns(by)
+    table = check.inhibition(by, bins)
     _limit(table, columns)
     cells = list(table.groupby(columns, sort=False)) if columns else [((), table)]
     figure, axes = _grid(2 * len(cells))
     for at, panel in enumerate(axes):
-        (levels, own), (statistic, label) = cells[at // 2], list(_STOPPING.items())[at % 2]
+        levels, own = cells[at // 2]
+        statistic, label = list(_STOPPING.items())[at % 2]
         own = own[own["statistic"] == statistic]
         panel.vlines(own["ssd"], own["lower"], own["upper"], color="black", lw=0.7)
         panel.plot(own["ssd"], own["predicted"], "ko", label="predicted, with 95%", **_PREDICTED)
         panel.plot(own["ssd"], own["observed"], label="observed", **series_style(0), **_OBSERVED)
-        panel.set(
-            ylabel=label if len(cells) == 1 else label.replace(" signal-respond", ""),
-            title=_title(columns, levels),
-        )
+        panel.set_ylabel(label if len(cells) == 1 else label.replace(" signal-respond", ""))
+        panel.set_title(_title(columns, levels))
         if statistic == "p_respond":
             panel.set_ylim(-0.03, 1.03)
     figure.supxlabel("Stop-signal delay (s)")

@@ -8,10 +8,10 @@ from typing import Any
 import pandas as pd
 
 from racesim.errors import InputError
-from racesim.metrics.summary import Metrics, by_condition, with_correlations_across
+from racesim.metrics.summary import Metrics, by_condition, target_groups, with_correlations_across
 from racesim.metrics.tables import as_tables
 from racesim.report.page import DEFAULT_FORMATS, Page
-from racesim.report.sections import errors, overview, recovery, states, verdict
+from racesim.report.sections import overview, recovery, scores, verdict
 from racesim.report.sections.draft import Draft
 
 Section = Callable[[Draft], None]
@@ -19,19 +19,19 @@ SECTIONS: tuple[Section, ...] = (
     verdict.verdict,
     overview.study,
     overview.failures,
-    states.accuracy,
-    states.number_of_states,
-    errors.model_recovery,
+    scores.accuracy,
+    scores.number_of_states,
+    scores.model_recovery,
     recovery.calibration,
     recovery.recovery,
-    errors.errors,
-    errors.population,
-    errors.factors,
-    errors.own_metrics,
-    errors.comparisons,
-    states.states_over_time,
+    scores.errors,
+    scores.population,
+    scores.factors,
+    scores.own_metrics,
+    scores.comparisons,
+    scores.states_over_time,
     overview.design,
-    errors.without_truth,
+    scores.without_truth,
 )
 
 
@@ -56,7 +56,10 @@ def write_report(
     page = Page(tables.description.get("title") or "Simulation study", formats)
     within = by_condition(tables, failures)
     own = [] if metrics is None else [by_condition(tables, failures, metrics)]
-    page.csv(with_correlations_across(tables, pd.concat([within, *own]), failures), "summary.csv")
+    groups = target_groups(tables, None, families=False)
+    page.csv(
+        with_correlations_across(tables, pd.concat([within, *own]), failures, None, groups), "summary.csv"
+    )
     if notes := tables.description.get("notes"):
         # The page breaks its own lines, except before a blank one, an indented one or a list's item.
         page.paragraph(re.sub(r"(?<=\S)\n(?![\s*-]|\d+[.)] )", " ", notes))

@@ -1,14 +1,17 @@
-"""How often each candidate model wins, when each condition generates from another."""
+"""How often each candidate model, or each number of states, is chosen."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from racesim.errors import InputError
 from racesim.metrics.definitions import Metric, RowMetric
 from racesim.metrics.failures import Selection, Selector
-from racesim.metrics.summary import Names, measure, stacked
-from racesim.metrics.tables import DATA_SET, StudyTables, as_tables, chosen_names
+from racesim.metrics.summary import Names, by_condition, measure, stacked
+from racesim.metrics.tables import DATA_SET, STATE_COUNTS, StudyTables, as_tables, chosen_names
+
+if TYPE_CHECKING:
+    pass
 
 # The sign that makes lower better.
 CRITERIA = {"dic": 1, "waic": 1, "loo": 1, "log_marginal_likelihood": -1, "aic": 1, "bic": 1}
@@ -34,7 +37,9 @@ def model_recovery(results: Any, criteria: Names = None, failures: str = "exclud
 
 
 def wins_by_condition(tables: StudyTables, criteria: Names, failures: str) -> pd.DataFrame:
-    rivals, selector, parts = candidates(tables), Selector(tables, failures), []
+    rivals = candidates(tables)
+    selector = Selector(tables, failures)
+    parts = []
     if not rivals:
         raise InputError(f"Model recovery needs two estimators that report one of {', '.join(CRITERIA)}.")
     for criterion in chosen_names("criterion", criteria, list(rivals)):
@@ -51,3 +56,23 @@ def wins_by_condition(tables: StudyTables, criteria: Names, failures: str) -> pd
             own = Selection(rows[complete & (rows["estimator"] == name)], undecided.drop_duplicates())
             parts.append(measure(own, ["condition"], wins).assign(criterion=criterion, estimator=name))
     return stacked(parts, ["condition", "criterion", "estimator", "value", "mcse", "n", "failed"])
+
+
+def state_choices(tables: StudyTables, failures: str) -> pd.DataFrame:
+    """The summary of the number of states, wherever an estimator had a choice."""
+    targets = [target for target in STATE_COUNTS if target in tables.targets]
+    summary = by_condition(tables, failures, targets=targets)
+    summary = summary[summary["metric"].astype(str).str.startswith("chose_")]
+    fits = [summary["condition"], summary["estimator"]]
+    by_criterion = summary["target"] != "states"
+    chosen = summary["metric"].astype(str).where((summary["value"] > 0) & (summary["metric"] != "chose_true"))
+    chosen = chosen.where(~by_criterion)
+    undecided = chosen.groupby(summary["estimator"]).transform("nunique") > 1
+    has_criteria = by_criterion.groupby(summary["estimator"]).transform("any")
+    if (undecided & ~has_criteria).any():
+        # An estimator with a rule of its own can only be set beside what the others chose in the end.
+        had_choice = by_criterion | (chosen.groupby(fits).transform("nunique") > 1)
+        # Where the others choose in some conditions only, the rest are those in which the number is given.
+        is_open = had_choice.groupby(summary["condition"]).transform("any") | ~by_criterion.any()
+        return summary[~by_criterion & (undecided | has_criteria) & is_open]
+    return summary[by_criterion]
