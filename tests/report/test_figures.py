@@ -8,8 +8,8 @@ import pytest
 from scipy import stats
 
 import racesim as rs
-from racesim.report.figures.intervals import _range_of_nominal
 from racesim.report.figures.by_condition import views
+from racesim.report.figures.intervals import _range_of_nominal
 from racesim.report.labels import unit
 
 

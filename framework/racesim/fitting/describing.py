@@ -40,13 +40,8 @@ def describe_trials(trials: pd.DataFrame, split: str | Iterable[str] | None = No
 def _go_columns(person: Performance) -> dict[str, float]:
     rts = person.go_rts if len(person.go_rts) else np.array([nan])
     median = (rts[len(rts) // 2] + rts[(len(rts) - 1) // 2]) / 2
-    return {
-        "omissions": person.go_omissions,
-        "mean_rt": person.mean_go_rt,
-        "median_rt": median,
-        "min_rt": rts[0],
-        "max_rt": rts[-1],
-    }
+    times = {"mean_rt": person.mean_go_rt, "median_rt": median, "min_rt": rts[0], "max_rt": rts[-1]}
+    return {"omissions": person.go_omissions, **times}
 
 
 def _stop_columns(person: Performance, rt: Floats, ssd: Floats) -> dict[str, Any]:

@@ -8,6 +8,7 @@ import pandas as pd
 from racesim.contracts import OK, FitsModel
 from racesim.design import Design
 from racesim.errors import InputError
+from racesim.estimators.hmm.decoding import ReadsResponses
 from racesim.fitted import Fitted
 from racesim.models import Choice, MarkovSwitching, Population, Race
 from racesim.parameters import with_changes
@@ -78,9 +79,8 @@ def _moments(trials: pd.DataFrame) -> dict[str, float]:
 
 def can_simulate(estimator: Any) -> bool:
     """Whether an estimator fits a race, or hidden states of response times."""
-    return fitted_race(estimator) is not None or (
-        hasattr(estimator, "states") and getattr(estimator, "response", "") == "rt"
-    )
+    fits_states = isinstance(estimator, ReadsResponses) and estimator.response == "rt"
+    return fits_states or fitted_race(estimator) is not None
 
 
 def no_model(name: str, advice: str = "") -> InputError:

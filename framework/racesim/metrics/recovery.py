@@ -14,7 +14,7 @@ from racesim.metrics.failures import Selector
 from racesim.metrics.jackknife import Jackknife, independent_units, positions_by_group
 from racesim.metrics.tables import DATA_SET, NO_PARAMETERS, StudyTables, as_tables, chosen_names
 
-FEWEST_DISTINCT_ESTIMATES = 20
+FEWEST_ESTIMATES = 20  # distinct ones, to look for a second mode in
 BINS = 48
 WINDOWS = (1, 2, 4, 8, 16)
 BLUR = 0.15  # of an interval's width
@@ -83,7 +83,7 @@ def bimodal_cases(rows: pd.DataFrame) -> pd.DataFrame:
     firsts = []
     histograms = []
     for own in positions_by_group(case, case.max(initial=0) + 1):
-        enough = len(np.unique(estimate[own])) >= FEWEST_DISTINCT_ESTIMATES
+        enough = len(np.unique(estimate[own])) >= FEWEST_ESTIMATES
         if enough and np.allclose(truth[own], truth[own[0]], rtol=1e-9, atol=0):
             firsts.append(own[0])
             histograms.append(_histogram(estimate[own], width[own]))

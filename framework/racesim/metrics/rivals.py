@@ -68,7 +68,7 @@ def differences_by_condition(
     """`paired_differences` for the given (estimator, reference) pairs, with conditions by number."""
     names = chosen_names("metric for a paired difference", metrics, PAIRED_METRICS)
     keys = split_keys(tables, by)
-    groups = target_groups(tables, targets, families)
+    groups = target_groups(tables.targets, targets, families)
     selector = Selector(tables, failures, [*KEYS, *SCORED])
     parts = []
     for estimator, reference in pairs:

@@ -49,7 +49,7 @@ def summarise(
     """
     tables = as_tables(results)
     within = by_condition(tables, failures, metrics, targets, by=by, families=families)
-    groups = target_groups(tables, targets, families)
+    groups = target_groups(tables.targets, targets, families)
     return with_correlations_across(tables, within, failures, metrics, groups)
 
 
@@ -91,7 +91,7 @@ def by_condition(
     families: bool = False,
 ) -> pd.DataFrame:
     """The summary within conditions, which are given by number."""
-    groups = target_groups(tables, targets, families)
+    groups = target_groups(tables.targets, targets, families)
     keys = split_keys(tables, by)
     selector = Selector(tables, failures)
     wanted = wanted_metrics(metrics)
@@ -130,9 +130,8 @@ def split_keys(tables: StudyTables, by: Names) -> list[str]:
     return ["condition", *(name for name in SPLITS if name in names)]
 
 
-def target_groups(tables: StudyTables, targets: Names, families: bool) -> TargetGroups:
+def target_groups(present: list[str], targets: Names, families: bool) -> TargetGroups:
     """The targets that make each row of a summary. A family's name stands for all its cells."""
-    present = tables.targets
     wanted = set(chosen_names("target", targets, list(dict.fromkeys([*present, *map(family, present)]))))
     groups: TargetGroups = {}
     for target in present:

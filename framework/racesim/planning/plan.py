@@ -1,7 +1,7 @@
 """What a planner found, and its report."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import attrs
 import pandas as pd
@@ -12,9 +12,6 @@ from racesim.report.export import cell_text, readable, with_error
 from racesim.report.figures.plans import plot_plan
 from racesim.report.page import PAGE, Page
 from racesim.report.style import Z95
-
-if TYPE_CHECKING:
-    from racesim.planning.planner import Planner
 
 FILES = (PAGE, "plan.csv", "failures.csv")
 
@@ -27,7 +24,7 @@ class Plan(Shown):
     `designs`, and `failures` counts each design's failed fits by message.
     """
 
-    planner: "Planner"
+    planner: Any  # the Planner that made it
     table: pd.DataFrame
     designs: list[Any]
     failures: pd.DataFrame
@@ -83,7 +80,7 @@ class Plan(Shown):
         for goal in (goal for goal in self.planner.goals if goal.groups):
             rows = self._recommended(goal)
             for _, row in rows[rows["metric"].str.startswith(FALSE_POSITIVES)].iterrows():
-                if row.value - Z95 * row.mcse > 1.1 * goal.alpha:  # type: ignore[attr-defined]
+                if row.value - Z95 * row.mcse > 1.1 * goal.alpha:
                     cause = row.metric.removeprefix(f"{FALSE_POSITIVES}: ")
                     rate = with_error(row.value, row.mcse)
                     lines.append(

@@ -56,7 +56,7 @@ def write_report(
     page = Page(tables.description.get("title") or "Simulation study", formats)
     within = by_condition(tables, failures)
     own = [] if metrics is None else [by_condition(tables, failures, metrics)]
-    groups = target_groups(tables, None, families=False)
+    groups = target_groups(tables.targets, None, families=False)
     page.csv(
         with_correlations_across(tables, pd.concat([within, *own]), failures, None, groups), "summary.csv"
     )

@@ -124,8 +124,7 @@ def shared_legend(figure: "Figure", axes: Sequence["Axes"] | None = None) -> Non
         entries.update(zip(labels, handles, strict=True))
     if not entries:
         return
-    # An error bar's handle is a tuple of artists.
-    labels = sorted(entries, key=lambda label: not isinstance(entries[label], tuple))
+    labels = sorted(entries, key=lambda label: not hasattr(entries[label], "has_yerr"))
     for rows in range(1, len(labels) + 1):
         across = ceil(len(labels) / rows)
         columns = [labels[first::across] for first in range(across)]

@@ -1,19 +1,26 @@
 """A metric by condition, with a series for each estimator, and how conditions are shared out among panels."""
 
-from typing import NamedTuple
+from itertools import product
+from typing import TYPE_CHECKING, Any, NamedTuple
+
 import numpy as np
 import pandas as pd
-from racesim.metrics.tables import StudyTables
-from racesim.report.export import cell_text
-from racesim.report.labels import condition_labels, levels_label, path_label
-from itertools import product
-from typing import TYPE_CHECKING, Any
+
 from racesim.errors import InputError
 from racesim.metrics.recovery import parameters
 from racesim.metrics.rivals import differences_by_condition
 from racesim.metrics.summary import MetricFunction, Names, by_condition
 from racesim.metrics.tables import STATE, StudyTables, as_tables, chosen_names
-from racesim.report.labels import IN_TARGET_UNITS, metric_label, metric_name, unit
+from racesim.report.export import cell_text
+from racesim.report.labels import (
+    IN_TARGET_UNITS,
+    condition_labels,
+    levels_label,
+    metric_label,
+    metric_name,
+    path_label,
+    unit,
+)
 from racesim.report.style import (
     GREY,
     Z95,
@@ -67,8 +74,6 @@ class View(NamedTuple):
         return levels, x, min(np.diff(x).min(), np.ptp(x) / 3) if len(x) > 1 else 1.0
 
 
-
-
 def views(tables: StudyTables) -> list[View]:
     """A panel for each manipulation or, in a grid, for each setting of all paths but the longest."""
     conditions = tables.conditions
@@ -95,8 +100,6 @@ def views(tables: StudyTables) -> list[View]:
     ]
 
 
-
-
 def _around_baseline(
     tables: StudyTables, name: str, own: pd.DataFrame, baseline: pd.DataFrame, paths: list[str]
 ) -> View:
@@ -116,8 +119,6 @@ def _around_baseline(
     return View(path_label(name, tables), "", levels)
 
 
-
-
 @styled
 def plot_metric(
     results: Any, metric: str | MetricFunction, targets: Names = None, failures: str = "exclude"
@@ -135,20 +136,14 @@ def plot_metric(
     return _draw(tables, summary, name, IDEAL.get(name))
 
 
-
-
 def plot_accuracy(results: Any, failures: str = "exclude") -> "Figure":
     """The share of trials given the right state, by condition, between chance and the ceiling."""
     return plot_metric(results, "accuracy", STATE, failures)
 
 
-
-
 def plot_bias(results: Any, targets: Names = None, failures: str = "exclude") -> "Figure":
     """The mean of estimate minus truth, by condition. `targets` is as in `plot_metric`."""
     return plot_metric(results, "bias", targets, failures)
-
-
 
 
 @styled
@@ -164,14 +159,9 @@ def plot_differences(
     return _draw(tables, table.assign(estimator=table["reference"]), metric, 0, f"{estimator} minus ")
 
 
-
-
 def _default_targets(tables: StudyTables, metric: str, targets: Names) -> Names:
-    if targets is not None:
-        return targets
-    return {"accuracy": STATE, "chose_true": "states"}.get(metric) or parameters(tables) or None
-
-
+    special = {"accuracy": STATE, "chose_true": "states"}
+    return (special.get(metric) or parameters(tables) or None) if targets is None else targets
 
 
 def one_target(
@@ -185,8 +175,6 @@ def one_target(
     first = summary.iloc[0]
     label = metric_label(first["metric"], first["target"], tables)
     return summary[summary["target"] == first["target"]], label
-
-
 
 
 def _draw(
@@ -226,12 +214,8 @@ def _draw(
     return figure
 
 
-
-
 def _columns(count: int) -> int:
     return 4 if count in (7, 8) or count > 9 else 2 if count == 4 else 3
-
-
 
 
 def _upright_panels(labels: list[str], each: int) -> tuple["Figure", list["Axes"]]:
@@ -245,8 +229,6 @@ def _upright_panels(labels: list[str], each: int) -> tuple["Figure", list["Axes"
         for position, panel in enumerate(axes):
             panel.set_ylabel(wrapped(labels[position // each], 26))
     return figure, axes
-
-
 
 
 def _sideways_panels(titles: list[str], view: View, series: int, label: str) -> tuple["Figure", list["Axes"]]:
@@ -264,8 +246,6 @@ def _sideways_panels(titles: list[str], view: View, series: int, label: str) -> 
     figure.supxlabel(wrapped(label, 60))
     figure.supylabel(wrapped(view.axis or view.title, 48))
     return figure, axes
-
-
 
 
 def _draw_view(
@@ -304,15 +284,11 @@ def _draw_view(
         panel.set_xlim(places[0] - 0.5 * gap, places[-1] + 0.5 * gap)
 
 
-
-
 def _is_outlying(rows: pd.DataFrame) -> pd.Series:
     """Values that a few runaway fits have carried so far off that they would flatten all the others."""
     errors = rows["mcse"]
     noisy = errors > OUTLYING_ERROR * errors[errors > 0].quantile(0.5, "lower")
     return noisy & (rows["value"].abs() > OUTLYING_VALUE * (rows["value"].abs() + Z95 * errors)[~noisy].max())
-
-
 
 
 def _point_beyond(panel: "Axes", place: float, value: float, colour: str, sideways: bool) -> None:
@@ -326,8 +302,6 @@ def _point_beyond(panel: "Axes", place: float, value: float, colour: str, sidewa
     else:
         style |= {"rotation": 90, "rotation_mode": "anchor"}
         panel.text(place, high, text, transform=panel.get_xaxis_transform(), **style)
-
-
 
 
 def _label_levels(panel: "Axes", places: np.ndarray, labels: list[str]) -> None:
@@ -346,5 +320,3 @@ def _label_levels(panel: "Axes", places: np.ndarray, labels: list[str]) -> None:
     else:
         texts = [one_line(label, 24) for label in labels]
         panel.set_xticks(places, texts, rotation=40, ha="right", rotation_mode="anchor")
-
-

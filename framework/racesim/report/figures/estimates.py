@@ -95,7 +95,7 @@ def _families(
 ) -> dict[str, pd.DataFrame]:
     """The rows of each family, leaving out those whose truth is constant unless all are."""
     rows = parameter_rows(tables, estimator, failures, condition)[1]
-    rows = rows[rows["target"].isin(list(target_groups(tables, targets, families=False)))]
+    rows = rows[rows["target"].isin(list(target_groups(tables.targets, targets, families=False)))]
     if condition is None and len(rows):
         rows = rows[rows["condition"].isin(recovery_conditions(tables, rows))]
     if rows.empty:
@@ -166,7 +166,7 @@ def plot_estimates(
     tables = as_tables(results)
     rows = parameter_rows(tables, estimator, failures, condition)[1]
     if targets is not None:
-        rows = rows[rows["target"].isin(list(target_groups(tables, targets, families=False)))]
+        rows = rows[rows["target"].isin(list(target_groups(tables.targets, targets, families=False)))]
     rows = of_people(rows)
     if rows.empty:
         raise InputError("There are no usable estimates to show.")

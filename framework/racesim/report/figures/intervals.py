@@ -55,7 +55,7 @@ def plot_coverage(
     """
     tables = as_tables(results)
     rows = parameter_rows(tables, estimator, failures, condition)[1]
-    wanted = list(target_groups(tables, targets, families=False))
+    wanted = list(target_groups(tables.targets, targets, families=False))
     rows = of_people(rows) if targets is None else rows[rows["target"].isin(wanted)]
     own = attrs.evolve(tables, estimates=rows)
     pooled = by_condition(own, "include", "coverage").set_index("target")
@@ -112,7 +112,7 @@ def plot_zip(
     if summary.empty:
         raise InputError(f"There are no intervals of {name!r} in condition {condition}.")
     selector = Selector(tables, failures)
-    targets = target_groups(tables, target or name, families=True)[name]
+    targets = target_groups(tables.targets, target or name, families=True)[name]
     axis = f"Interval minus true {name}{unit(name, tables)}"
     figure, axes = panels(len(summary), height=2.6, sharex=True, sharey=True)
     for panel, row in zip(axes, summary.itertuples(), strict=True):

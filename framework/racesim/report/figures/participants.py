@@ -128,10 +128,11 @@ def plot_fit_estimates(fits: Any) -> "Figure":
 @styled
 def plot_fit_accuracy(fits: Any) -> "Figure":
     """Each participant's share of trials in the true state, by estimator, with the mean and chance."""
-    scores = fits.accuracy().head(MOST_POINTS)
+    scores = fits.accuracy().head(MOST_POINTS)[list(fits.state_columns)]
     figure = plot_accuracy(fits)
     panel = figure.axes[0]
-    offsets = np.linspace(-0.1, 0.1, len(scores)) / len(panel.containers)
-    for name, (mean, *_) in zip(fits.state_columns, panel.containers, strict=False):
-        panel.plot(mean.get_xdata() + offsets, scores[name], ".", c=mean.get_color(), mew=0, alpha=0.4)
+    centres = [mean.get_xdata()[0] for mean, *_ in panel.containers]
+    places = np.add.outer(centres, np.linspace(-0.1, 0.1, len(scores)) / len(centres))
+    panel.plot(places, scores.T, ".-", color=LIGHT_GREY, mfc=GREY, mew=0, lw=0.4, zorder=1)
+    panel.set_xticks(centres, [wrapped(name, 14) for name in scores])
     return figure

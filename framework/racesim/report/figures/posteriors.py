@@ -1,6 +1,6 @@
 """Figures of sampled fits: convergence, repeated fits, shrinkage and model comparison."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,8 +11,9 @@ from racesim.contracts import OK
 from racesim.diagnostics.comparison import Comparison
 from racesim.diagnostics.mixing import Repeats, common_targets, repeated_draws, target_diagnostics
 from racesim.diagnostics.sampled_fits import one_model
-from racesim.errors import InputError, unknown_name
+from racesim.errors import InputError
 from racesim.estimators.comparison.scores import MARGINAL
+from racesim.metrics.summary import Names, target_groups
 from racesim.report.labels import unit
 from racesim.report.style import (
     COLOURS,
@@ -68,9 +69,7 @@ def plot_convergence(fits: Any, model: str | None = None) -> "Figure":
 
 @styled
 def plot_repeated_fits(
-    fits: Repeats | Mapping[str, Repeats],
-    targets: str | Iterable[str] | None = None,
-    participant: Hashable | None = None,
+    fits: Repeats | Mapping[str, Repeats], targets: Names = None, participant: Hashable | None = None
 ) -> "Figure":
     """The posterior densities of repeated fits, laid over one another, with a panel for each target.
 
@@ -80,7 +79,7 @@ def plot_repeated_fits(
     """
     named = fits if isinstance(fits, Mapping) else {"": fits}
     kinds = {str(name): repeated_draws(own, participant) for name, own in named.items()}
-    names = chosen_targets(targets, common_targets(kinds.values()), MOST_PANELS)
+    names = _shown_targets(targets, common_targets(kinds.values()))
     figure, axes = panels(len(names), columns=4, height=1.9 if len(names) < 4 else 1.4)
     for panel, name in zip(axes, names, strict=True):
         ends = [np.nanquantile(draws[name], [0.001, 0.995]) for own in kinds.values() for draws in own]
@@ -110,7 +109,7 @@ def _density(draws: Floats, edges: Floats) -> Floats:
 
 
 @styled
-def plot_shrinkage(table: pd.DataFrame, targets: str | Iterable[str] | None = None) -> "Figure":
+def plot_shrinkage(table: pd.DataFrame, targets: Names = None) -> "Figure":
     """Hierarchical against individual estimates, from `shrinkage`'s table: by default its first 28 targets.
 
     Points on the diagonal have not moved. The flatter the cloud, the more the hierarchy has shrunk it.
@@ -118,7 +117,7 @@ def plot_shrinkage(table: pd.DataFrame, targets: str | Iterable[str] | None = No
     if not isinstance(table, pd.DataFrame) or not {"target", "hierarchical", "individual"} <= set(table):
         raise InputError("Give the table that shrinkage returns.")
     known = table.dropna(subset=["hierarchical", "individual"], ignore_index=True)
-    names = chosen_targets(targets, list(known["target"].unique()), MOST_PANELS)
+    names = _shown_targets(targets, list(known["target"].unique()))
     figure, axes = panels(len(names), columns=4, height=2.1 if len(names) < 4 else 1.6)
     for panel, name in zip(axes, names, strict=True):
         own = known[known["target"] == name]
@@ -140,15 +139,10 @@ def plot_shrinkage(table: pd.DataFrame, targets: str | Iterable[str] | None = No
     return figure
 
 
-def chosen_targets(given: str | Iterable[str] | None, known: list[str], most: int) -> list[str]:
-    """A name without its cell stands for all the cells. By default, the first `most`."""
-    names = known[:most] if given is None else []
-    for name in [given] if isinstance(given, str) else given or ():
-        if not (found := [target for target in known if name in (target, target.partition("[")[0])]):
-            raise unknown_name("target", name, known)
-        names += found
-    if not 0 < len(names) <= most:
-        raise InputError(f"A figure shows 1 to {most} targets, and there are {len(names)}.")
+def _shown_targets(given: Names, known: list[str]) -> list[str]:
+    names = known[:MOST_PANELS] if given is None else list(target_groups(known, given, families=False))
+    if not 0 < len(names) <= MOST_PANELS:
+        raise InputError(f"A figure shows 1 to {MOST_PANELS} targets, and there are {len(names)}.")
     return names
 
 

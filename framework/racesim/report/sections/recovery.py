@@ -8,7 +8,7 @@ from racesim.metrics.correlation import CASE, FEWEST_MEANS
 from racesim.metrics.definitions import CORRELATIONS
 from racesim.metrics.ranks import COLUMNS, PASSES, ranked_targets, verdicts_by_condition
 from racesim.metrics.recovery import (
-    FEWEST_DISTINCT_ESTIMATES,
+    FEWEST_ESTIMATES,
     bimodal_cases,
     of_people,
     parameter_rows,
@@ -125,7 +125,7 @@ def _details(draft: Draft, name: str) -> None:
     if (first["lower"].notna() & first["upper"].notna() & ~first["on_bound"]).any():
         caption = f"{place} Coverage, without truths that lie on a bound. {BARS}"
         page.figure(plot_coverage(*arguments), f"coverage-{name}", caption)
-    if first["replication"].nunique() < FEWEST_DISTINCT_ESTIMATES:
+    if first["replication"].nunique() < FEWEST_ESTIMATES:
         return
     if not truth_varies(rows, CASE):
         bimodal = bimodal_cases(rows)

@@ -6,12 +6,11 @@ from racesim.metrics.recovery import parameters
 from racesim.metrics.rivals import all_pairs, differences_by_condition
 from racesim.metrics.summary import by_condition
 from racesim.metrics.tables import NO_PARAMETERS, STATE, STATE_COUNTS, family
-from racesim.report.figures.by_condition import MOST_PANELS, plot_metric
+from racesim.report.figures.by_condition import MOST_PANELS, plot_metric, views
 from racesim.report.figures.choices import CRITERION_LABELS, plot_confusion, plot_model_selection
 from racesim.report.figures.factorial import plot_factors, plot_heat_map, plot_nested_loop
 from racesim.report.figures.intervals import plot_zip
 from racesim.report.figures.states import plot_states
-from racesim.report.figures.by_condition import views
 from racesim.report.labels import condition_labels
 from racesim.report.sections.draft import BARS, Draft
 

@@ -5,8 +5,7 @@ import pandas as pd
 from racesim.metrics.rivals import LOSES, WINS, breakdowns, standings_by_condition
 from racesim.metrics.tables import StudyTables
 from racesim.report.export import with_error
-from racesim.report.figures.by_condition import MOST_PANELS, plot_differences
-from racesim.report.figures.by_condition import views
+from racesim.report.figures.by_condition import MOST_PANELS, plot_differences, views
 from racesim.report.labels import condition_labels
 from racesim.report.sections.draft import BARS, Draft
 
