@@ -18,7 +18,8 @@ TOPICS = {
     "study": "Studies",
     "estimators": "Estimators",
     "inference": "Priors and samplers",
-    "contracts": "What generators and estimators return",
+    "contracts": "Contracts, and what generators and estimators return",
+    "trials": "Trials",
     "io": "Files",
     "fitting": "Real data",
     "diagnostics": "Checks of fitted races",
@@ -50,7 +51,8 @@ A model's parameter is a number, `by(...)` or `fixed(...)`. These arguments mean
 """
 # Members through which racesim's own parts work together.
 INTERNAL = re.compile(
-    r"between|bound_likelihood|burn_in|cell_factors|cells|chains_for|check_complete|columns|errors|fit_each"
+    r"entries|values_on|only_simulates|is_scored|all_contaminants|go_parts|declared|has_accumulators|Domain\.link|(Choice|Outliers)\.\w+"
+    r"|between|bound_likelihood|burn_in|cell_factors|cells|chains_for|check_complete|columns|errors|fit_each"
     r"|laid_out|mixed_with|next_replications|posterior|quantities|response_names|routed|search|settle|rule"
     r"|free_families|is_single_process|may_have_one_response|needs_right_response|log_normaliser|targets"
     r"|\w+_truths|state_probabilities|Outliers\.replace|(\w*Bayes|DEMCMC)\.sample|MinReliability\.check"

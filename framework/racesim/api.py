@@ -1,7 +1,24 @@
 """The public names: each package's `__all__`, gathered for `racesim` to hand out."""
 
 # ruff: noqa: F401, F403
-from racesim.contracts import Estimate, Fit, SampleFit, SampleSimulation, Simulation, Truth
+from racesim.contracts import (
+    Contaminant,
+    Controller,
+    Estimate,
+    Estimator,
+    Fit,
+    Generator,
+    GoSide,
+    Likelihood,
+    People,
+    Responses,
+    SampleFit,
+    SampleSimulation,
+    ScoredGoSide,
+    Simulation,
+    TrialKind,
+    Truth,
+)
 from racesim.design import *
 from racesim.diagnostics import *
 from racesim.errors import InputError
@@ -33,5 +50,6 @@ from racesim.report.figures.predictions import (
 from racesim.runners import *
 from racesim.study import *
 from racesim.testing import *
+from racesim.trials import Schedule
 
 PUBLIC_NAMES = sorted(name for name in dir() if not name.startswith("_"))

@@ -2,14 +2,16 @@
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from math import isinf, nan
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from typing import Any, ClassVar, NamedTuple, Protocol, runtime_checkable
 
 import attrs
 import numpy as np
 import pandas as pd
 
-from racesim.arrays import Floats, Integers
+from racesim.arrays import Booleans, Floats, Integers
 from racesim.display import Shown
+from racesim.parameters.table import Entry
+from racesim.trials import Schedule
 
 OK = "ok"
 TRIALS_SHOWN = 5
@@ -238,3 +240,151 @@ class FitsModel(Protocol):
 
     @property
     def model(self) -> Generator: ...
+
+
+@runtime_checkable
+class People(Protocol):
+    """A population, of a generator or of an estimator: it draws people, and gives their density."""
+
+    def draw(self, design: Any, rng: np.random.Generator) -> pd.DataFrame:
+        """A row for each person, and a column for each parameter that differs."""
+
+    def log_density(self, people: pd.DataFrame) -> Floats:
+        """A term for each row of such a table."""
+
+
+@runtime_checkable
+class Controller(Protocol):
+    """Sets the delays of a whole session's signals. A subclass needs only `delays`."""
+
+    def delays(
+        self, schedule: Schedule, own: Booleans, rt: Floats, critical: Floats, rng: np.random.Generator
+    ) -> Floats:
+        """The SSD of each of the `own` trials, which are all of one kind, and NaN for the others.
+
+        A trial ends in a response at `rt` unless that is NaN or its SSD is at most `critical`.
+        A delay may depend on these for earlier trials only.
+        """
+
+    def check(self, factors: Sequence[str]) -> None:
+        """Refuse a design that lacks a factor that the controller needs."""
+        return
+
+    def diagnostics(self, delays: Floats) -> Mapping[str, float]:
+        """Figures about the delays of a session's stop trials, for the report."""
+        return {}
+
+
+class Responses(NamedTuple):
+    """The responses that a go side can have: from `fewest` to `most` of them.
+
+    `needs_right` says whether it treats the right response differently from the wrong ones.
+    """
+
+    fewest: int = 2
+    most: int = 32
+    needs_right: bool = True
+
+
+@runtime_checkable
+class GoSide(Protocol):
+    """What leads from a stimulus to a response and its time: accumulators, a diffusion or a `Choice`.
+
+    A subclass is decorated with `model` and declares its fields with `parameter`. In its methods they are
+    arrays, with a value for each trial. Responses are given by their positions: `right` has each trial's
+    right one, and `responses` is their number. It may set `responses_allowed` to a `Responses`. To be fitted,
+    it also needs the methods of `ScoredGoSide`.
+    """
+
+    responses_allowed: ClassVar[Responses] = Responses()
+
+    def draw(self, right: Integers, responses: int, rng: np.random.Generator) -> tuple[Floats, Integers]:
+        """Each trial's finishing time and response."""
+
+
+@runtime_checkable
+class ScoredGoSide(GoSide, Protocol):
+    """A `GoSide` that has a likelihood. Its methods broadcast like NumPy."""
+
+    def log_density(self, t: Floats, response: Integers, right: Integers, responses: int) -> Floats:
+        """The log density of finishing at `t` with this response."""
+
+    def log_survival(self, t: Floats, right: Integers, responses: int) -> Floats:
+        """The log probability of not having finished by `t`."""
+
+
+@runtime_checkable
+class TrialKind(Protocol):
+    """A kind of trial, for `Race(kinds=...)`: which runners start, when, and what is seen when each wins.
+
+    The go side starts with the stimulus. `starts` names the race's other runners that the trial's signal
+    starts, of which there is "stop", each with its lag in seconds. The signal comes at the trial's SSD, or
+    with the stimulus if it has none. Left as they are, the members describe a go trial.
+    """
+
+    starts: ClassVar[Mapping[str, float]] = {}
+
+    def seen(self, winner: Any) -> Any:
+        """The response that is recorded, or None, when "stop" or the go side's response `winner` wins.
+
+        A kind that changes this is simulated, and estimators that need a likelihood refuse it.
+        """
+        return None if winner == "stop" else winner
+
+
+@runtime_checkable
+class Contaminant(Protocol):
+    """Trials that do not come from the race, for `Race(contaminants=...)`. It both simulates and scores.
+
+    A subclass is decorated with `model`, and declares `share`, the probability of such a trial, with
+    `parameter`. A stop signal has no effect on these trials, though the deadline has.
+    """
+
+    share: Any
+
+    def draw(self, size: int, responses: int, rng: np.random.Generator) -> tuple[Floats, Integers]:
+        """The times of such trials, and the positions of their responses."""
+
+    def log_density(self, t: Floats, response: Integers, responses: int) -> Floats:
+        """The log density of a response at `t`."""
+
+    def log_survival(self, t: Floats) -> Floats:
+        """The log probability of no response by `t`."""
+
+
+class Likelihood(Protocol):
+    """A model bound to one person's trials, as `model.likelihood(data)` gives it. It serves one thread.
+
+    `values` are those of the free `parameters`, in their order and on the last axis. `used` marks the rows
+    of the data that count, and `notes` says what was done to them. Compiled code calls the C function at the
+    address `function` on the addresses `(context, values, gradient)`.
+    """
+
+    parameters: Sequence[Entry]
+    fixed: Mapping[str, float]
+    quantities: Sequence[Entry]
+    used: Booleans
+    notes: list[str]
+    function: int
+    context: int
+
+    def __call__(self, values: Floats, weights: Floats | None = None) -> tuple[float, Floats]:
+        """The log-likelihood and its gradient, with a weight for each of the `used` trials."""
+
+    def pointwise(self, values: Floats) -> Floats:
+        """The log-likelihood of each of the `used` trials."""
+
+    def derived(self, values: Floats) -> dict[str, Floats]:
+        """The `quantities` that follow from the parameters, such as `ssrt`, by name."""
+
+    def replicate(self, values: Floats, rng: np.random.Generator) -> tuple[Floats, Integers]:
+        """The `used` trials run again under each row of values: their RTs, and their responses or -1."""
+
+    def uninformed(self) -> list[str]:
+        """The parameters and quantities that none of the trials depends on."""
+
+    def why_impossible(self, values: Floats) -> str:
+        """Which trial these values rule out, and what the user can do."""
+
+    def raise_errors(self) -> None:
+        """Raise what a part written in Python raised while compiled code was calling it."""

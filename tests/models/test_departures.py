@@ -8,7 +8,6 @@ import pytest
 from scipy import stats
 
 import racesim as rs
-from racesim.models.race.likelihood import Likelihood
 
 GO = rs.Wald(drift=rs.by("match", values={True: 3.0, False: 1.0}), threshold=1.5, t0=0.2)
 STOP = rs.ExGaussian(mu=0.2, sigma=0.04, tau=0.05, lower=0.05)
@@ -44,8 +43,9 @@ def test_correlated_normal_runners_stop_as_the_bivariate_normal_says(correlation
 def test_a_correlation_leaves_the_stop_runners_distribution_alone(go):
     design, rng = rs.Design(trials=20_000, factors={"stimulus": ["a", "b"]}), np.random.default_rng(1)
     race = rs.Race(go=go, stop=STOP, correlation=0.9)._in_design(design)
-    cells = race.cells(design.schedule(rng))
-    go_time, _, stop_time = race.draw(cells, np.ones(len(cells), dtype=bool), rng)
+    rows = race.rows(design.schedule(rng), None)
+    cells = rows.cell
+    go_time, _, stop_time = race.layout.draw(race.values, rows, np.ones(len(cells), dtype=bool), rng)
     assert stats.kstest(np.exp(STOP.logsf(stop_time)), "uniform").pvalue > 0.001
     assert stats.spearmanr(go_time[cells == 1], stop_time[cells == 1])[0] == pytest.approx(
         6 / np.pi * np.arcsin(0.45), abs=0.01
@@ -63,10 +63,15 @@ def test_outliers_are_at_chance_and_ignore_the_stop_signal():
     for own, share in [(trials[trials.rt < 0.15], 0.1), (trials[trials.rt > 8], 0.05 * 0.9)]:
         assert len(own) / len(trials) == pytest.approx(share, abs=0.005)
         assert own.correct.mean() == pytest.approx(0.5, abs=0.04) == own.ssd.notna().mean()
-    with pytest.raises(rs.InputError, match="no likelihood for a race with fast_guesses"):
+
+
+def test_a_fit_says_what_it_leaves_out():
+    race = rs.Race(go=GO, stop=STOP, correlation=0.3, slowing=rs.Slowing(after_stop=0.05))
+    trials = run(race, trials=300, **STAIRCASE).trials
+    with pytest.raises(rs.InputError, match="no likelihood for a race with correlation"):
         race.log_likelihood(trials)
-    assert "leaves out the model's fast_guesses and slow_outliers" in " ".join(
-        rs.PosteriorMode(race).fit(trials[:300], 1).notes
+    assert "leaves out the model's correlation and slowing" in " ".join(
+        rs.PosteriorMode(race).fit(trials, 1).notes
     )
 
 
@@ -113,8 +118,8 @@ def test_a_varying_races_likelihood_is_that_of_a_plain_race_for_each_trial():
         expected.append(rs.with_changes(VARYING, changes).log_likelihood(trials.loc[[row.Index]])[0])
     np.testing.assert_allclose(VARYING.log_likelihood(trials), expected)
 
-    likelihood = Likelihood.of(VARYING, trials)
-    values, free = likelihood.layout.table.values(), [entry.free for entry in likelihood.layout.table.entries]
+    likelihood = VARYING.likelihood(trials)
+    values, free = likelihood.own_values(), [entry.free for entry in likelihood.parameters]
     differences = [
         (likelihood(values + step)[0] - likelihood(values - step)[0]) / 2e-6
         for step in 1e-6 * np.eye(len(values))[free]
@@ -140,14 +145,14 @@ def test_slopes_are_recovered_under_their_sweep_names():
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: VARYING.check(rs.Design(trials=9)), "Unknown numeric column 'load'"),
+        (lambda: VARYING.check(rs.Design(trials=9)), "Unknown column 'load'"),
         (
             lambda: rs.with_changes(VARYING, {"stop.mu.slopes.ssd": -1}).check(
                 rs.Design(trials=50, **VARYING_DESIGN)
             ),
             "On every trial",
         ),
-        (lambda: rs.Race(go=GO, go_failure=rs.linear(0.1, {"trial": 0.001})), "cannot be linear"),
+        (lambda: rs.ExGaussian(mu=1, sigma=1, tau=1, lower=rs.linear(0.1, {"trial": 1})), "is a constant"),
         (
             lambda: VARYING.log_likelihood(pd.DataFrame({"rt": [0.5], "ssd": np.nan})),
             "needs the column 'load'",

@@ -6,7 +6,8 @@ import pytest
 from scipy import integrate, stats
 
 import racesim as rs
-from racesim.models.race.likelihood import Likelihood
+from racesim.models.race.simulation import lay_out_in
+from racesim.parameters.table import TrialRows
 
 
 @rs.model
@@ -99,7 +100,7 @@ def test_the_reference_participant(point, reference):
 def assert_gradient_matches_differences(likelihood, values, tolerance, stop_step=1e-5):
     total, gradient = likelihood(values)
     assert np.isfinite(total)
-    for at, entry in enumerate(likelihood.layout.table.entries):
+    for at, entry in enumerate(likelihood.parameters):
         if entry.free:
             # The likelihood bends sharply in t0 when an RT lies just above it.
             size = 1e-7 if entry.name == "go.t0" else stop_step if entry.name.startswith("stop.") else 1e-5
@@ -117,10 +118,10 @@ def assert_gradient_matches_differences(likelihood, values, tolerance, stop_step
 def test_gradients_match_differences(race, options):
     data = simulated(race)
     data.loc[::7, ["response", "correct"]] = np.nan
-    likelihood = Likelihood.of(race, data, **options)
-    values = likelihood.layout.table.values()
-    if "anticipation" in likelihood.layout.rates:
-        values[likelihood.layout.rates["anticipation"]] = 0.02
+    likelihood = race.likelihood(data, **options)
+    values = likelihood.own_values()
+    if options["kind"] == "robust":
+        values[-1] = 0.02
     assert_gradient_matches_differences(likelihood, values, 2e-4)
     assert likelihood.pointwise(values).sum() == pytest.approx(likelihood(values)[0])
 
@@ -136,10 +137,10 @@ def outcome_probabilities(race, ssd, edges, deadline, guesses=0.0, **options):
             "response": [*np.repeat(responses, len(times)), None],
         }
     )
-    likelihood = Likelihood.of(race, data.assign(ssd=ssd, deadline=deadline), **options)
-    values = likelihood.layout.table.values()
+    likelihood = race.likelihood(data.assign(ssd=ssd, deadline=deadline), **options)
+    values = likelihood.own_values()
     if guesses:
-        values[likelihood.layout.rates["anticipation"]] = guesses
+        values[-1] = guesses
     each = np.exp(likelihood.pointwise(values))
     return np.r_[
         (each[:-1].reshape(len(responses), -1, len(nodes)) * weights * halves).sum(axis=2).ravel(), each[-1]
@@ -186,11 +187,13 @@ def prior_extremes(race, count):
 
 
 def log_silence_by_quadrature(race, ssd, deadline):
-    layout = race.laid_out(rs.Design(trials=1))
-    go = [placed.at(layout.table.values(), 0) for placed in layout.go[: 1 if layout.single_process else None]]
+    layout = lay_out_in(race, rs.Design(trials=1))
+    go = layout.go_side(layout.table.values(), TrialRows.of(np.zeros(1, int)).take(0))
+
+    runners = go.runners if race.has_accumulators else [getattr(go, "rt", go)]
 
     def log_running(t):
-        return sum(runner.logsf(t) for runner in go)
+        return go.log_survival(t, 0, 2)
 
     def log_integrand(s):
         return race.stop.logpdf(s) + log_running(s + ssd)
@@ -198,7 +201,7 @@ def log_silence_by_quadrature(race, ssd, deadline):
     start, end = race.stop.support()[0], min(deadline - ssd, 1e4)
     terms = [race.stop.logsf(deadline - ssd) + log_running(deadline)]
     if start < end:
-        kinks = [runner.support()[0] - ssd for runner in go]
+        kinks = [runner.support()[0] - ssd for runner in runners]
         edges = np.unique(np.clip([start, *(start + np.geomspace(1e-6, 1e4, 300)), *kinks], start, end))
         pieces = integrate.tanhsinh(
             lambda s: np.maximum(log_integrand(s), -1e9), edges[:-1], edges[1:], log=True, maxlevel=6
@@ -223,11 +226,9 @@ def test_the_stop_integral_matches_adaptive_quadrature_at_the_priors_extremes(na
 @pytest.mark.parametrize("name", ["rdex", "beests", "lba", "ddm"])
 def test_gradients_and_total_probability_hold_at_the_priors_extremes(name):
     for race in prior_extremes(RACES[name], 25):
-        likelihood = Likelihood.of(race, simulated(race, 40))
+        likelihood = race.likelihood(simulated(race, 40))
         # Stop parameters move the nodes, so their step must be large beside the quadrature's error.
-        assert_gradient_matches_differences(
-            likelihood, likelihood.layout.table.values(), 2e-3, stop_step=1e-3
-        )
+        assert_gradient_matches_differences(likelihood, likelihood.own_values(), 2e-3, stop_step=1e-3)
         start = race.parameters(rs.Design(trials=1)).get("go.t0", 0.0)
         edges = np.unique(
             np.clip([0.25, *np.linspace(0, 3, 200), *(start + np.geomspace(1e-9, 1, 60))], 0, 3)

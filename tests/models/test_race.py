@@ -66,7 +66,7 @@ def test_a_ddms_start_favours_the_first_response_and_its_drift_the_right_one():
         (lambda: rs.Race(go=RACE.go, go_failure=1.5), "go_failure must be"),
         (
             lambda: rs.Race(go=rs.DDM(drift=1, boundary=1), responses=3).check(rs.Design(trials=5)),
-            "two responses",
+            "can have 2 responses",
         ),
         (lambda: rs.with_changes(RACE, {"responses": ["a", "b"]}).check(DESIGN), "Unknown response 'left'"),
     ],
@@ -142,7 +142,9 @@ def test_a_sweep_reaches_parameters_that_a_population_draws_or_reads(prefix):
 
 def test_a_study_sweeps_a_populations_parameter_one_at_a_time():
     study = rs.Study(
-        generator=rs.Population(model=RACE, people=2, parameters={"stop.mu": stats.uniform(0.15, 0.1)}),
+        generator=rs.Population(
+            model=RACE, people=2, parameters={"stop.mu": stats.uniform(0.15, 0.1)}, redraw=False
+        ),
         design=DESIGN,
         estimators={"own": lambda data: {"stop.mu": 0.0}},
         sweep=rs.one_at_a_time({"generator.stop.mu": [0.4], "generator.go.t0": [0.3]}),

@@ -52,7 +52,7 @@ class SometimesNever(Gamma):
 
 @pytest.mark.parametrize("runner", [*BUILT_IN, Gamma(), Gamma(shape=0.7), SometimesNever()], ids=repr)
 def test_sound_runners_pass(runner):
-    assert len(rs.check_runner(runner)) == 10
+    assert len(rs.check_runner(runner)) == 11
 
 
 def broken(**methods):

@@ -11,7 +11,6 @@ from scipy import stats
 from timing import Floor, Timing, seconds
 
 import racesim as rs
-from racesim.models.race.likelihood import Likelihood
 from racesim.numerics.memory import call
 
 SIZES = (240, 960, 9600)
@@ -25,7 +24,7 @@ def _repeat(function, arguments, times):
 
 
 def seconds_a_gradient(likelihood, repeats=200):
-    values = likelihood.layout.table.values()
+    values = likelihood.own_values()
     gradient = likelihood(values)[1]
     arguments = likelihood.context, values.ctypes.data, gradient.ctypes.data
     return seconds(lambda: _repeat(likelihood.function, arguments, repeats)) / repeats
@@ -65,7 +64,7 @@ def cost(changes, design_changes):
         rs.with_changes(RECOVERY.generator.model, changes),
         rs.with_changes(RECOVERY.design, design_changes),
     )
-    return seconds_a_gradient(Likelihood.of(race, race.simulate(design, np.random.default_rng(5)).trials), 20)
+    return seconds_a_gradient(race.likelihood(race.simulate(design, np.random.default_rng(5)).trials), 20)
 
 
 def timings(thorough):

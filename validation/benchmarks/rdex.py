@@ -48,7 +48,7 @@ def gradient(count, size, target):
             trials
         )
         theirs, total = jax_gradient(truth, trials)
-        assert abs(likelihood(likelihood.layout.table.values())[0] - total) < 1e-3
+        assert abs(likelihood(likelihood.own_values())[0] - total) < 1e-3
         pairs.append((seconds_a_gradient(likelihood), theirs))
     return middle("likelihood with gradient", size, pairs, "JAX", target)
 

@@ -1,6 +1,5 @@
 """Controllers, which set the stop-signal delay (SSD) of each stop trial."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from math import inf, nan
 from typing import Any
@@ -8,36 +7,18 @@ from typing import Any
 import attrs
 import numpy as np
 
-from racesim.arrays import Floats
+from racesim.arrays import Booleans, Floats
+from racesim.contracts import Controller
 from racesim.design.factors import as_shares
-from racesim.design.schedule import Schedule
 from racesim.errors import InputError, unknown_name
 from racesim.numerics import kernel
 from racesim.parameters import POSITIVE, REAL, model
+from racesim.trials import Schedule
 
 _LONGEST_DELAY = 30.0
 _USUAL_STEP = 0.05
 # Delays are rounded to this many decimals, so that the same rung of a staircase is always the same number.
 _DECIMALS = 9
-
-
-class Controller(ABC):
-    """Sets a whole session's delays."""
-
-    @abstractmethod
-    def delays(self, schedule: Schedule, rt: Floats, critical: Floats, rng: np.random.Generator) -> Floats:
-        """Each trial's SSD, NaN on go trials.
-
-        A trial ends in a response at `rt` unless that is NaN or its SSD is at most `critical`.
-        A delay may depend on these for earlier trials only.
-        """
-
-    def check(self, factors: Sequence[str]) -> None:  # noqa: B027
-        """Refuse a design that lacks a factor that the controller needs."""
-
-    def diagnostics(self, delays: Floats) -> Mapping[str, float]:
-        """Figures about the delays of a session's stop trials, for the report."""
-        return {}
 
 
 def _check_delay(name: str, delay: Any) -> None:
@@ -87,12 +68,13 @@ class Staircase(Controller):
             if name not in factors:
                 raise unknown_name("factor", name, factors, "Staircase's by")
 
-    def delays(self, schedule: Schedule, rt: Floats, critical: Floats, rng: np.random.Generator) -> Floats:
-        tracks, delays = schedule.cells(self._factors), np.full(len(schedule), nan)
+    def delays(
+        self, schedule: Schedule, own: Booleans, rt: Floats, critical: Floats, rng: np.random.Generator
+    ) -> Floats:
+        tracks = schedule.cells(self._factors)
+        delays = np.full(len(schedule), nan)
         rule = tuple(map(float, (self.up or self.step, self.down or self.step, self.lower, self.upper)))
-        _climb(
-            np.full(tracks.max() + 1, float(self.start)), rule, tracks, schedule.is_stop, rt, critical, delays
-        )
+        _climb(np.full(tracks.max() + 1, float(self.start)), rule, tracks, own, rt, critical, delays)
         return delays
 
     def diagnostics(self, delays: Floats) -> Mapping[str, float]:
@@ -102,10 +84,10 @@ class Staircase(Controller):
 
 
 @kernel(allocates=False)
-def _climb(current: Any, rule: Any, tracks: Any, is_stop: Any, rt: Any, critical: Any, delays: Any) -> None:
+def _climb(current: Any, rule: Any, tracks: Any, own: Any, rt: Any, critical: Any, delays: Any) -> None:
     up, down, lower, upper = rule
     for trial in range(len(delays)):
-        if is_stop[trial]:
+        if own[trial]:
             delay = delays[trial] = current[tracks[trial]]
             responded = delay > critical[trial] and not np.isnan(rt[trial])
             moved = np.rint((delay - down if responded else delay + up) * 10.0**_DECIMALS) / 10.0**_DECIMALS
@@ -131,11 +113,13 @@ class FixedSSD(Controller):
     def __attrs_post_init__(self) -> None:
         as_shares(self.shares, self.values)
 
-    def delays(self, schedule: Schedule, rt: Floats, critical: Floats, rng: np.random.Generator) -> Floats:
-        delays, count = np.full(len(schedule), nan), np.count_nonzero(schedule.is_stop)
+    def delays(
+        self, schedule: Schedule, own: Booleans, rt: Floats, critical: Floats, rng: np.random.Generator
+    ) -> Floats:
+        delays, count = np.full(len(schedule), nan), np.count_nonzero(own)
         edges = np.cumsum(as_shares(self.shares, self.values))[:-1]
         chosen = np.searchsorted(edges * count, np.arange(count) + rng.random(), side="right")
-        delays[schedule.is_stop] = np.array(self.values)[rng.permutation(chosen)]
+        delays[own] = np.array(self.values)[rng.permutation(chosen)]
         return delays
 
 
@@ -147,9 +131,11 @@ class ReplaySSD(Controller):
         converter=_as_delays, kw_only=False, repr=lambda values: f"<{len(values)} delays>"
     )
 
-    def delays(self, schedule: Schedule, rt: Floats, critical: Floats, rng: np.random.Generator) -> Floats:
+    def delays(
+        self, schedule: Schedule, own: Booleans, rt: Floats, critical: Floats, rng: np.random.Generator
+    ) -> Floats:
         delays = np.full(len(schedule), nan)
-        delays[schedule.is_stop] = np.resize(self.values, np.count_nonzero(schedule.is_stop))
+        delays[own] = np.resize(self.values, np.count_nonzero(own))
         return delays
 
 
@@ -173,9 +159,11 @@ class OwnController(Controller):
 
     function: Callable[[History], float]
 
-    def delays(self, schedule: Schedule, rt: Floats, critical: Floats, rng: np.random.Generator) -> Floats:
+    def delays(
+        self, schedule: Schedule, own: Booleans, rt: Floats, critical: Floats, rng: np.random.Generator
+    ) -> Floats:
         delays, seen = np.full(len(schedule), nan), rt.copy()
-        for trial in np.flatnonzero(schedule.is_stop).tolist():
+        for trial in np.flatnonzero(own).tolist():
             earlier = {"rt": seen[:trial].copy(), "ssd": delays[:trial].copy()}
             delay = self.function(History(trial=schedule.describe(trial), rng=rng, **earlier))
             _check_delay(f"The delay that the controller gave for trial {trial + 1}", delay)

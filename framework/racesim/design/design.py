@@ -10,12 +10,13 @@ import attrs
 import numpy as np
 import pandas as pd
 
-from racesim.arrays import Floats, Integers
-from racesim.design.controllers import Controller, ReplaySSD, as_controller
+from racesim.arrays import Booleans, Floats, Integers
+from racesim.contracts import Controller
+from racesim.design.controllers import ReplaySSD, as_controller
 from racesim.design.factors import Factor, joint_shares
-from racesim.design.schedule import Schedule
 from racesim.errors import InputError, unknown_name, whole_number
 from racesim.parameters import POSITIVE, PROBABILITY, model
+from racesim.trials import GO, KIND, STOP, USUAL_KINDS, Schedule, kinds_of
 
 RESERVED = (
     "participant",
@@ -28,6 +29,7 @@ RESERVED = (
     "deadline",
     "accumulator",
     "match",
+    KIND,
 )
 MOST_TRIALS = 10_000_000
 MOST_CELLS = 100_000
@@ -43,6 +45,27 @@ def _as_factors(factors: Mapping[str, Any]) -> dict[str, Factor]:
 
 
 @model
+class TrialShare:
+    """How often a design has a kind of trial besides go and stop trials, and when that kind's signal comes.
+
+    share: of each block's trials, spread evenly over the cells.
+    ssd: as a design's. Without it, the stimulus itself is the signal.
+    """
+
+    share: float = attrs.field(kw_only=False)
+    ssd: Controller | None = attrs.field(default=None, converter=as_controller)
+
+    def __attrs_post_init__(self) -> None:
+        PROBABILITY.check("The share of a kind of trial", self.share)
+
+
+def _as_shares(kinds: Mapping[str, Any]) -> dict[str, TrialShare]:
+    if not isinstance(kinds, Mapping) or kinds.keys() & set(USUAL_KINDS):
+        raise InputError(f'kinds names trials besides go and stop, as in {{"ignore": 0.2}}; got {kinds!r}.')
+    return {name: own if isinstance(own, TrialShare) else TrialShare(own) for name, own in kinds.items()}
+
+
+@model
 class Design:
     """One person's session.
 
@@ -55,6 +78,8 @@ class Design:
     deadline: in seconds. A trial without a response by then is an omission.
     covariates: numbers that vary by trial, each a SciPy distribution or a list that is repeated.
     sequence: a table of trials whose blocks, levels and stop trials are used as they stand.
+    kinds: further kinds of trial by name, each with its share or a `TrialShare`. The race says what they do,
+        and the trials get the column `trial_kind`.
 
         Design(factors={"stimulus": ["left", "right"]}, trials=960, stop_share=0.25, ssd=Staircase())
     """
@@ -70,6 +95,7 @@ class Design:
     sequence: pd.DataFrame | None = attrs.field(
         default=None, eq=False, repr=lambda rows: f"<{len(rows)} trials>"
     )
+    kinds: Mapping[str, TrialShare] = attrs.field(factory=dict, converter=_as_shares)
 
     def __attrs_post_init__(self) -> None:
         vars(self)["trials"] = whole_number("Design's trials", self.trials, 1, MOST_TRIALS)
@@ -102,8 +128,10 @@ class Design:
         PROBABILITY.check("Design's stop_share", self.stop_share)
         if self.stop_share > 0 and self.ssd is None:
             raise InputError("A design with stop trials needs ssd=, such as Staircase(start=0.2, step=0.05).")
-        if self.ssd is not None:
-            self.ssd.check(list(self.factors))
+        if (total := sum(self._shares_of_kinds)) > 1 + 1e-9:
+            raise InputError(f"stop_share and the shares of the other kinds of trial add up to {total:g}.")
+        for controller in self.controllers.values():
+            controller.check(list(self.factors))
         if self.sequence is not None:
             stops = np.count_nonzero(self._fixed_schedule.is_stop)
             if (self.trials, round(self.stop_share * self.trials)) != (len(self.sequence), stops):
@@ -126,7 +154,10 @@ class Design:
             if (codes < 0).any():
                 raise InputError(f"Column {name!r} is empty in row {np.argmin(codes) + 1}.")
             found[name] = Factor(list(levels), shares=(np.bincount(codes) / len(codes)).tolist())
-        delays = trials["ssd"].dropna() if "ssd" in trials else []
+        kind, kinds = kinds_of(trials)
+        every = trials["ssd"].to_numpy() if "ssd" in trials else np.full(len(trials), np.nan)
+        delays = every[kind == STOP]
+        others = {name: every[kind == code] for code, name in enumerate(kinds) if code > STOP}
         has_deadline = "deadline" in trials and np.isfinite(trials["deadline"].max())
         return cls(
             trials=len(trials),
@@ -135,13 +166,31 @@ class Design:
             stop_share=len(delays) / len(trials),
             ssd=ReplaySSD(delays) if ssd is None and len(delays) else ssd,
             deadline=float(trials["deadline"].max()) if has_deadline else None,
-            sequence=trials.filter(["block", "ssd", *found]).reset_index(drop=True) if exact else None,
+            sequence=trials.filter(["block", "ssd", KIND, *found]).reset_index(drop=True) if exact else None,
+            kinds={
+                name: TrialShare(len(own) / len(trials), ssd=None if np.isnan(own).all() else ReplaySSD(own))
+                for name, own in others.items()
+            },
         )
 
     @cached_property
     def levels(self) -> dict[str, Sequence[Any]]:
         """Each factor's levels."""
         return {name: factor.levels for name, factor in self.factors.items()}
+
+    @cached_property
+    def kind_names(self) -> tuple[str, ...]:
+        return (*USUAL_KINDS, *self.kinds)
+
+    @cached_property
+    def controllers(self) -> dict[int, Controller]:
+        given = [None, self.ssd, *(own.ssd for own in self.kinds.values())]
+        return {kind: controller for kind, controller in enumerate(given) if controller is not None}
+
+    @property
+    def _shares_of_kinds(self) -> list[float]:
+        """From the stop trials on."""
+        return [self.stop_share, *(own.share for own in self.kinds.values())]
 
     def cells(self, factors: Sequence[str]) -> tuple[list[dict[str, Any]], Integers]:
         """The cells of some factors that can occur, and where among them each of `Schedule.cells` is."""
@@ -159,7 +208,7 @@ class Design:
             occurs[self._fixed_schedule.cells(factors)] = True
         else:
             possible = self._possible
-            occurs[self._schedule_of(possible, possible, possible < 0, {}).cells(factors)] = True
+            occurs[self._schedule_of(possible, possible, 0 * possible, {}).cells(factors)] = True
         every = product(*(self.levels[name] for name in factors))
         cells = [
             dict(zip(factors, levels, strict=True))
@@ -173,18 +222,31 @@ class Design:
         covariates = {name: _covariate(source, self.trials, rng) for name, source in self.covariates.items()}
         if self.sequence is not None:
             return attrs.evolve(self._fixed_schedule, covariates=covariates)
-        block, place, size, stops = self._blocks
+        block, place, size, counts = self._blocks
         offsets = rng.random((2, self.blocks))[:, block]
         # Systematic sampling: evenly spaced points, from a random offset, fall into the cells' shares.
         position = self._block_kinds(rng)[block] + (place + offsets[0]) / size
         cells = self._possible[np.searchsorted(self._edges, position, side="right")]
-        is_stop = (place * stops + (offsets[1] * size).astype(np.intp)) % size < stops
+        kind = _evenly(place, size, counts[0], offsets[1]).astype(np.intp)
+        for code, count in enumerate(counts[1:], start=STOP + 1):
+            left = np.flatnonzero(kind == GO)
+            own = block[left]
+            places = np.arange(len(left)) - np.searchsorted(own, own)
+            chosen = _evenly(places, np.bincount(own)[own], count[left], rng.random(self.blocks)[own])
+            kind[left[chosen]] = code
         order = np.argsort(block + rng.random(self.trials))
-        return self._schedule_of(block + 1, cells[order], is_stop[order], covariates)
+        return self._schedule_of(block + 1, cells[order], kind[order], covariates)
 
-    def _schedule_of(self, block: Any, cells: Any, is_stop: Any, covariates: Mapping[str, Any]) -> Schedule:
+    def _schedule_of(self, block: Any, cells: Any, kind: Any, covariates: Mapping[str, Any]) -> Schedule:
         codes = {name: self._codes[name][cells] for name in self.factors}
-        return Schedule(block=block, levels=self.levels, codes=codes, covariates=covariates, is_stop=is_stop)
+        return Schedule(
+            block=block,
+            levels=self.levels,
+            codes=codes,
+            covariates=covariates,
+            kind=kind,
+            kinds=self.kind_names,
+        )
 
     def _block_kinds(self, rng: np.random.Generator) -> Integers:
         """Which combination of the block factors' levels each block has, among those that occur."""
@@ -230,11 +292,12 @@ class Design:
 
     @cached_property
     def _blocks(self) -> tuple[Any, ...]:
-        """Each trial's block and place in it, and that block's numbers of trials and of stop trials."""
+        """Each trial's block and place in it, and that block's number of trials, and of each kind."""
         starts = np.arange(self.blocks + 1) * self.trials // self.blocks
-        stops = np.diff(np.floor(starts * self.stop_share + 0.5).astype(np.intp))
+        shares = np.array(self._shares_of_kinds)[:, None]
+        counts = np.diff(np.floor(starts * shares + 0.5).astype(np.intp))
         block = np.repeat(np.arange(self.blocks), np.diff(starts))
-        return block, np.arange(self.trials) - starts[block], np.diff(starts)[block], stops[block]
+        return block, np.arange(self.trials) - starts[block], np.diff(starts)[block], counts[:, block]
 
     @cached_property
     def _fixed_schedule(self) -> Schedule:
@@ -244,6 +307,9 @@ class Design:
             if (found < 0).any():
                 stray = rows[name].iloc[np.argmin(found)]
                 raise unknown_name("level", stray, self.levels[name], f"column {name!r} of the sequence")
+        kind, kinds = kinds_of(rows)
+        for name in set(kinds) - set(self.kind_names):
+            raise unknown_name("kind of trial", name, self.kind_names, "the sequence")
         return Schedule(
             block=pd.factorize(rows["block"])[0] + 1
             if "block" in rows
@@ -251,8 +317,14 @@ class Design:
             levels=self.levels,
             codes=codes,
             covariates={},
-            is_stop=np.array(rows["ssd"].notna()) if "ssd" in rows else np.zeros(len(rows), dtype=bool),
+            kind=np.array([self.kind_names.index(name) for name in kinds])[kind],
+            kinds=self.kind_names,
         )
+
+
+def _evenly(place: Integers, size: Integers, count: Integers, offset: Floats) -> Booleans:
+    """Marks `count` of each block's `size` places, evenly spaced from an offset between 0 and 1."""
+    return (place * count + (offset * size).astype(np.intp)) % size < count
 
 
 def _covariate(source: Any, trials: int, rng: np.random.Generator) -> Floats:

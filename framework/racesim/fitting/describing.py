@@ -11,7 +11,7 @@ from racesim.arrays import Floats
 from racesim.estimators.ssrt import IntegrationSSRT
 from racesim.estimators.ssrt.performance import Performance, performances, stop_signal_columns
 from racesim.io.groups import Groups
-from racesim.trials import numeric_column, require_columns, response_times
+from racesim.trials import numeric_column, require_columns, response_times, usual_trials
 
 
 def describe_trials(trials: pd.DataFrame, split: str | Iterable[str] | None = None) -> pd.DataFrame:
@@ -21,7 +21,7 @@ def describe_trials(trials: pd.DataFrame, split: str | Iterable[str] | None = No
     course of the delays, p(respond) at the short, middle and long third of the delays, and the
     integration SSRT with its `status` and the consensus guide's rules that are broken in `notes`.
     """
-    groups = Groups(trials, split)
+    groups = Groups(usual_trials(trials), split)
     require_columns(groups.table, ["rt"], "describe")
     stopping = "ssd" in groups.table
     rt = response_times(groups.table)
@@ -75,7 +75,7 @@ def _stop_columns(person: Performance, rt: Floats, ssd: Floats) -> dict[str, Any
 
 def inhibition_function(trials: pd.DataFrame, split: str | Iterable[str] | None = None) -> pd.DataFrame:
     """For each participant and delay (to the millisecond), the number of stop trials and p(respond)."""
-    groups = Groups(trials, split)
+    groups = Groups(usual_trials(trials), split)
     rt, ssd = stop_signal_columns(groups.table, "The inhibition function")
     stops = groups.table[list(groups.keys)].assign(ssd=np.round(ssd, 3), responded=rt > 0)[~np.isnan(ssd)]
     by_delay = stops.groupby([*groups.keys, "ssd"], observed=True)["responded"]

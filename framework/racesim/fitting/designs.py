@@ -9,7 +9,7 @@ import pandas as pd
 
 from racesim.io.groups import Groups, factor_columns
 from racesim.parameters import with_changes
-from racesim.trials import COLUMNS
+from racesim.trials import COLUMNS, GO, STOP, kinds_of, usual_trials
 
 if TYPE_CHECKING:
     from racesim.design import Design, Factor, Staircase
@@ -38,7 +38,7 @@ def infer_design(trials: pd.DataFrame, factors: str | Iterable[str] = ()) -> "De
         names.append("stimulus")
     typical = groups.trials_of(np.argsort(sizes)[len(sizes) // 2])
     design = Design.from_trials(typical.drop(columns="stimulus", errors="ignore"))
-    go = table[table["ssd"].isna()] if "ssd" in table else table
+    go = table[kinds_of(table)[0] == GO]
     deadline = design.deadline
     if deadline is None and go["rt"].hasnans and table["rt"].max() < 60:
         deadline = float(np.ceil(table["rt"].max() * 100) / 100)
@@ -82,7 +82,7 @@ def _unless_equal(shares: pd.Series) -> list[float] | None:
 def _controller(table: pd.DataFrame, factors: list[str], typical: pd.DataFrame) -> Any:
     from racesim.design import FixedSSD, ReplaySSD
 
-    stops = table[table["ssd"].notna()]
+    stops = table[kinds_of(table)[0] == STOP]
     others = [name for name in stops if name not in factors and (name not in COLUMNS or name == "stimulus")]
     # Staircases that are interleaved by something that the design lacks are simulated as one.
     for by in [None, *factors, *others]:
@@ -95,7 +95,7 @@ def _controller(table: pd.DataFrame, factors: list[str], typical: pd.DataFrame) 
     shares = stops["ssd"].round(3).value_counts(normalize=True).sort_index()
     if len(shares) <= MOST_FIXED_DELAYS:
         return FixedSSD(shares.index.tolist(), shares=_unless_equal(shares))
-    return ReplaySSD(typical["ssd"])
+    return ReplaySSD(usual_trials(typical)["ssd"])
 
 
 def _staircase(stops: pd.DataFrame, moves: pd.Series, start: float) -> "Staircase | None":

@@ -32,9 +32,7 @@ def fitted_population(fitted: Fitted, name: str, design: Design) -> Population:
     race = fitted_race(fitted.estimator)
     if race is None:
         return _switching(usable, estimates)
-    table = estimates.reindex(
-        columns=[each.name for each in race.laid_out(design).table.entries if each.free]
-    )
+    table = estimates.reindex(columns=[entry.name for entry in race.entries(design) if entry.free])
     if table.dropna().empty:
         raise InputError(f"Nobody's fit has all the design's parameters, such as {table.count().idxmin()}.")
     table = table.dropna().rename_axis(index="participant", columns=None)

@@ -11,11 +11,10 @@ from scipy import special
 from racesim.arrays import Floats
 from racesim.errors import InputError, unknown_name
 from racesim.parameters import POSITIVE, REAL, Domain, model
+from racesim.parameters.links import IDENTITY, LOG, PROBIT
 
-SCALES = ("linear", "log", "probit")
-_LINKS: dict[str, Any] = {"linear": np.positive, "log": np.log, "probit": special.ndtri}
-_INVERSES: dict[str, Any] = {"linear": np.positive, "log": np.exp, "probit": special.ndtr}
-_RANGES = {"linear": (-math.inf, math.inf), "log": (0.0, math.inf), "probit": (0.0, 1.0)}
+_LINKS = {"linear": IDENTITY, "log": LOG, "probit": PROBIT}
+SCALES = tuple(_LINKS)
 Z_95 = 1.959963984540054
 
 
@@ -57,12 +56,12 @@ class Prior:
         """The prior whose central 95% runs from `low` to `high`, before it is truncated."""
         if scale not in SCALES:
             raise unknown_name("scale", scale, SCALES, "Prior")
-        least, most = _RANGES[scale]
+        least, most = _LINKS[scale].lower, _LINKS[scale].upper
         if not least < low < high < most:
             raise InputError(
                 f"A range on the {scale} scale must rise within ({least}, {most}); got ({low}, {high})."
             )
-        start, end = map(float, _LINKS[scale]([low, high]))
+        start, end = map(float, _LINKS[scale].forward([low, high]))
         return cls(
             mean=(start + end) / 2, sd=(end - start) / (2 * Z_95), scale=scale, lower=lower, upper=upper
         )
@@ -86,8 +85,8 @@ class Prior:
     @property
     def bounds(self) -> tuple[float, float]:
         """The least and the greatest value that the prior allows."""
-        least, most = _RANGES[self.scale]
-        return max(self.lower, least), min(self.upper, most)
+        link = _LINKS[self.scale]
+        return max(self.lower, link.lower), min(self.upper, link.upper)
 
     @property
     def log_normaliser(self) -> float:
@@ -97,17 +96,15 @@ class Prior:
     def link(self, value: ArrayLike) -> Floats:
         """Values on the scale where the prior is normal."""
         with np.errstate(divide="ignore"):
-            return _LINKS[self.scale](value)
+            return _LINKS[self.scale].forward(value)
 
     def unlink(self, linked: ArrayLike) -> Floats:
         """The inverse of `link`."""
-        return _INVERSES[self.scale](linked)
+        return _LINKS[self.scale].inverse(linked)
 
     def quantile(self, p: ArrayLike) -> Floats:
         sign, start, end = self._tail
-        return _INVERSES[self.scale](
-            self.mean + self.sd * sign * special.ndtri(start + (end - start) * np.asarray(p))
-        )
+        return self.unlink(self.mean + self.sd * sign * special.ndtri(start + (end - start) * np.asarray(p)))
 
     def rvs(self, size: Any = None, random_state: np.random.Generator | None = None) -> Floats:
         """Draws, with SciPy's signature, so that a `Population` can take its people from a prior."""

@@ -1,13 +1,13 @@
-"""Generators: models that turn a design into trials."""
+"""Models: what turns a design into trials, and trials into a likelihood."""
 
-from racesim.models.choice import Choice
-from racesim.models.departures import Outliers, Slowing
+from racesim.models.go_sides import Choice
 from racesim.models.population import Population
+from racesim.models.race.departures import Outliers, Slowing
 from racesim.models.race.model import Race
+from racesim.models.race.model import as_generator as as_generator
 from racesim.models.switching.dwell import DwellSwitching
 from racesim.models.switching.markov import MarkovSwitching
 from racesim.models.switching.scheduled import ScheduledSwitching
-from racesim.runners import Runner
 
 __all__ = [
     "Choice",
@@ -19,8 +19,3 @@ __all__ = [
     "ScheduledSwitching",
     "Slowing",
 ]
-
-
-def as_generator(given: object) -> object:
-    """A bare go side, such as a `DDM`, as a race without a stop runner. All else stays as it is."""
-    return Race(go=given) if isinstance(given, Choice | Runner) else given

@@ -5,52 +5,74 @@ import zlib
 from collections.abc import Hashable, Mapping
 from functools import cached_property
 from numbers import Real
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import attrs
 import numpy as np
 import pandas as pd
 
-from racesim.contracts import SampleSimulation, Truth
+from racesim.arrays import Floats
+from racesim.contracts import ChecksDesign, Generator, NamesParameters, SampleSimulation, Truth
 from racesim.design import Design
 from racesim.design.design import RESERVED
 from racesim.errors import InputError, unknown_name, whole_number
+from racesim.models.race.model import as_generator
 from racesim.parameters import model, with_changes
-from racesim.parameters.values import By, closest_cover, covers, split_name
+from racesim.parameters.domains import REAL
+from racesim.parameters.fields import SAME_STREAM_AS_DEFAULT
+from racesim.parameters.formulas import Formula
+from racesim.parameters.paths import Routes, coefficient_paths
+from racesim.parameters.values import By, closest_cover, covers, split_name, unfixed
 
 MOST_PEOPLE = 1_000_000
 
 
+@runtime_checkable
+class _Distribution(Protocol):
+    """A frozen SciPy distribution, or a `Prior`."""
+
+    def rvs(self, size: Any, random_state: Any) -> Any: ...
+
+
+@runtime_checkable
+class _SciPyDistribution(_Distribution, Protocol):
+    def mean(self) -> float: ...
+
+    def std(self) -> float: ...
+
+
 @model
-class Population:
+class Population(Routes):
     """A sample of people, each with their own copy of `model`.
 
     people: how many. With a table, its first rows (by default all).
     parameters: where each parameter that differs comes from, by name. A source is a frozen SciPy
         distribution, a number, a list with a value a person, `by(covariate, values=...)` with a source
         for each level, or a function `(person, rng)`, where `person` holds the covariates and the
-        parameters named before it. A name without its cell, such as `go.drift`, draws each cell anew.
+        parameters named before it. A `formula` of those may give values or a distribution. A name without its
+        cell, such as `go.drift`, draws each cell anew.
     table: a row for each person, a column for each parameter, and optionally `participant`.
     covariates: what else is known of each person, such as a group or an age. Each is a list that is
         repeated, a distribution, or the name of a column of the table. They become columns of the trials.
-    redraw: whether each replication of a study has new people. Otherwise all have the same.
+    redraw: whether each replication of a study has new people. Unless you say, it has where they come
+        from distributions or functions, without a `table` or a `seed`.
     seed: fixes who the kept people are. By default they follow from the study's seed.
 
         Population(model=race, people=18, parameters={"stop.mu": scipy.stats.uniform(0.15, 0.1)})
     """
 
-    model: Any
+    model: Any = attrs.field(converter=as_generator)
     people: int | None = None
     parameters: Mapping[str, Any] = attrs.field(factory=dict, repr=lambda given: _described(given))
     table: pd.DataFrame | None = attrs.field(
         default=None, eq=False, repr=lambda rows: f"<{len(rows)} people>"
     )
     covariates: Mapping[str, Any] = attrs.field(factory=dict, repr=lambda given: _described(given))
-    redraw: bool = False
+    redraw: bool | None = attrs.field(default=None, metadata={SAME_STREAM_AS_DEFAULT: False})
     seed: int | None = None
 
     def __attrs_post_init__(self) -> None:
-        if isinstance(self.model, Population) or not hasattr(self.model, "simulate"):
+        if isinstance(self.model, Population) or not isinstance(self.model, Generator):
             raise InputError(f"Population's model must generate one person's trials; got {self.model!r}.")
         if self.table is not None and not isinstance(self.table, pd.DataFrame):
             raise InputError(f"Population's table must be a DataFrame; got {type(self.table).__name__}.")
@@ -59,15 +81,25 @@ class Population:
 
     def routed(self, changes: Mapping[str, Any]) -> dict[str, Any]:
         """A parameter's own name, or `model.NAME`, sets it for everybody, or to a new source."""
-        routed, sources = {}, {}
+        routed: dict[str, Any] = {}
+        sources: dict[str, Any] = {}
         differing = {
-            split_name(str(name))[0] for name in [*self.parameters, *getattr(self.table, "columns", ())]
+            split_name(str(name))[0]
+            for name in [*self.parameters, *(() if self.table is None else self.table)]
         }
         for path, value in changes.items():
             name = re.sub(r"^(model|parameters)\.", "", path)
             if name == path and path.partition(".")[0] in attrs.fields_dict(Population):  # type: ignore[arg-type]
                 routed[path] = value
-            elif path.startswith("parameters.") or split_name(name)[0] in differing or hasattr(value, "rvs"):
+            elif users := [key for key, own in self.parameters.items() if any(coefficient_paths(own, name))]:
+                sources |= {
+                    key: with_changes(sources.get(key, self.parameters[key]), {name: value}) for key in users
+                }
+            elif (
+                path.startswith("parameters.")
+                or split_name(name)[0] in differing
+                or isinstance(value, _Distribution)
+            ):
                 sources[name] = value
             else:
                 routed[f"model.{name}"] = value
@@ -83,12 +115,14 @@ class Population:
 
     def settle(self, rng: np.random.Generator) -> "Population":
         """The population with its people chosen, unless each replication is to have new ones."""
-        return self if self.redraw or self.seed is not None else with_changes(self, {"seed": self._seed(rng)})
+        return (
+            self if self._redraws or self.seed is not None else with_changes(self, {"seed": self._seed(rng)})
+        )
 
     def check(self, design: Design) -> None:
         """Raise `InputError` unless a sample of these people can be run in the design."""
         for person, _ in self._models(design, self.seed or 0).values():
-            if hasattr(person, "check"):
+            if isinstance(person, ChecksDesign):
                 person.check(design)
 
     def draw(self, design: Design, rng: np.random.Generator | int | None = None) -> pd.DataFrame:
@@ -96,6 +130,20 @@ class Population:
         return pd.DataFrame(
             self._columns(design, self._seed(rng)), index=pd.Index(self._participants, name="participant")
         )
+
+    def log_density(self, people: pd.DataFrame) -> Floats:
+        """For each row of a table such as `draw` gives, the log density of the parameters that are drawn."""
+        total = np.zeros(len(people))
+        for name in people.columns:
+            key = closest_cover(self.parameters, name)
+            for row, person in enumerate(people.to_dict("records")) if key else ():
+                source = self.parameters[key]  # type: ignore[index]
+                source = source.at(person) if isinstance(source, By) else source
+                if isinstance(source, _SciPyDistribution):
+                    total[row] += source.logpdf(person[name])  # type: ignore[attr-defined]
+                elif _is_random(source):
+                    raise InputError(f"{name} has no known density: its source is no SciPy distribution.")
+        return total
 
     def simulate(self, design: Design, rng: np.random.Generator | int | None = None) -> SampleSimulation:
         """Everybody's session. The sample's truth has `mean(NAME)` and `sd(NAME)` of each distribution."""
@@ -110,7 +158,17 @@ class Population:
             for name, key in sources.items()
             for kind, value in self._moments[key].items()
         }
+        for source in self.parameters.values():
+            if isinstance(source, Formula):
+                moments |= {name: float(unfixed(value)) for name, value in source.coefficients.items()}
         return SampleSimulation(people=people, truth=Truth(values=moments))
+
+    @property
+    def _redraws(self) -> bool:
+        if self.redraw is not None:
+            return self.redraw
+        sources = [*self.parameters.values(), *self.covariates.values()]
+        return self.table is None and self.seed is None and any(map(_is_random, sources))
 
     @cached_property
     def _size(self) -> int:
@@ -128,7 +186,7 @@ class Population:
     def _moments(self) -> dict[str, dict[str, float]]:
         return {
             name: {"mean": float(source.mean()), "sd": float(source.std())}
-            if hasattr(source, "std") and hasattr(source, "rvs")
+            if isinstance(source, _SciPyDistribution)
             else {}
             for name, source in self.parameters.items()
         }
@@ -144,7 +202,7 @@ class Population:
 
     def _cell_by_cell(self, keys: Any, design: Design) -> dict[str, str]:
         """Each parameter that the keys cover, with the most specific key. Other keys stand for themselves."""
-        known = self.model.parameter_names(design) if hasattr(self.model, "parameter_names") else []
+        known = self.model.parameter_names(design) if isinstance(self.model, NamesParameters) else []
         covered = {key: [name for name in known if covers(key, name)] or [key] for key in keys}
         return {name: closest_cover(keys, name) or key for key, names in covered.items() for name in names}
 
@@ -187,10 +245,22 @@ class Population:
         return people
 
 
+def _is_random(source: Any) -> bool:
+    if isinstance(source, By):
+        return callable(source.values) or any(map(_is_random, source.given()))
+    return isinstance(source, _Distribution | Formula) or callable(source)
+
+
 def _draw(
     name: str, source: Any, earlier: Mapping[str, list[Any]], size: int, rng: np.random.Generator
 ) -> list[Any]:
-    if hasattr(source, "rvs"):
+    if isinstance(source, Formula):
+        for column in set(source.columns) - set(earlier):
+            raise unknown_name("covariate", column, earlier, f"the formula of {name}")
+        columns = {column: np.array(earlier[column]) for column in source.columns}
+        source = source.value({key: unfixed(own) for key, own in source.coefficients.items()}, columns, REAL)
+        source = source if isinstance(source, _Distribution) else np.broadcast_to(source, size).tolist()
+    if isinstance(source, _Distribution):
         return source.rvs(size=size, random_state=rng).tolist()
     if isinstance(source, Real):
         return [source] * size

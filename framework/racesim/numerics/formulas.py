@@ -29,7 +29,7 @@ from racesim.numerics.memory import c_signature, call, integers_at
 from racesim.numerics.scaled import NEVER, Scaled
 from racesim.numerics.vector import DOUBLES, WIDTH, Vector, as_vector
 
-MOST_PARAMETERS = 8
+MOST_PARAMETERS = 15
 SCALE, FACTOR, SLOPES = 0, 1, 2
 OUTPUTS = SLOPES + MOST_PARAMETERS
 _ROW_BYTES = 8 * WIDTH

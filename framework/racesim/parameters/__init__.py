@@ -2,7 +2,7 @@
 
 from racesim.parameters.domains import NON_NEGATIVE, POSITIVE, PROBABILITY, REAL, SHARE, Domain
 from racesim.parameters.fields import model, parameter
-from racesim.parameters.linear import linear
+from racesim.parameters.formulas import formula, linear
 from racesim.parameters.paths import with_changes
 from racesim.parameters.values import Value, by, fixed
 
@@ -16,6 +16,7 @@ __all__ = [
     "Value",
     "by",
     "fixed",
+    "formula",
     "linear",
     "model",
     "parameter",

@@ -1,30 +1,21 @@
 """Declaring a model and its parameters once, for validation, names and default priors to follow."""
 
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache, wraps
 from typing import Any, TypeVar, dataclass_transform
 
 import attrs
 
 from racesim.errors import InputError, unknown_name
-from racesim.parameters.domains import REAL, Domain
-from racesim.parameters.linear import Linear
-from racesim.parameters.values import Fixed, numbers_in, unfixed
+from racesim.parameters.domains import ROLES, Declaration, Domain, Range
+from racesim.parameters.formulas import Rule
+from racesim.parameters.values import numbers_in, unfixed
+
+# The key, in a field's metadata, of a value that gives a study the same random numbers as the default does.
+SAME_STREAM_AS_DEFAULT = "same stream as the default"
 
 ClassT = TypeVar("ClassT", bound=type)
-Range = tuple[float, float]
-
-
-@attrs.frozen
-class Declaration:
-    """What `parameter` was told about a field."""
-
-    domain: Domain
-    constant: bool
-    typical: Range | None
-    typical_stop: Range | None
-    is_evidence: bool = False
 
 
 def parameter(
@@ -35,6 +26,9 @@ def parameter(
     typical: Range | None = None,
     typical_stop: Range | None = None,
     is_evidence: bool = False,
+    unit: str = "",
+    role: str = "",
+    label: str = "",
 ) -> Any:
     """Declare a field of a `model` as a parameter with values in `domain`.
 
@@ -43,8 +37,16 @@ def parameter(
     of a positive parameter, on the probit scale for a share, and otherwise linear, cut off at the domain.
     `typical_stop` replaces it where the runner is a race's stop runner. Where `is_evidence`, the range is
     in units of the runner's `noise`.
+
+    unit: "s" for a time, whose priors are then refused if they look like milliseconds.
+    role: "shift" for a time that is added to every run, so that fits start it below the RTs.
+    label: the parameter in words, such as "non-decision time".
     """
-    declaration = Declaration(domain, constant, typical, typical_stop or typical, is_evidence)
+    if role and role not in ROLES:
+        raise unknown_name("role", role, ROLES, "parameter(...)")
+    declaration = Declaration(
+        domain, constant, typical, typical_stop or typical, is_evidence, unit, role, label
+    )
     return attrs.field(default=default, validator=_validate, metadata={Declaration: declaration})
 
 
@@ -73,38 +75,54 @@ def given_parameters(part: Any) -> Iterator[tuple[str, Declaration, Any]]:
             yield name, declaration, value
 
 
-def named_values(part: Any) -> Iterator[tuple[str, Declaration, Any]]:
-    """As `given_parameters`, with the intercept and the slopes in place of each `linear`."""
-    for name, declaration, value in given_parameters(part):
-        if not isinstance(value, Linear):
-            yield name, declaration, value
-            continue
-        yield f"{name}.intercept", declaration, value.intercept
-        low, high = declaration.typical or (-10, 10)
-        reach = 4.0 if value.link == "log" else high - low
-        for column, slope in value.slopes.items():
-            yield f"{name}.slopes.{column}", Declaration(REAL, False, (-reach, reach), (-reach, reach)), slope
+def nested_parameters(part: Any) -> Iterator[tuple[str, Declaration, Any]]:
+    """As `given_parameters`, after those of the parts that its other fields hold, such as `rt.mean`."""
+    for field in _other_fields(part.__class__):
+        for name, declaration, value in nested_parameters(getattr(part, field)):
+            yield f"{field}.{name}", declaration, value
+    yield from given_parameters(part)
 
 
-def with_values(part: Any, values: dict[str, Any]) -> Any:
-    """An unvalidated copy whose fields may be arrays: how generators hand a runner its trials' values."""
+@cache
+def _other_fields(cls: Any) -> list[str]:
+    fields = attrs.fields(cls) if attrs.has(cls) else ()
+    return [field.name for field in fields if Declaration not in field.metadata]
+
+
+def with_values(part: Any, values: Mapping[str, Any]) -> Any:
+    """An unvalidated copy whose fields may be arrays: how generators hand a part its trials' values.
+
+    A name such as `rt.mean` reaches into the part that a field holds.
+    """
+    own = _without_cached_properties(part)
+    inner: dict[str, dict[str, Any]] = {}
+    for name, value in values.items():
+        field, _, rest = name.partition(".")
+        if rest:
+            inner.setdefault(field, {})[rest] = value
+        else:
+            own[field] = value
+    for field, nested in inner.items():
+        own[field] = with_values(own[field], nested)
     copy = object.__new__(type(part))
-    vars(copy).update(_without_cached_properties(part), **values)
+    vars(copy).update(own)
     return copy
 
 
 def _validate(part: object, field: attrs.Attribute, value: Any) -> None:
     if value is None and field.default is None:
         return
-    name, declaration = f"{type(part).__name__}'s {field.name}", field.metadata[Declaration]
-    if isinstance(unfixed(value), Linear) and (
-        declaration.constant or not hasattr(part, "logsf") or isinstance(value, Fixed)
-    ):
-        raise InputError(
-            f"{name} cannot be linear(...) here. That is for a runner's parameters, with fixed() inside."
-        )
-    for number in numbers_in(value.intercept if isinstance(value, Linear) else value):
-        declaration.domain.check(name, number)
+    name = f"{type(part).__name__}'s {field.name}"
+    declaration = field.metadata[Declaration]
+    if isinstance(value, Rule):
+        if declaration.constant:
+            raise InputError(f"{name} is a constant, so it cannot be {value!r}.")
+        value.check(name, declaration.domain)
+    elif isinstance(unfixed(value), Rule):
+        raise InputError(f"For {name}, put fixed() around each coefficient, not around the whole formula.")
+    else:
+        for number in numbers_in(value):
+            declaration.domain.check(name, number)
 
 
 def _without_cached_properties(part: Any) -> dict[str, Any]:

@@ -1,23 +1,37 @@
-"""A model's parameters laid out over the cells of a design: one name and one position for each."""
+"""From a model's named numbers to each trial's parameter values.
 
-from collections.abc import Mapping, Sequence
-from math import nan
+A *cell* is a combination of factors' levels. `by` gives each cell its own entry in the table, and a formula
+makes a parameter of some entries and the trial's columns.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from math import isnan, nan
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
 
 from racesim.arrays import Floats, Integers
 from racesim.errors import InputError, unknown_name
-from racesim.parameters.fields import Declaration, given_parameters, named_values
-from racesim.parameters.linear import Linear
+from racesim.parameters.domains import SECONDS, Declaration, Domain
+from racesim.parameters.fields import nested_parameters, with_values
+from racesim.parameters.formulas import Coefficient, Rule
 from racesim.parameters.values import By, Cell, Fixed, cell_name, label, unfixed
+
+# What tells a race's go runners apart: their response, and whether it is the right one.
+ACCUMULATOR_FACTORS = ("accumulator", "match")
+_TOO_LONG = 20.0
+Parameters = Iterable[tuple[str, Declaration, Any]]
 
 
 @attrs.frozen
 class Entry:
-    """One number of a model. `value` is NaN where the model gives none."""
+    """One named number of a model. `value` is NaN where the model gives none.
+
+    `family` is the name without the cell. `owner` is the path of the part that has the number, and `stopping`
+    says whether that part is on the stop side.
+    """
 
     name: str
     family: str
@@ -25,17 +39,132 @@ class Entry:
     declaration: Declaration
     value: float
     free: bool
+    owner: str = ""
+    stopping: bool = False
+
+    def refuse_milliseconds(self, value: float) -> None:
+        """Refuse a time for this parameter that can only have been meant in milliseconds."""
+        if self.declaration.unit == SECONDS and value >= _TOO_LONG:
+            raise InputError(f"{value:g} for {self.name} looks like milliseconds. Times are in seconds.")
 
 
-@attrs.frozen
-class Varying:
-    """An entry that follows from others: a `linear` parameter at some values of its predictors."""
+class TrialRows(NamedTuple):
+    """Some of a session's trials, as parameters see them.
 
-    position: int
-    rule: Linear
-    intercept: int
-    slopes: tuple[int, ...]
-    predictors: tuple[float, ...]
+    `cell` has the cell of each of these, and `index` its place in the session. A formula always sees the
+    whole session's `columns`, so that `trial / trial.max()` means one thing. Where values come in several
+    sets, `draw` may give each trial its own.
+    """
+
+    cell: Any
+    index: Any
+    session_cell: Integers
+    columns: Mapping[str, Any]
+    draw: Integers | None = None
+
+    @classmethod
+    def of(cls, cell: Integers, columns: Mapping[str, Any] | None = None) -> "TrialRows":
+        return cls(cell, np.arange(len(cell)), cell, columns or {})
+
+    def take(self, chosen: Any) -> "TrialRows":
+        draw = None if self.draw is None else self.draw[chosen]
+        return TrialRows(self.cell[chosen], self.index[chosen], self.session_cell, self.columns, draw)
+
+    def pick(self, values: Floats, positions: Any) -> Any:
+        return values.take(positions, axis=-1) if self.draw is None else values[self.draw, positions]
+
+
+@attrs.frozen(eq=False)
+class Binding:
+    """Where a parameter comes from: the position in each cell of its one entry, or of its rule's entries."""
+
+    name: str
+    declaration: Declaration
+    rule: Rule | None
+    positions: Mapping[str, Integers]
+    cells: Sequence[Cell]
+
+    def columns(self, rows: TrialRows) -> dict[str, Any]:
+        """The session's columns that the rule reads."""
+        return {
+            name: np.array([cell[name] for cell in self.cells])[rows.session_cell]
+            if name in ACCUMULATOR_FACTORS
+            else rows.columns[name]
+            for name in (self.rule.columns if self.rule else ())
+        }
+
+    def on(self, values: Floats, rows: TrialRows) -> Any:
+        """Each trial's value, on the last axis, where `values` has the table's entries."""
+        if self.rule is None:
+            return rows.pick(values, self.positions[""][rows.cell])
+        coefficients = {key: values[..., own[rows.session_cell]] for key, own in self.positions.items()}
+        shape = (*values.shape[:-1], len(rows.session_cell))
+        return rows.pick(
+            np.broadcast_to(np.asarray(self.evaluate(coefficients, self.columns(rows)), float), shape),
+            rows.index,
+        )
+
+    def evaluate(self, coefficients: Mapping[str, Any], columns: Mapping[str, Any]) -> Any:
+        assert self.rule is not None
+        try:
+            with np.errstate(all="ignore"):
+                return self.rule.value(coefficients, columns, self.declaration.domain)
+        except InputError as error:
+            raise InputError(f"In the formula of {self.name}: {error}") from None
+        except (TypeError, ValueError, AttributeError) as error:
+            raise InputError(
+                f"The formula of {self.name} raised {type(error).__name__}: {str(error).rstrip('.')}. It "
+                "gets arrays, so write it with NumPy's functions, and with np.where in place of `if`."
+            ) from error
+
+    def check(self, values: Floats, rows: TrialRows) -> None:
+        """Refuse a formula that leaves the parameter's domain on one of these trials."""
+        found, domain = self.on(values, rows), self.declaration.domain
+        if not (inside := domain.holds(found)).all():
+            row = int(np.argmin(inside))
+            columns = {name: column[rows.index[row]] for name, column in self.columns(rows).items()}
+            place = " and ".join(f"{name} is {label(level)}" for name, level in columns.items())
+            advice = "ssd is infinite on go trials" if columns.get("ssd") == np.inf else 'Try link="auto"'
+            raise InputError(
+                f"On every trial, {self.name} must be {domain}. It is {found[row]:g}"
+                f"{f' where {place}' if place else ''}. {advice}."
+            )
+
+
+@attrs.frozen(eq=False)
+class Placed:
+    """A part of a model, with the binding of each of its parameters."""
+
+    part: Any
+    bindings: Mapping[str, Binding]
+
+    def values_on(self, values: Floats, rows: TrialRows, tentative: bool = False) -> dict[str, Any]:
+        """Each parameter's value on each trial.
+
+        Trials that are `tentative` may yet be drawn again, so a value outside its domain is replaced.
+        """
+        found = {name: binding.on(values, rows) for name, binding in self.bindings.items()}
+        for name, binding in self.bindings.items() if tentative else ():
+            found[name] = _within(binding.declaration.domain, found[name])
+        return found
+
+    def at(self, values: Floats, rows: TrialRows, tentative: bool = False) -> Any:
+        """The part with those values in its fields."""
+        return with_values(self.part, self.values_on(values, rows, tentative))
+
+    def check(self, values: Floats, rows: TrialRows) -> None:
+        for binding in self.bindings.values():
+            if binding.rule is not None:
+                binding.check(values, rows)
+
+    def positions(self, cells: Any) -> Integers:
+        """The entries on which trials of these cells depend."""
+        every = [own[cells] for binding in self.bindings.values() for own in binding.positions.values()]
+        return np.concatenate([np.zeros(0, dtype=np.intp), *map(np.ravel, every)])
+
+
+def _within(domain: Domain, values: Floats) -> Floats:
+    return np.where(domain.holds(values), values, domain.link.inverse(0.0))
 
 
 @attrs.define
@@ -44,45 +173,51 @@ class ParameterTable:
 
     entries: list[Entry] = attrs.field(factory=list)
     positions: dict[str, int] = attrs.field(factory=dict)
-    varying: list[Varying] = attrs.field(factory=list)
     _tied: dict[str, By] = attrs.field(factory=dict)
 
-    def add(self, prefix: str, part: object, cells: Sequence[Cell]) -> dict[str, Integers]:
-        """Enter a part's parameters. For each field, returns its entry's position in each cell."""
-        found = {}
-        for field, declaration, given in named_values(part):
-            family = prefix + field
+    def place(
+        self,
+        prefix: str,
+        part: Any,
+        cells: Sequence[Cell],
+        parameters: Parameters | None = None,
+        stopping: bool = False,
+    ) -> Placed:
+        """Enter a part's parameters, or else those that are given, with `prefix` before their names."""
+        bindings = {}
+        for field, declaration, given in nested_parameters(part) if parameters is None else parameters:
             declaration = _in_units_of_noise(declaration, part)
-            if isinstance(tied := unfixed(given), By):
-                self._tied[family] = tied
-                where = [self._add_cell(family, declaration, given, cell) for cell in cells]
-            else:
-                where = [self._enter(family, family, {}, declaration, given)] * len(cells)
-            found[field] = np.array(where, dtype=np.intp)
-        for field, rule in linear_fields(part).items():
-            found[field] = found[f"{field}.intercept"]
-            if cells[0].keys() >= set(rule.columns):
-                slopes = np.column_stack([found[f"{field}.slopes.{name}"] for name in rule.slopes])
-                found[field] = self._add_varying(rule, found[field], slopes, cells)
-        return found
+            positions = {}
+            for coefficient in coefficients_of(prefix + field, declaration, given):
+                owner = (prefix + field).rpartition(".")[0]
+                positions[coefficient.key] = self._enter(coefficient, cells, owner, stopping)
+            rule = given if isinstance(given, Rule) else None
+            bindings[field] = Binding(prefix + field, declaration, rule, positions, cells)
+        return Placed(part, bindings)
 
-    def completed(self, values: Floats) -> Floats:
-        """Fill in the entries that follow from others, in place. They are on the first axis."""
-        for each in self.varying:
-            shift = sum(values[at] * x for at, x in zip(each.slopes, each.predictors, strict=True))
-            values[each.position] = each.rule.value(values[each.intercept], shift)
-        return values
+    @property
+    def free(self) -> list[Entry]:
+        """The entries that an estimator estimates."""
+        return [entry for entry in self.entries if entry.free]
 
-    def add_constant(self, name: str, value: float, declaration: Declaration) -> int:
-        """Enter a number that no field holds, and return its position."""
-        return self._enter(name, name, {}, declaration, Fixed(value))
+    @property
+    def named(self) -> list[Entry]:
+        """The entries that count as parameters, fixed or free."""
+        return [entry for entry in self.entries if not entry.declaration.constant]
 
     def values(self) -> Floats:
         """Every entry's value, or an error that names the first to have none."""
         for entry in self.entries:
-            if np.isnan(entry.value):
+            if isnan(entry.value):
                 raise InputError(f"{entry.name} has no value. Give it one in by(..., values=...).")
-        return self.completed(np.array([entry.value for entry in self.entries]))
+        return np.array([entry.value for entry in self.entries])
+
+    def completed(self, free: Floats) -> Floats:
+        """All the entries, given the free ones. Both are on the last axis."""
+        every = np.empty((*free.shape[:-1], len(self.entries)))
+        every[...] = [entry.value for entry in self.entries]
+        every[..., [entry.free for entry in self.entries]] = free
+        return every
 
     def check_changed_cells(self) -> None:
         """Refuse a change to a cell that does not exist, which would otherwise do nothing."""
@@ -92,62 +227,96 @@ class ParameterTable:
                 if not any(_has_levels(entry.cell, changed) for entry in entries):
                     raise unknown_name("cell", cell_name(family, changed), [entry.name for entry in entries])
 
-    def _add_varying(self, rule: Linear, intercepts: Any, slopes: Any, cells: Sequence[Cell]) -> Integers:
-        columns = {name: [cell[name] for cell in cells] for name in rule.columns}
-        predictors, where = np.column_stack(list(rule.predictors(columns).values())), []
-        for intercept, own, at in zip(intercepts.tolist(), slopes.tolist(), predictors.tolist(), strict=True):
-            base, count = self.entries[intercept], len(self.entries)
-            constant = attrs.evolve(base.declaration, constant=True)
-            where.append(self.add_constant(f"{base.name} with slopes {own} at {at}", 0.0, constant))
-            if where[-1] == count:
-                self.varying.append(Varying(count, rule, intercept, tuple(own), tuple(at)))
-        return np.array(where, dtype=np.intp)
-
-    def _add_cell(self, family: str, declaration: Declaration, given: Any, cell: Cell) -> int:
+    def _enter(self, coefficient: Coefficient, cells: Sequence[Cell], owner: str, stopping: bool) -> Integers:
+        """The coefficient's position in each cell."""
+        _, family, declaration, given = coefficient
         tied = unfixed(given)
+        if not isinstance(tied, By):
+            return np.full(len(cells), self._position(family, coefficient, {}, given, owner, stopping))
+        self._tied[family] = tied
+        found = []
         for factor in tied.factors:
-            if factor not in cell:
-                raise unknown_name("factor", factor, cell, f"by(...) of {family}")
-        own_cell = {factor: cell[factor] for factor in tied.factors}
-        name = cell_name(family, own_cell)
-        if name in self.positions:
-            return self.positions[name]
-        value = tied.at(cell)
-        if value is not None:
-            declaration.domain.check(name, unfixed(value))
-        if isinstance(given, Fixed):
-            value = Fixed(unfixed(value))
-        return self._enter(name, family, own_cell, declaration, value)
+            if factor not in cells[0]:
+                raise unknown_name("factor", factor, cells[0], f"by(...) of {family}")
+        for cell in cells:
+            levels = {factor: cell[factor] for factor in tied.factors}
+            name = cell_name(family, levels)
+            if name not in self.positions:
+                value = tied.at(cell)
+                if value is not None:
+                    declaration.domain.check(name, unfixed(value))
+                if isinstance(given, Fixed):
+                    value = Fixed(unfixed(value))
+                self._position(name, coefficient, levels, value, owner, stopping)
+            found.append(self.positions[name])
+        return np.array(found, dtype=np.intp)
 
-    def _enter(self, name: str, family: str, cell: Cell, declaration: Declaration, given: Any) -> int:
+    def _position(
+        self, name: str, coefficient: Coefficient, cell: Cell, given: Any, owner: str, stopping: bool
+    ) -> int:
         if name not in self.positions:
+            declaration = coefficient.declaration
             free = not (declaration.constant or isinstance(given, Fixed))
             value = nan if unfixed(given) is None else float(unfixed(given))
             self.positions[name] = len(self.entries)
-            self.entries.append(Entry(name, family, cell, declaration, value, free))
+            self.entries.append(
+                Entry(name, coefficient.name, cell, declaration, value, free, owner, stopping)
+            )
         return self.positions[name]
 
 
+def coefficients_of(family: str, declaration: Declaration, given: Any) -> Iterator[Coefficient]:
+    """The named numbers behind a parameter. Without a formula, it is its own one coefficient."""
+    if isinstance(given, Rule):
+        yield from given.coefficients_of(family, declaration)
+    else:
+        yield Coefficient("", family, declaration, given)
+
+
+def check_coefficients(parameters: Parameters, taken: Iterable[str]) -> None:
+    """Refuse a formula's coefficient that has one of the names that are taken, or two values."""
+    seen: dict[str, tuple[str, Any]] = {}
+    for family, declaration, given in parameters:
+        for key, name, _, value in coefficients_of(family, declaration, given):
+            if key == name and name in taken:
+                raise InputError(f"A coefficient of {family} cannot be called {name!r}: that name is taken.")
+            first, earlier = seen.setdefault(name, (family, value))
+            if earlier != value:
+                raise InputError(
+                    f"The coefficient {name!r} is {earlier!r} in {first} and {value!r} in {family}. Formulas "
+                    "share a coefficient by its name: give it one value, or use two names."
+                )
+
+
 def factors_of(part: object) -> list[str]:
-    """The factors that a part's own parameters vary by."""
-    tied = [value for _, _, given in named_values(part) if isinstance(value := unfixed(given), By)]
-    return list(dict.fromkeys(factor for value in tied for factor in value.factors))
+    """The factors that a part's parameters, or those in a list, vary by."""
+    found: list[str] = []
+    for name, declaration, given in part if isinstance(part, list) else nested_parameters(part):
+        for coefficient in coefficients_of(name, declaration, given):
+            if isinstance(tied := unfixed(coefficient.given), By):
+                found += tied.factors
+        if isinstance(given, Rule):
+            found += [column for column in given.columns if column in ACCUMULATOR_FACTORS]
+    return list(dict.fromkeys(found))
 
 
-def linear_fields(part: object) -> dict[str, Linear]:
-    """A part's parameters that depend on columns of the trials."""
-    return {name: value for name, _, value in given_parameters(part) if isinstance(value, Linear)}
+def columns_of(parameters: Parameters) -> list[str]:
+    """The columns of the trials that some parameters' formulas read."""
+    found = [column for _, _, given in parameters if isinstance(given, Rule) for column in given.columns]
+    return [column for column in dict.fromkeys(found) if column not in ACCUMULATOR_FACTORS]
 
 
 def is_uniform(part: object) -> bool:
     """Whether each of a part's parameters is one number."""
-    return not factors_of(part) and not linear_fields(part)
+    return not any(isinstance(unfixed(given), By | Rule) for _, _, given in nested_parameters(part))
 
 
 def _in_units_of_noise(declaration: Declaration, part: Any) -> Declaration:
     """A typical range of evidence is stated for a noise of 1."""
-    noise = unfixed(getattr(part, "noise", 1.0))
-    if not declaration.is_evidence or declaration.typical is None or not isinstance(noise, Real):
+    if not declaration.is_evidence or declaration.typical is None:
+        return declaration
+    noise = unfixed(vars(part).get("noise", 1.0))
+    if not isinstance(noise, Real):
         return declaration
     low, high = declaration.typical
     return attrs.evolve(declaration, typical=(low * float(noise), high * float(noise)))

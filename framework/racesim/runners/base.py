@@ -1,6 +1,7 @@
 """The contract of a runner: a distribution of finishing times that samples and scores."""
 
 import inspect
+import math
 from abc import ABC, abstractmethod
 from functools import cached_property, wraps
 from typing import Any, NamedTuple
@@ -11,12 +12,26 @@ from numpy.typing import ArrayLike
 from racesim.arrays import Floats
 from racesim.errors import InputError
 from racesim.numerics.formulas import Formula, arguments, log_of
-from racesim.parameters.fields import given_parameters, with_values
-from racesim.parameters.linear import Linear
-from racesim.parameters.values import By, Fixed, unfixed
+from racesim.parameters.domains import NON_NEGATIVE, SECONDS, SHIFT
+from racesim.parameters.fields import given_parameters, parameter, with_values
+from racesim.parameters.formulas import Rule
+from racesim.parameters.values import By, Fixed, fixed, unfixed
 
 LONGEST_TIME = 1e12
 _METHODS = {"sample", "logpdf", "logsf", "support", "quantile", "moments"}
+_DRAWS_FOR_MOMENTS = 2**18
+
+
+def non_decision_time() -> Any:
+    """The declaration of an accumulator's `t0`."""
+    ranges: Any = {"typical": (0.04, 0.8), "typical_stop": (0.02, 0.3)}
+    return parameter(
+        NON_NEGATIVE, default=fixed(0.0), unit=SECONDS, role=SHIFT, label="non-decision time", **ranges
+    )
+
+
+def only_simulates(part: object, methods: str) -> InputError:
+    return InputError(f"{type(part).__name__} only simulates: without {methods} it has no likelihood.")
 
 
 def _without_marks(method: Any) -> Any:
@@ -35,25 +50,45 @@ class Runner(ABC):
 
     A subclass is decorated with `model`, declares its fields with `parameter`, and defines `sample`,
     `logpdf` and `logsf` with NumPy's broadcasting: generators and estimators fill the fields with arrays.
+    With `sample` alone it can be simulated, but not fitted.
     """
 
     def __init_subclass__(cls) -> None:
-        # The built-in runners read their fields through `numbers`.
-        for name in _METHODS & vars(cls).keys() if not cls.__module__.startswith(f"{__package__}.") else ():
+        if cls.__module__.startswith(f"{__package__}."):
+            return  # The built-in runners read their fields through `numbers`.
+        for name in _METHODS & vars(cls).keys():
             if inspect.isfunction(method := vars(cls)[name]):
                 setattr(cls, name, _without_marks(method))
+        # What a parent works out from its own density does not hold for another one.
+        for name in ("support", "quantile", "moments", "formulas"):
+            parent: Any = next(parent for parent in cls.__mro__ if name in vars(parent))
+            has_density = getattr(parent, "logpdf", Runner.logpdf) is not Runner.logpdf
+            if has_density and (parent.logpdf, parent.logsf) != (cls.logpdf, cls.logsf):
+                setattr(cls, name, vars(Runner)[name])
 
     @abstractmethod
     def sample(self, size: int, rng: np.random.Generator) -> Floats:
         """Independent finishing times."""
 
-    @abstractmethod
     def logpdf(self, t: ArrayLike) -> Floats:
         """The log density at each time."""
+        raise only_simulates(self, "logpdf and logsf")
 
-    @abstractmethod
     def logsf(self, t: ArrayLike) -> Floats:
         """The log probability of not having finished by each time."""
+        raise only_simulates(self, "logpdf and logsf")
+
+    @property
+    def is_scored(self) -> bool:
+        return type(self).logpdf is not Runner.logpdf and type(self).logsf is not Runner.logsf
+
+    def formulas(self) -> "Formulas | None":
+        # A runner that has them is compiled. Any other is scored through Python.
+        return None
+
+    def constant(self, name: str) -> float:
+        # The value of a formula's argument that is absent or is no field.
+        raise NotImplementedError(name)
 
     def support(self) -> tuple[Any, Any]:
         """The earliest and the latest finishing time."""
@@ -67,6 +102,8 @@ class Runner(ABC):
 
     def moments(self) -> tuple[Any, Any]:
         """The mean and the standard deviation."""
+        if not self.is_scored:
+            return self._moments_of_draws()
         # The tanh-sinh rule over quantiles, which copes with the ends of any support.
         steps = np.linspace(-3, 3, 193).reshape(-1, *[1] * np.ndim(self.logsf(1.0)))
         p = 1 / (1 + np.exp(-np.pi * np.sinh(steps)))
@@ -84,9 +121,18 @@ class Runner(ABC):
     def _numbers(self) -> dict[str, Any]:
         values = {name: unfixed(value) for name, _, value in given_parameters(self)}
         for name, value in values.items():
-            if isinstance(value, By | Linear):
+            if isinstance(value, By | Rule):
                 raise InputError(f"{name} is {value!r}, so it needs a design.")
         return values
+
+    def _moments_of_draws(self) -> tuple[Any, Any]:
+        """From a fixed seed, so that they owe nothing to a study's random numbers."""
+        shape = np.broadcast_shapes(*map(np.shape, self._numbers.values()))
+        each = max(1024, _DRAWS_FOR_MOMENTS // math.prod(shape))
+        repeated = {name: np.broadcast_to(own, shape).repeat(each) for name, own in self._numbers.items()}
+        draws = with_values(self, repeated).sample(each * math.prod(shape), np.random.default_rng(0))
+        draws = draws.reshape(*shape, each)
+        return draws.mean(axis=-1), draws.std(axis=-1)
 
     def _first_time(self, reached: Any) -> Floats:
         """Narrow down, on a scale that is linear near 0 and logarithmic far from it."""
@@ -127,21 +173,21 @@ class Formulas(NamedTuple):
 class CompiledRunner(Runner):
     """A runner whose density and survival are formulas, which are compiled with their gradients."""
 
+    def formulas(self) -> Formulas | None:
+        return self._formulas()
+
     @abstractmethod
-    def formulas(self) -> Formulas:
+    def _formulas(self) -> Formulas:
         """The formulas that suit the fields that are given."""
 
-    def constant(self, name: str) -> float:
-        """The value of a formula's argument that is absent or is no field."""
-        raise NotImplementedError(name)
-
     def logpdf(self, t: ArrayLike) -> Floats:
-        return self._log_of(self.formulas().density, t, -np.inf)
+        return self._log_of(self._formulas().density, t, -np.inf)
 
     def logsf(self, t: ArrayLike) -> Floats:
-        return self._log_of(self.formulas().survival, t, 0.0)
+        return self._log_of(self._formulas().survival, t, 0.0)
 
     def _log_of(self, formula: Formula, t: ArrayLike, before_all: float, **constants: ArrayLike) -> Floats:
-        known, (names, more) = self._numbers | constants, arguments(formula)
+        known = self._numbers | constants
+        names, more = arguments(formula)
         values = [known[name] if name in known else self.constant(name) for name in names + more]
         return log_of(formula, t, values, before_all)

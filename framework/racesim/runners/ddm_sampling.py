@@ -14,14 +14,14 @@ _SPLIT = 0.64
 
 
 @kernel
-def first_exits(pulls: Any, starts: Any, rng: Any, times: Any, upper: Any) -> None:
-    """Fill `times` and `upper` for diffusions on (0, 1) with unit noise and drifts `pulls`."""
+def first_exits(drifts: Any, starts: Any, rng: Any, times: Any, upper: Any) -> None:
+    """Fill `times` and `upper` for diffusions on (0, 1) with unit noise and drifts `drifts`."""
     known_tilt, early_share = -1.0, 0.0
     for trial in range(len(times)):
         position, elapsed = starts[trial], 0.0
         while 0 < position < 1:
             radius = min(position, 1 - position)
-            tilt = pulls[trial] * radius
+            tilt = drifts[trial] * radius
             if abs(tilt) != known_tilt:
                 known_tilt = abs(tilt)
                 early_share = _early_share(known_tilt)

@@ -13,6 +13,7 @@ from racesim.numerics.elementary import exp, maximum, minimum
 from racesim.numerics.scaled import NORMAL_PEAK, Scaled, normal_tail, one_unless, zero_unless
 from racesim.numerics.vector import Vector, where
 from racesim.parameters import POSITIVE, REAL, Value, model, parameter
+from racesim.parameters.domains import LOCATION, SECONDS, SPREAD, TAIL
 from racesim.parameters.fields import with_values
 from racesim.parameters.table import is_uniform
 from racesim.runners.base import CompiledRunner, Formulas, Landmarks
@@ -33,25 +34,31 @@ class ExGaussian(CompiledRunner):
         ExGaussian(mu=0.2, sigma=0.04, tau=0.05, lower=0.05)
     """
 
-    mu: Value = parameter(POSITIVE, typical=(0.2, 2.5), typical_stop=(0.08, 0.5))
-    sigma: Value = parameter(POSITIVE, typical=(0.015, 0.6), typical_stop=(0.01, 0.16))
-    tau: Value = parameter(POSITIVE, typical=(0.015, 1.0), typical_stop=(0.01, 0.25))
-    lower: Value | None = parameter(REAL, default=None, constant=True)
-    upper: Value | None = parameter(REAL, default=None, constant=True)
+    mu: Value = parameter(
+        POSITIVE, typical=(0.2, 2.5), typical_stop=(0.08, 0.5), unit=SECONDS, role=LOCATION, label="mu"
+    )
+    sigma: Value = parameter(
+        POSITIVE, typical=(0.015, 0.6), typical_stop=(0.01, 0.16), unit=SECONDS, role=SPREAD, label="sigma"
+    )
+    tau: Value = parameter(
+        POSITIVE, typical=(0.015, 1.0), typical_stop=(0.01, 0.25), unit=SECONDS, role=TAIL, label="tau"
+    )
+    lower: Value | None = parameter(REAL, default=None, constant=True, unit=SECONDS, label="lower bound")
+    upper: Value | None = parameter(REAL, default=None, constant=True, label="upper bound")
 
     def __attrs_post_init__(self) -> None:
         if self.upper is None or not is_uniform(self):
             return
-        lower, upper = self.support()
+        lower, upper = ExGaussian.support(self)
         if not lower < upper:
             raise InputError(f"ExGaussian's lower ({lower}) must be below its upper ({upper}).")
         whole = with_values(self, {"lower": None, "upper": None})
-        if whole.logsf(lower) - whole.logsf(upper) < _LEAST_MASS:
+        if ExGaussian.logsf(whole, lower) - ExGaussian.logsf(whole, upper) < _LEAST_MASS:
             raise InputError(f"{self} has next to no probability between its bounds.")
 
     def sample(self, size: int, rng: np.random.Generator) -> Floats:
         mu, sigma, tau = self.numbers("mu", "sigma", "tau")
-        lower, upper = self.support()
+        lower, upper = ExGaussian.support(self)  # A subclass's own may lie elsewhere.
 
         def draw() -> Floats:
             return mu + sigma * normals(size, rng) + tau * rng.standard_exponential(size)
@@ -62,10 +69,13 @@ class ExGaussian(CompiledRunner):
         for left in reversed(range(_REDRAWS)):
             if not (outside := (times <= lower) | (times >= upper)).any():
                 break
-            np.copyto(times, draw() if left else self.quantile(rng.random(size)), where=outside)
+            np.copyto(times, draw() if left else self._inverted(rng.random(size)), where=outside)
         return times
 
-    def formulas(self) -> Formulas:
+    def _inverted(self, p: Floats) -> Floats:
+        return self._first_time(lambda t: ExGaussian.logsf(self, t) <= np.log1p(-p))
+
+    def _formulas(self) -> Formulas:
         if self.upper is not None:
             return Formulas(density_between, survival_between, landmarks)
         if self.lower is not None:

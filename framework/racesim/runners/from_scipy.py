@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from racesim.arrays import Floats
 from racesim.errors import InputError, unknown_name
 from racesim.parameters import POSITIVE, REAL, Value, fixed, model, parameter
+from racesim.parameters.domains import SECONDS, SHIFT
 from racesim.parameters.table import is_uniform
 from racesim.runners.base import Runner
 
@@ -28,11 +29,13 @@ class SciPyRunner(Runner):
     """
 
     distribution: Any = attrs.field(kw_only=False, repr=lambda given: repr(getattr(given, "name", given)))
-    shape: Value | None = parameter(REAL, default=None, typical=(-10, 20))
-    shape2: Value | None = parameter(REAL, default=None, typical=(-10, 20))
-    shape3: Value | None = parameter(REAL, default=None, typical=(-10, 20))
-    loc: Value = parameter(REAL, default=fixed(0.0), typical=(-0.2, 0.8))
-    scale: Value = parameter(POSITIVE, default=fixed(1.0), typical=(0.01, 2.0))
+    shape: Value | None = parameter(REAL, default=None, typical=(-10, 20), label="shape")
+    shape2: Value | None = parameter(REAL, default=None, typical=(-10, 20), label="second shape")
+    shape3: Value | None = parameter(REAL, default=None, typical=(-10, 20), label="third shape")
+    loc: Value = parameter(
+        REAL, default=fixed(0.0), typical=(-0.2, 0.8), unit=SECONDS, role=SHIFT, label="location"
+    )
+    scale: Value = parameter(POSITIVE, default=fixed(1.0), typical=(0.01, 2.0), unit=SECONDS, label="scale")
 
     def __attrs_post_init__(self) -> None:
         from scipy import stats

@@ -19,7 +19,7 @@ from racesim.numerics.scaled import (
 )
 from racesim.numerics.vector import Vector, where
 from racesim.parameters import NON_NEGATIVE, POSITIVE, REAL, Value, fixed, model, parameter
-from racesim.runners.base import CompiledRunner, Formulas, Landmarks
+from racesim.runners.base import CompiledRunner, Formulas, Landmarks, non_decision_time
 from racesim.runners.start_range import averaged_over_gap, gap_weighted_normal
 
 
@@ -36,18 +36,22 @@ class LBA(CompiledRunner):
         LBA(drift=by("match", values={True: 2.5, False: 1.0}), threshold=0.8, start_range=0.5, t0=0.2)
     """
 
-    drift: Value = parameter(REAL, typical=(-2.0, 7.0), typical_stop=(0.0, 12.0))
-    threshold: Value = parameter(POSITIVE, typical=(-2.0, 4.5), typical_stop=(0.15, 4.0))
-    start_range: Value = parameter(NON_NEGATIVE, default=fixed(0.0), typical=(0.05, 2.5))
-    t0: Value = parameter(NON_NEGATIVE, default=fixed(0.0), typical=(0.04, 0.8), typical_stop=(0.02, 0.3))
-    drift_sd: Value = parameter(POSITIVE, default=fixed(1.0), typical=(0.3, 2.5))
+    drift: Value = parameter(REAL, typical=(-2.0, 7.0), typical_stop=(0.0, 12.0), label="drift rate")
+    threshold: Value = parameter(POSITIVE, typical=(-2.0, 4.5), typical_stop=(0.15, 4.0), label="threshold")
+    start_range: Value = parameter(
+        NON_NEGATIVE, default=fixed(0.0), typical=(0.05, 2.5), label="start-point range"
+    )
+    t0: Value = non_decision_time()
+    drift_sd: Value = parameter(
+        POSITIVE, default=fixed(1.0), typical=(0.3, 2.5), label="SD of the drift rate"
+    )
 
     def sample(self, size: int, rng: np.random.Generator) -> Floats:
         drift, sd, gap, start_range, t0 = self.numbers("drift", "drift_sd", "threshold", "start_range", "t0")
         beyond = special.log_ndtr(drift / sd) - rng.standard_exponential(size)
         return t0 + (gap + start_range * rng.random(size)) / (drift - sd * special.ndtri_exp(beyond))
 
-    def formulas(self) -> Formulas:
+    def _formulas(self) -> Formulas:
         return Formulas(density, survival, landmarks)
 
     def support(self) -> tuple[Any, Any]:

@@ -10,8 +10,8 @@ from racesim.numerics.draws import normals
 from racesim.numerics.elementary import exp, log
 from racesim.numerics.scaled import Scaled, normal_cdf, normal_pdf, one_unless, zero_unless
 from racesim.numerics.vector import Vector
-from racesim.parameters import NON_NEGATIVE, POSITIVE, REAL, Value, fixed, model, parameter
-from racesim.runners.base import CompiledRunner, Formulas, Landmarks
+from racesim.parameters import POSITIVE, REAL, Value, model, parameter
+from racesim.runners.base import CompiledRunner, Formulas, Landmarks, non_decision_time
 
 
 @model
@@ -24,15 +24,17 @@ class LogNormal(CompiledRunner):
         LogNormal(mu=-0.9, sigma=0.4, t0=0.2)
     """
 
-    mu: Value = parameter(REAL, typical=(-2.5, 1.5), typical_stop=(-3.0, -0.7))
-    sigma: Value = parameter(POSITIVE, typical=(0.12, 1.5), typical_stop=(0.1, 1.0))
-    t0: Value = parameter(NON_NEGATIVE, default=fixed(0.0), typical=(0.04, 0.8), typical_stop=(0.02, 0.3))
+    mu: Value = parameter(REAL, typical=(-2.5, 1.5), typical_stop=(-3.0, -0.7), label="mean of the log time")
+    sigma: Value = parameter(
+        POSITIVE, typical=(0.12, 1.5), typical_stop=(0.1, 1.0), label="SD of the log time"
+    )
+    t0: Value = non_decision_time()
 
     def sample(self, size: int, rng: np.random.Generator) -> Floats:
         mu, sigma, t0 = self.numbers("mu", "sigma", "t0")
         return t0 + np.exp(mu + sigma * normals(size, rng))
 
-    def formulas(self) -> Formulas:
+    def _formulas(self) -> Formulas:
         return Formulas(density, survival, landmarks)
 
     def support(self) -> tuple[Any, Any]:

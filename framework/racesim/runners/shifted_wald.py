@@ -11,6 +11,7 @@ from racesim.numerics.elementary import sqrt
 from racesim.numerics.scaled import Scaled
 from racesim.numerics.vector import Vector
 from racesim.parameters import NON_NEGATIVE, POSITIVE, Value, model, parameter
+from racesim.parameters.domains import SECONDS, SHIFT
 from racesim.parameters.fields import given_parameters
 from racesim.parameters.table import is_uniform
 from racesim.runners import wald
@@ -30,25 +31,48 @@ class ShiftedWald(CompiledRunner):
         ShiftedWald(mean=0.6, sd=0.1, skew=1.5)
     """
 
-    mean: Value | None = parameter(POSITIVE, default=None, typical=(0.25, 2.5), typical_stop=(0.12, 0.5))
-    sd: Value | None = parameter(POSITIVE, default=None, typical=(0.03, 1.0), typical_stop=(0.015, 0.25))
-    skew: Value | None = parameter(POSITIVE, default=None, typical=(0.5, 4.0))
-    mu: Value | None = parameter(POSITIVE, default=None, typical=(0.08, 2.5), typical_stop=(0.04, 0.5))
-    shape: Value | None = parameter(POSITIVE, default=None, typical=(0.2, 20.0))
-    shift: Value | None = parameter(NON_NEGATIVE, default=None, typical=(0.04, 0.8), typical_stop=(0.02, 0.3))
+    mean: Value | None = parameter(
+        POSITIVE, default=None, typical=(0.25, 2.5), typical_stop=(0.12, 0.5), unit=SECONDS, label="mean"
+    )
+    sd: Value | None = parameter(
+        POSITIVE, default=None, typical=(0.03, 1.0), typical_stop=(0.015, 0.25), unit=SECONDS, label="SD"
+    )
+    skew: Value | None = parameter(POSITIVE, default=None, typical=(0.5, 4.0), label="skewness")
+    mu: Value | None = parameter(
+        POSITIVE,
+        default=None,
+        typical=(0.08, 2.5),
+        typical_stop=(0.04, 0.5),
+        unit=SECONDS,
+        label="mean before the shift",
+    )
+    shape: Value | None = parameter(POSITIVE, default=None, typical=(0.2, 20.0), label="shape")
+    shift: Value | None = parameter(
+        NON_NEGATIVE,
+        default=None,
+        typical=(0.04, 0.8),
+        typical_stop=(0.02, 0.3),
+        unit=SECONDS,
+        role=SHIFT,
+        label="shift",
+    )
 
     def __attrs_post_init__(self) -> None:
         given = [name for name, _, _ in given_parameters(self)]
         if given not in (["mean", "sd", "skew"], ["mu", "shape"], ["mu", "shape", "shift"]):
             raise InputError(f"ShiftedWald takes mean, sd and skew, or mu, shape and shift; got {given}.")
-        if is_uniform(self) and self.support()[0] < 0 and -self.logsf(0.0) > _MOST_BELOW_ZERO:
+        if (
+            is_uniform(self)
+            and self._as_diffusion()[2] < 0
+            and -ShiftedWald.logsf(self, 0.0) > _MOST_BELOW_ZERO
+        ):
             raise InputError(f"{self} gives negative times. Raise its mean or its skew, or lower its sd.")
 
     def sample(self, size: int, rng: np.random.Generator) -> Floats:
         drift, threshold, shift = self._as_diffusion()
         return shift + wald.passage_times(drift, threshold, size, rng)
 
-    def formulas(self) -> Formulas:
+    def _formulas(self) -> Formulas:
         if self.mean is None:
             return Formulas(natural_density, natural_survival, natural_landmarks)
         return Formulas(density, survival, landmarks)

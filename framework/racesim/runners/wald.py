@@ -19,8 +19,8 @@ from racesim.numerics.scaled import (
     zero_unless,
 )
 from racesim.numerics.vector import Vector, where
-from racesim.parameters import NON_NEGATIVE, POSITIVE, Value, fixed, model, parameter
-from racesim.runners.base import CompiledRunner, Formulas, Landmarks
+from racesim.parameters import NON_NEGATIVE, POSITIVE, Value, model, parameter
+from racesim.runners.base import CompiledRunner, Formulas, Landmarks, non_decision_time
 from racesim.runners.start_range import averaged_over_gap, gap_weighted_normal
 
 # The closed form with a start range divides by the drift.
@@ -39,11 +39,13 @@ class Wald(CompiledRunner):
         Wald(drift=by("match", values={True: 3.0, False: 1.0}), threshold=1.8, t0=0.2)
     """
 
-    drift: Value = parameter(NON_NEGATIVE, typical=(-3.0, 7.0), typical_stop=(0.0, 20.0))
-    # Log-scale priors on the thresholds of many cells add up to a pull that t0 then makes up for.
-    threshold: Value = parameter(POSITIVE, typical=(-2.0, 6.0), typical_stop=(0.4, 4.5))
-    t0: Value = parameter(NON_NEGATIVE, default=fixed(0.0), typical=(0.04, 0.8), typical_stop=(0.02, 0.3))
-    start_range: Value | None = parameter(NON_NEGATIVE, default=None, typical=(0.05, 2.5))
+    drift: Value = parameter(NON_NEGATIVE, typical=(-3.0, 7.0), typical_stop=(0.0, 20.0), label="drift rate")
+    # Log-scale priors on the thresholds of many cells add up to a bias that t0 makes up for.
+    threshold: Value = parameter(POSITIVE, typical=(-2.0, 6.0), typical_stop=(0.4, 4.5), label="threshold")
+    t0: Value = non_decision_time()
+    start_range: Value | None = parameter(
+        NON_NEGATIVE, default=None, typical=(0.05, 2.5), label="start-point range"
+    )
 
     def sample(self, size: int, rng: np.random.Generator) -> Floats:
         drift, gap, t0, start_range = self.numbers("drift", "threshold", "t0", "start_range")
@@ -51,7 +53,7 @@ class Wald(CompiledRunner):
             gap = gap + start_range * rng.random(size)
         return t0 + passage_times(drift, gap, size, rng)
 
-    def formulas(self) -> Formulas:
+    def _formulas(self) -> Formulas:
         if self.start_range is None:
             return Formulas(density, survival, landmarks)
         return Formulas(density_with_range, survival_with_range, landmarks)

@@ -18,6 +18,7 @@ import pandas as pd
 
 from racesim.errors import InputError
 from racesim.execution.modules import is_builtin, is_users, source_digest, source_file
+from racesim.parameters.fields import SAME_STREAM_AS_DEFAULT
 
 # Upgrading these leaves results current. A run records their versions.
 BASE_LIBRARIES = ("numpy", "scipy", "pandas", "numba")
@@ -115,8 +116,12 @@ class _Values:
     def _fields(self, obj: Any) -> Iterator[Any]:
         # Leaving defaults out keeps the streams when a class gains a field.
         for field in attrs.fields(type(obj)):
-            if field.init and not self._is_default(getattr(obj, field.name), field.default):
-                yield from (field.name, getattr(obj, field.name))
+            if not field.init:
+                continue
+            value = getattr(obj, field.name)
+            is_like_default = value is field.metadata.get(SAME_STREAM_AS_DEFAULT, attrs.NOTHING)
+            if not is_like_default and not self._is_default(value, field.default):
+                yield from (field.name, value)
 
     def _is_default(self, value: Any, default: Any) -> bool:
         if isinstance(default, attrs.Factory):  # type: ignore[arg-type]

@@ -11,9 +11,9 @@ import pandas as pd
 from racesim.arrays import Floats
 from racesim.errors import InputError
 from racesim.models import Race
-from racesim.models.race.likelihood import Likelihood
+from racesim.models.go_sides import has_one_boundary
 from racesim.parameters.fields import given_parameters, with_values
-from racesim.parameters.table import factors_of
+from racesim.parameters.table import factors_of, is_uniform
 from racesim.parameters.values import unfixed
 from racesim.runners import Runner
 from racesim.runners.base import LONGEST_TIME
@@ -37,9 +37,10 @@ def check_runner(runner: Any) -> Checks:
         raise InputError(
             f"{runner.__name__} is a class. Give an instance with values: {runner.__name__}(...)."
         )
-    if factors := factors_of(runner):
+    if not is_uniform(runner):
+        factors = factors_of(runner) or ["a formula"]
         raise InputError(f"The runner varies by {', '.join(factors)}. Check it with plain numbers.")
-    trial = _Trial(runner)
+    trial = _RunnerChecks(runner)
     return run_checks(
         {
             "well-formed results": trial.well_formed,
@@ -51,13 +52,14 @@ def check_runner(runner: Any) -> Checks:
             "draws agree with density and survival": trial.draws_agree,
             "support, quantiles and moments agree": trial.summaries,
             "parameters may be arrays": trial.arrays,
+            "a race scores it by its own density": trial.scored_in_a_race,
             "gradients are right": trial.gradients,
         }
     )
 
 
 @attrs.frozen(slots=False)
-class _Trial:
+class _RunnerChecks:
     runner: Any
 
     def sample(self, size: int = 1000, seed: int = 1) -> Floats:
@@ -96,6 +98,8 @@ class _Trial:
             raise Fault(
                 "`sample(size, rng)` must give `size` times, with inf for a run that never ends, and no NaN."
             )
+        if not self.runner.is_scored:
+            raise Fault("It only simulates. To be checked and fitted, it needs `logpdf(t)` and `logsf(t)`.")
         for name, before in (("logpdf", "-inf"), ("logsf", "0")):
             values = getattr(self.runner, name)(self.knots)
             if np.shape(values) != self.knots.shape:
@@ -221,21 +225,37 @@ class _Trial:
                 break
         return found
 
-    def gradients(self) -> None:
-        """Through a race of two such runners, whose likelihood holds both density and survival."""
+    @cached_property
+    def race_trials(self) -> pd.DataFrame:
         draws = self.sample()
         times = np.quantile(draws[np.isfinite(draws) & (draws > 0)], np.linspace(0.05, 0.95, 19))
         trials = pd.DataFrame({"rt": times, "correct": np.arange(len(times)) % 2.0})[times < LONGEST_RT]
         if trials.empty:
             raise Fault("Its times are too long for a race. They must be in seconds.")
-        likelihood = Likelihood.of(Race(go=self.runner, responses=2), trials)
-        values = likelihood.layout.table.values()
+        return trials
+
+    def scored_in_a_race(self) -> None:
+        """With its responses unknown, a race of two has the density 2 f S, and a diffusion its own."""
+        times = self.race_trials["rt"].to_numpy()
+        expected = self.runner.logpdf(times)
+        if has_one_boundary(self.runner):
+            expected = expected + self.runner.logsf(times) + np.log(2)
+        found = Race(go=self.runner, responses=2).log_likelihood(self.race_trials[["rt"]])
+        if not np.allclose(found, expected, rtol=1e-6, atol=1e-6):
+            raise Fault(
+                f"A race gives its trials a log-likelihood of {found.sum():.6g}, and its own `logpdf` and "
+                f"`logsf` give {expected.sum():.6g}. They must broadcast over `t` and the parameters alike."
+            )
+
+    def gradients(self) -> None:
+        """Through a race of two such runners, whose likelihood holds both density and survival."""
+        likelihood = Race(go=self.runner, responses=2).likelihood(self.race_trials)
+        values = likelihood.own_values()
         gradient = likelihood(values)[1]
-        for position, entry in enumerate(likelihood.layout.table.entries):
+        for position, entry in enumerate(likelihood.parameters):
             step = np.zeros(len(values))
             step[position] = size = 1e-5 * (abs(entry.value) or 1.0)
-            inside = all(entry.value + sign * size in entry.declaration.domain for sign in (-1, 1))
-            if inside and not entry.declaration.constant:
+            if all(entry.value + sign * size in entry.declaration.domain for sign in (-1, 1)):
                 slope = (likelihood(values + step)[0] - likelihood(values - step)[0]) / (2 * size)
                 if not abs(slope - gradient[position]) <= GRADIENT_TOLERANCE * (abs(slope) + 1e-5 / size):
                     raise Fault(

@@ -33,7 +33,7 @@ def test_marginal_likelihood_of_a_stop_race_is_the_mean_likelihood_under_the_pri
     estimator = rs.Bayes(race, priors={"go.t0": rs.Prior(mean=0.15, sd=0.1, lower=0.1, upper=0.3)})
     posterior = estimator.posterior(trials)
     found = score_fit(posterior, estimator.fit(trials, rng), (MARGINAL,), rng)[MARGINAL]
-    values = posterior.with_known(np.column_stack([prior.rvs(60_000, rng) for prior in posterior.priors])).T
+    values = np.column_stack([prior.rvs(60_000, rng) for prior in posterior.priors])
     logs = np.array([posterior.likelihood(own)[0] for own in values])
     brute = special.logsumexp(logs) - np.log(len(logs))
     error = np.hypot(found.mcse, np.exp(logs - brute).std() / np.sqrt(len(logs)))

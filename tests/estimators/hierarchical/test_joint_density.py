@@ -72,7 +72,7 @@ def test_the_density_is_the_written_model_times_the_jacobian(posterior):
         written += truncated(linked, locations, scales[:-3], *model.bounds[:-3].T)
         written += stats.norm.logpdf(variables[:, -3:], 0, scales[-3:]).sum()
         for person, own in zip(posterior.people, model.unlink(linked), strict=True):
-            written += person.likelihood(person.with_known(own))[0]
+            written += person.likelihood(own)[0]
         gaps.append(score - written - np.linalg.slogdet(jacobian(values, point))[1])
         back = posterior.coordinates(State(np.append(coefficients, scales)[None], variables[None]))
         assert np.append(*back) == pytest.approx(point, abs=1e-7)

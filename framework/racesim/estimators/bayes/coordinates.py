@@ -21,11 +21,11 @@ from racesim.numerics.memory import unpacker
 SAME, SOFT_ABOVE, SOFT_BELOW, BETWEEN, EXPONENTIAL = range(5)
 _LINEAR, _LOG, _PROBIT = range(len(SCALES))
 # A coordinate turns linear this share of the way from its nearest bound to its prior's median.
-_KNEE_SHARE = 0.1
+_UNIT_SHARE = 0.1
 # The columns of `Coordinates.numbers`.
-_LOWER, _UPPER, _KNEE, _MEAN, _PRECISION = range(5)
+_LOWER, _UPPER, _UNIT, _MEAN, _PRECISION = range(5)
 # The columns of `Coordinates.scratch`: a value, its derivative, and that of the log prior.
-VALUE, SLOPE, PRIOR_SLOPE = range(3)
+VALUE, STRETCH, PRIOR_SLOPE = range(3)
 
 
 class Coordinates(NamedTuple):
@@ -72,7 +72,7 @@ def _suits_shear(*priors: Prior) -> bool:
 
 
 def _row(prior: Prior, is_logarithmic: bool) -> tuple[int, float, float, float]:
-    """A coordinate's kind, bounds and knee: the value around which it turns from logarithmic to linear."""
+    """A coordinate's kind, bounds and unit: the value at which it turns from logarithmic to linear."""
     lower, upper = prior.link(prior.bounds) if prior.scale == "probit" else prior.bounds
     if is_logarithmic:
         return EXPONENTIAL, lower, upper, 1.0
@@ -80,7 +80,7 @@ def _row(prior: Prior, is_logarithmic: bool) -> tuple[int, float, float, float]:
         return SAME, lower, upper, 1.0 if prior.scale == "probit" else prior.sd / 2
     median = prior.link(prior.quantile(0.5)) if prior.scale == "probit" else prior.quantile(0.5)
     kind = SOFT_ABOVE if math.isinf(upper) else SOFT_BELOW if math.isinf(lower) else BETWEEN
-    return kind, lower, upper, min(float(median) - lower, upper - float(median)) * _KNEE_SHARE
+    return kind, lower, upper, min(float(median) - lower, upper - float(median)) * _UNIT_SHARE
 
 
 def to_point(coordinates: Coordinates, priors: Sequence[Prior], values: Floats) -> Floats:
@@ -89,16 +89,16 @@ def to_point(coordinates: Coordinates, priors: Sequence[Prior], values: Floats) 
         p.link(v) if p.scale == "probit" else v
         for p, v in zip(priors, np.moveaxis(values, -1, 0), strict=True)
     ]
-    inner, (lower, upper, knee) = np.stack(linked, axis=-1), coordinates.numbers[:, :3].T
+    inner, (lower, upper, unit) = np.stack(linked, axis=-1), coordinates.numbers[:, :3].T
     with np.errstate(all="ignore"):
-        above, below = (inner - lower) / knee, (upper - inner) / knee
+        above, below = (inner - lower) / unit, (upper - inner) / unit
         soft = [distance + np.log(-np.expm1(-distance)) for distance in (above, below)]
         point = np.choose(
             coordinates.kinds[:, 0],
-            [inner / knee, soft[0], -soft[1], soft[0] - np.log(-np.expm1(-below)), np.log(above)],
+            [inner / unit, soft[0], -soft[1], soft[0] - np.log(-np.expm1(-below)), np.log(above)],
         )
     for mu, sigma, tau in coordinates.shears:
-        point[..., mu] += np.exp(point[..., tau]) / knee[mu]
+        point[..., mu] += np.exp(point[..., tau]) / unit[mu]
         log_sigma, log_tau = point[..., sigma].copy(), point[..., tau].copy()
         point[..., sigma], point[..., tau] = np.logaddexp(2 * log_sigma, 2 * log_tau) / 2, log_tau - log_sigma
     return point
@@ -131,7 +131,7 @@ def transform(coordinates: Any, point: Any) -> float:
         softened, share = _softplus(2 * point[tau])
         scratch[sigma, VALUE] = point[sigma] - 0.5 * softened
         scratch[tau, VALUE] = scratch[sigma, VALUE] + point[tau]
-        shift = math.exp(scratch[tau, VALUE]) / coordinates.numbers[mu, _KNEE]
+        shift = math.exp(scratch[tau, VALUE]) / coordinates.numbers[mu, _UNIT]
         scratch[mu, VALUE] -= shift
         coordinates.shear_scratch[row, 0], coordinates.shear_scratch[row, 1] = share, shift
     for at in range(len(point)):
@@ -146,12 +146,12 @@ def transform(coordinates: Any, point: Any) -> float:
                 0.5 * math.erfc(-linked / math.sqrt(2)),
                 slope * math.exp(-0.5 * linked * linked) / math.sqrt(2 * math.pi),
             )
-        pull = (numbers[_MEAN] - linked) * numbers[_PRECISION]
-        total += math.log(linked_slope) - 0.5 * pull * (numbers[_MEAN] - linked)
-        scratch[at, VALUE], scratch[at, SLOPE], scratch[at, PRIOR_SLOPE] = (
+        by_linked = (numbers[_MEAN] - linked) * numbers[_PRECISION]
+        total += math.log(linked_slope) - 0.5 * by_linked * (numbers[_MEAN] - linked)
+        scratch[at, VALUE], scratch[at, STRETCH], scratch[at, PRIOR_SLOPE] = (
             value,
             slope,
-            bend + pull * linked_slope,
+            bend + by_linked * linked_slope,
         )
     return total
 
@@ -169,21 +169,21 @@ def unshear(coordinates: Any, gradient: Any) -> None:
 @helper
 def _stretch(kind: int, x: float, numbers: Any) -> tuple[float, float, float]:
     """A coordinate's image, the derivative, and the derivative of that derivative's logarithm."""
-    knee = numbers[_KNEE]
+    unit = numbers[_UNIT]
     if kind == SAME:
-        return knee * x, knee, 0.0
+        return unit * x, unit, 0.0
     if kind == EXPONENTIAL:
         grown = math.exp(x)
         return numbers[_LOWER] + grown, grown, 1.0
     softened, share = _softplus(-x if kind == SOFT_BELOW else x)
     if kind == SOFT_ABOVE:
-        return numbers[_LOWER] + knee * softened, knee * share, 1 - share
+        return numbers[_LOWER] + unit * softened, unit * share, 1 - share
     if kind == SOFT_BELOW:
-        return numbers[_UPPER] - knee * softened, knee * share, share - 1
-    span = (numbers[_UPPER] - numbers[_LOWER]) / knee
+        return numbers[_UPPER] - unit * softened, unit * share, share - 1
+    span = (numbers[_UPPER] - numbers[_LOWER]) / unit
     beyond, beyond_share = _softplus(x - span)
-    slope = knee * share * math.exp(-beyond) * -math.expm1(-span)
-    return min(numbers[_LOWER] + knee * (softened - beyond), numbers[_UPPER]), slope, 1 - share - beyond_share
+    slope = unit * share * math.exp(-beyond) * -math.expm1(-span)
+    return min(numbers[_LOWER] + unit * (softened - beyond), numbers[_UPPER]), slope, 1 - share - beyond_share
 
 
 @helper

@@ -6,13 +6,14 @@ import numpy as np
 import pandas as pd
 
 from racesim.contracts import OK, Estimate, Fit
-from racesim.errors import InputError
+from racesim.errors import whole_number
 from racesim.estimators.bayes.base import NO_ESTIMATE, RaceEstimator, beyond_the_data, likelihood_notes
 from racesim.estimators.bayes.modes import Peak, find_peaks, listed
 from racesim.estimators.bayes.posterior import Posterior
 from racesim.inference.priors import Z_95, Prior
+from racesim.models.race.kinds import STOP_RUNNER
+from racesim.models.race.structure import SSRT, SSRT_SD
 from racesim.parameters import model
-from racesim.parameters.values import split_name
 
 _STEP = 1e-5
 # A logarithm or a probit whose standard error is larger than this has no information.
@@ -32,8 +33,7 @@ class PosteriorMode(RaceEstimator):
 
     def __attrs_post_init__(self) -> None:
         super().__attrs_post_init__()
-        if not isinstance(self.starts, int) or self.starts < 1:
-            raise InputError(f"starts must be a whole number of at least 1; got {self.starts!r}.")
+        vars(self)["starts"] = whole_number("starts", self.starts, 1, 100_000)
 
     def fit(self, data: pd.DataFrame, rng: np.random.Generator | int | None = None) -> Fit:
         """Fit one person's trials."""
@@ -61,11 +61,11 @@ class PosteriorMode(RaceEstimator):
         """By the delta method: on its prior's scale for a parameter, and the log scale for `ssrt_sd`."""
         points = peak.point + _STEP * np.vstack([0 * peak.point, peak.root.T])
         priors, estimates = dict(zip(posterior.names, posterior.priors, strict=True)), {}
+        likelihood = posterior.likelihood
+        spreads = [entry.name for entry in likelihood.quantities if entry.family == SSRT_SD]
         with np.errstate(all="ignore"):
             for name, values in self.quantities(posterior, points).items():
-                prior = priors.get(name) or Prior(
-                    mean=0, sd=1, scale="log" if name.startswith("ssrt_sd") else "linear"
-                )
+                prior = priors.get(name) or Prior(mean=0, sd=1, scale="log" if name in spreads else "linear")
                 linked = prior.link(values)
                 error = np.linalg.norm(linked[1:] - linked[0]) / _STEP
                 limits = np.clip(prior.unlink(linked[0] + Z_95 * error * np.array([-1, 1])), *prior.bounds)
@@ -75,16 +75,10 @@ class PosteriorMode(RaceEstimator):
                 is_loose = on_bound or not error < (math.inf if prior.scale == "linear" else _UNDETERMINED)
                 estimates[name] = Estimate(float(values[0]), *([] if is_loose else limits.tolist()))
         # A stop runner without spread makes the likelihood a staircase, whose curvature means nothing.
-        if any(
-            estimate.value < _LEAST_SPREAD
-            for name, estimate in estimates.items()
-            if name.startswith("ssrt_sd")
-        ):
-            estimates |= {
-                name: Estimate(each.value)
-                for name, each in estimates.items()
-                if name.startswith(("ssrt", "stop."))
-            }
+        if any(estimates[name].value < _LEAST_SPREAD for name in spreads):
+            own = [entry for entry in likelihood.parameters if entry.owner == STOP_RUNNER]
+            for entry in (*own, *likelihood.quantities):
+                estimates[entry.name] = Estimate(estimates[entry.name].value)
         return estimates
 
     def _scores(self, posterior: Posterior, peak: Peak) -> dict[str, Estimate]:
@@ -96,7 +90,8 @@ def _status(posterior: Posterior, peak: Peak, estimates: dict[str, Estimate]) ->
         return "not converged: the optimiser stopped short of a mode"
     # Such a mean comes from a tail of the stop runner that no trial can show.
     slowest = np.nanmax(posterior.likelihood.trials.rt)
-    if any(split_name(name)[0] == "ssrt" and own.value > slowest for name, own in estimates.items()):
+    means = [entry.name for entry in posterior.likelihood.quantities if entry.family == SSRT]
+    if any(estimates[name].value > slowest for name in means if name in estimates):
         return "undetermined: the mean SSRT is longer than any RT"
     return OK
 

@@ -1,7 +1,7 @@
 """One person's posterior under a race, as a log density for samplers and optimisers."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Annotated, Any, NamedTuple
 
@@ -12,7 +12,7 @@ from racesim.arrays import Floats, Integers
 from racesim.errors import InputError
 from racesim.estimators.bayes.coordinates import (
     PRIOR_SLOPE,
-    SLOPE,
+    STRETCH,
     VALUE,
     coordinates_at,
     coordinates_for,
@@ -21,18 +21,18 @@ from racesim.estimators.bayes.coordinates import (
     transform,
     unshear,
 )
-from racesim.estimators.bayes.priors import priors_for, refuse_milliseconds
+from racesim.estimators.bayes.priors import priors_for
 from racesim.inference import Prior
 from racesim.inference.density import LogDensity
-from racesim.models.race.likelihood import Likelihood
+from racesim.models.race.likelihood.bound import RaceLikelihood
 from racesim.numerics.compiling import entry_point
 from racesim.numerics.memory import Packed, c_signature, call, floats_at, unpacker
 from racesim.parameters import Domain
+from racesim.parameters.domains import LOCATION, SHIFT, SLOPE, SPREAD, TAIL
+from racesim.parameters.table import Entry
 from racesim.parameters.values import covers
-from racesim.runners import ExGaussian
 
-_START_TRIES, _TRIES_BY_NAME = 200, 40
-_SHIFTS = (".t0", ".shift", ".loc")
+_START_TRIES, _TRIES_BY_ROLE = 200, 40
 # Without priors, a spread could shrink until the likelihood has no digits. This many prior SDs stop it.
 _FLOOR = 8.0
 _LIKELIHOOD, _LIKELIHOOD_CONTEXT, _COORDINATES, _USES_PRIOR = range(4)
@@ -40,7 +40,6 @@ _LIKELIHOOD, _LIKELIHOOD_CONTEXT, _COORDINATES, _USES_PRIOR = range(4)
 
 class _Context(NamedTuple):
     settings: Annotated[Integers, numba.intp[::1]]
-    free: Annotated[Integers, numba.intp[::1]]  # where each coordinate's value goes among `values`
     values: Annotated[Floats, numba.float64[::1]]
     slopes: Annotated[Floats, numba.float64[::1]]
 
@@ -56,34 +55,29 @@ class Posterior:
     times exp(`log_prior_normaliser`).
     """
 
-    def __init__(self, likelihood: Likelihood, priors: Mapping[str, Any], uses_prior: bool = True) -> None:
-        self.likelihood, self.uses_prior, entries = likelihood, uses_prior, likelihood.layout.table.entries
-        self.free = np.array([at for at, entry in enumerate(entries) if entry.free], dtype=np.intp)
-        self.entries = [entries[at] for at in self.free]
+    def __init__(
+        self, likelihood: RaceLikelihood, priors: Mapping[str, Any], uses_prior: bool = True
+    ) -> None:
+        self.likelihood = likelihood
+        self.uses_prior = uses_prior
+        self.entries = likelihood.parameters
         self.names = [entry.name for entry in self.entries]
         if not self.entries:
             raise InputError("Every parameter of the model is fixed, so there is nothing to estimate.")
-        self.unused_priors = [
-            name for name in priors if not any(covers(name, entry.name) for entry in self.entries)
-        ]
+        self.unused_priors = [name for name in priors if not any(covers(name, own) for own in self.names)]
         self.priors = priors_for(self.entries, priors)
         if not uses_prior:
             self.priors = [_with_floor(prior) for prior in self.priors]
-        for entry in entries:
-            refuse_milliseconds(entry, 0.0 if entry.free else entry.value)
         self.log_prior_normaliser = sum(prior.log_normaliser for prior in self.priors)
-        self._known = np.array([0.0 if entry.free else entry.value for entry in entries])
-        if np.isnan(self._known).any():
-            raise InputError(f"{entries[np.argmax(np.isnan(self._known))].name} is fixed, but has no value.")
 
-        tails = [at for at, entry in enumerate(self.entries) if entry.family.endswith(".tau")]
-        self._coordinates = Packed(coordinates_for(self.priors, self._ex_gaussians(), tails))
+        tails = [at for at, entry in enumerate(self.entries) if entry.declaration.role == TAIL]
+        self._coordinates = Packed(coordinates_for(self.priors, _ex_gaussians(self.entries), tails))
         settings = np.array(
             [likelihood.function, likelihood.context, self._coordinates.address, uses_prior], dtype=np.intp
         )
-        context = Packed(_Context(settings, self.free, self._known.copy(), np.empty_like(self._known)))
+        context = Packed(_Context(settings, *np.zeros((2, len(self.entries)))))
         self.density = LogDensity(
-            size=len(self.free),
+            size=len(self.entries),
             function=_compiled().address,
             context=context.address,
             owner=(context, self._coordinates, likelihood),
@@ -102,44 +96,23 @@ class Posterior:
         """The part of `density` that is not the log-likelihood."""
         return to_values(self._coordinates.arrays, points)[1] * self.uses_prior
 
-    def with_known(self, values: Floats) -> Floats:
-        """All the entries of the likelihood's table, on the first axis, given the free ones on the last."""
-        every = np.empty((*values.shape[:-1], len(self._known)))
-        every[...] = self._known
-        every[..., self.free] = values
-        return self.likelihood.layout.table.completed(np.moveaxis(every, -1, 0))
-
     def named(self, values: Floats) -> dict[str, Floats]:
-        """The free parameters and the race's derived quantities, by name."""
+        """The free parameters and the model's derived quantities, by name."""
         free = dict(zip(self.names, np.moveaxis(values, -1, 0), strict=True))
-        return free | self.likelihood.layout.derived(self.with_known(values))
-
-    def uninformed(self) -> list[str]:
-        """The parameters that none of the trials depends on."""
-        layout, trials = self.likelihood.layout, self.likelihood.trials
-        cells, stop_cells = np.unique(trials.cell), np.unique(trials.cell[np.isfinite(trials.ssd)])
-        used = [where[cells] for placed in layout.go for where in placed.fields.values()]
-        used += [where[stop_cells] for where in layout.stop.fields.values()] if layout.stop else []
-        used += [
-            where[stop_cells if name == "trigger_failure" else cells] for name, where in layout.rates.items()
-        ]
-        is_used = np.isin(self.free, np.concatenate(used))
-        return [name for name, own in zip(self.names, is_used, strict=True) if not own]
+        return free | self.likelihood.derived(values)
 
     def starts(self, count: int, rng: np.random.Generator) -> Floats:
         """Points from the priors under which the data are possible.
 
         A non-decision time has to lie below the RTs, so after failures it comes from ever lower quantiles.
-        Slopes move toward their medians likewise. In the end, any parameter may be a shift by another name.
+        Slopes move toward their medians likewise. In the end, any parameter may be an undeclared shift.
         """
-        is_shift = np.array(
-            [entry.family.removesuffix(".intercept").endswith(_SHIFTS) for entry in self.entries]
-        )
-        is_slope = np.array([".slopes." in entry.family for entry in self.entries])
+        roles = np.array([entry.declaration.role for entry in self.entries])
+        is_shift, is_slope = roles == SHIFT, roles == SLOPE
         found: list[Floats] = []
         for attempt in range(_START_TRIES):
-            shares = rng.uniform(0.1, 0.9, (4 * count, len(self.free)))
-            if attempt < _TRIES_BY_NAME:
+            shares = rng.uniform(0.1, 0.9, (4 * count, len(self.entries)))
+            if attempt < _TRIES_BY_ROLE:
                 shares *= np.where(is_shift, 0.5 * 0.5 ** (attempt**2 / 8), 1)
             else:
                 shares *= np.where(rng.random(shares.shape) < 0.3, 10 ** -rng.uniform(0, 12, shares.shape), 1)
@@ -153,29 +126,19 @@ class Posterior:
                     found.append(point)
                     if len(found) == count:
                         return np.array(found)
-        raise InputError(self._why_impossible(self.values(points[0])))
+        raise InputError(self.likelihood.why_impossible(self.values(points[0])))
 
-    def _why_impossible(self, values: Floats) -> str:
-        row = int(np.argmin(np.nan_to_num(self.likelihood.pointwise(self.with_known(values)), nan=-np.inf)))
-        number, rt = np.flatnonzero(self.likelihood.used)[row] + 1, self.likelihood.trials.rt[row]
-        if np.isnan(rt):
-            return f"Trial {number} has no response, which this model cannot produce. Give it a go_failure."
-        remedy = 'Use likelihood="robust", or leave it out with min_rt.'
-        return f"Trial {number} has an RT of {rt:g} s, which this model and its priors rule out. {remedy}"
 
-    def _ex_gaussians(self) -> list[tuple[int, int, int]]:
-        stop = self.likelihood.layout.stop
-        if stop is None or not isinstance(stop.runner, ExGaussian):
-            return []
-        coordinate = {at: place for place, at in enumerate(self.free.tolist())}
-        triples = set(zip(*(stop.fields[name].tolist() for name in ("mu", "sigma", "tau")), strict=True))
-        used = [at for triple in triples for at in triple]
-        alone = [
-            triple
-            for triple in sorted(triples)
-            if all(at in coordinate and used.count(at) == 1 for at in triple)
-        ]
-        return [(coordinate[mu], coordinate[sigma], coordinate[tau]) for mu, sigma, tau in alone]
+def _ex_gaussians(entries: Sequence[Entry]) -> list[tuple[int, int, int]]:
+    """The positions of mu, sigma and tau of each of the stop side's ex-Gaussians that has its own three."""
+    by_runner: dict[Any, dict[str, int]] = {}
+    for at, entry in enumerate(entries):
+        if entry.stopping:
+            by_runner.setdefault((entry.owner, frozenset(entry.cell.items())), {})[entry.declaration.role] = (
+                at
+            )
+    whole = [own for own in by_runner.values() if {LOCATION, SPREAD, TAIL} <= own.keys()]
+    return [(own[LOCATION], own[SPREAD], own[TAIL]) for own in whole]
 
 
 def _with_floor(prior: Prior) -> Prior:
@@ -193,17 +156,17 @@ def _compiled() -> Any:
 
 def _log_posterior(address: int, point_address: int, gradient_address: int) -> float:
     context = _context_at(address)
-    settings, size = context.settings, len(context.free)
+    settings, size = context.settings, len(context.values)
     coordinates, gradient = coordinates_at(settings[_COORDINATES]), floats_at(gradient_address, (size,))
     log_prior = transform(coordinates, floats_at(point_address, (size,)))
     if not np.isfinite(log_prior):
         return -np.inf
     for at in range(size):
-        context.values[context.free[at]] = coordinates.scratch[at, VALUE]
+        context.values[at] = coordinates.scratch[at, VALUE]
     arguments = (settings[_LIKELIHOOD_CONTEXT], context.values.ctypes.data, context.slopes.ctypes.data)
     log_likelihood = call(settings[_LIKELIHOOD], arguments)
     for at in range(size):
         by_prior = settings[_USES_PRIOR] * coordinates.scratch[at, PRIOR_SLOPE]
-        gradient[at] = context.slopes[context.free[at]] * coordinates.scratch[at, SLOPE] + by_prior
+        gradient[at] = context.slopes[at] * coordinates.scratch[at, STRETCH] + by_prior
     unshear(coordinates, gradient)
     return log_likelihood + settings[_USES_PRIOR] * log_prior

@@ -39,7 +39,7 @@ def beests(by: ByFactors | None = None, **options: Any) -> Any:
 
 def _estimator(go: Any, by: ByFactors | None, options: Mapping[str, Any]) -> Any:
     race = Race(go=go, stop=_STOP, trigger_failure=0.05, go_failure=0.01)
-    paths = [*race.free_families, *(["go.start_range"] if isinstance(go, Wald) else [])]
+    paths = [*race.free_families(), *(["go.start_range"] if isinstance(go, Wald) else [])]
     changes = {}
     for name, factors in (by or {}).items():
         path = name if name in paths else f"go.{name}"
@@ -48,7 +48,7 @@ def _estimator(go: Any, by: ByFactors | None, options: Mapping[str, Any]) -> Any
         factors = [factors] if isinstance(factors, str) else list(factors)
         if (
             factors
-            and "match" in race.free_families.get(path, ())
+            and "match" in race.free_families().get(path, ())
             and not {"match", "accumulator"} & {*factors}
         ):
             factors.append("match")

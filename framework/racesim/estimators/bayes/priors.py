@@ -6,12 +6,9 @@ from typing import Any
 
 from racesim.errors import InputError, unknown_name
 from racesim.inference import Prior
-from racesim.parameters import Domain
+from racesim.parameters import POSITIVE, Domain
 from racesim.parameters.table import Entry
 from racesim.parameters.values import closest_cover, split_name
-
-_TIMES = (".t0", ".shift", ".mu", ".sigma", ".tau", ".mean", ".sd", ".lower")
-_TOO_LONG = 20.0
 
 
 def priors_for(entries: Sequence[Entry], given: Mapping[str, Any]) -> list[Prior]:
@@ -31,27 +28,27 @@ def check_names(given: Iterable[str], families: Mapping[str, Sequence[str]]) -> 
 
 def _prior(entry: Entry, given: Mapping[str, Any]) -> Prior:
     declared = entry.declaration
-    default = declared.typical_stop if entry.family.startswith("stop.") else declared.typical
+    default = declared.typical_stop if entry.stopping else declared.typical
     name = closest_cover(given, entry.name)
+    if name is None and declared.needs_prior:
+        raise InputError(
+            f"The coefficient {entry.family} needs a prior, since nothing says what its units are. Give the "
+            f'range that holds it with 95% probability, as in priors={{"{entry.family}": (low, high)}}.'
+        )
     chosen = given[name] if name is not None else default or _vague(declared.domain)
     try:
         if isinstance(chosen, Prior):
             prior = chosen.within(declared.domain)
         elif isinstance(chosen, tuple | list) and len(chosen) == 2:
-            prior = Prior.typical(chosen[0], chosen[1], declared.domain)
+            is_positive = declared.needs_prior and chosen[0] > 0
+            prior = Prior.typical(chosen[0], chosen[1], POSITIVE if is_positive else declared.domain)
         else:
             raise InputError(f"give a Prior or a 95% range (low, high), not {chosen!r}.")
         if name is not None:
-            refuse_milliseconds(entry, float(prior.quantile(0.5)))
+            entry.refuse_milliseconds(float(prior.quantile(0.5)))
         return prior
     except InputError as error:
         raise InputError(f"The prior of {name or entry.name}: {error}") from None
-
-
-def refuse_milliseconds(entry: Entry, value: float) -> None:
-    """Refuse a time for a parameter that can only have been meant in milliseconds."""
-    if entry.family.endswith(_TIMES) and value >= _TOO_LONG:
-        raise InputError(f"{value:g} for {entry.name} looks like milliseconds. Times are in seconds.")
 
 
 def _vague(domain: Domain) -> tuple[float, float]:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from racesim.arrays import Floats
 from racesim.contracts import Fit
-from racesim.errors import InputError
+from racesim.errors import whole_number
 from racesim.estimators.bayes.base import NO_ESTIMATE, RaceEstimator, beyond_the_data, likelihood_notes
 from racesim.estimators.bayes.modes import find_peaks, point_near, shape_notes
 from racesim.estimators.bayes.posterior import Posterior
@@ -45,8 +45,7 @@ class Bayes(RaceEstimator):
 
     def __attrs_post_init__(self) -> None:
         super().__attrs_post_init__()
-        if not isinstance(self.chains, int) or not 2 <= self.chains <= 1000:
-            raise InputError(f"chains must be a whole number from 2 to 1000; got {self.chains!r}.")
+        vars(self)["chains"] = whole_number("chains", self.chains, 2, 1000)
         Domain(lower=10, upper=1e6).check("ess", self.ess)
         Domain(lower=1, open_lower=True).check("rhat", self.rhat)
         Domain(lower=1).check("budget", self.budget)

@@ -38,10 +38,9 @@ def information_criteria(posterior: Posterior, draws: Floats, wanted: Collection
     centre = draws.mean(axis=(0, 1))
     draws = thinned(draws, int(np.clip(_CELLS // len(likelihood.trials.rt), *_DRAWS)))
     logs = np.empty((*draws.shape[:2], len(likelihood.trials.rt)))
-    every = np.moveaxis(posterior.with_known(draws), 0, -1)
     for at in np.ndindex(draws.shape[:2]):
-        logs[at] = likelihood.pointwise(every[at])
-    scorers = {"dic": lambda logs: dic(logs, likelihood.pointwise(posterior.with_known(centre)))}
+        logs[at] = likelihood.pointwise(draws[at])
+    scorers = {"dic": lambda logs: dic(logs, likelihood.pointwise(centre))}
     scorers |= {"waic": waic, "loo": loo}
     with np.errstate(invalid="ignore"):
         return {name: scorer(logs) for name, scorer in scorers.items() if name in wanted}

@@ -6,14 +6,12 @@ import numpy as np
 import pandas as pd
 
 from racesim.arrays import Floats
-from racesim.contracts import Fit
+from racesim.contracts import Fit, fits_whole_sample
 from racesim.errors import InputError
 from racesim.estimators.bayes.posterior import Posterior
 from racesim.estimators.bayes.sampled import Bayes
 from racesim.models.race.likelihood.observations import observe
 from racesim.parameters import with_changes
-
-_ABOUT_STOPPING = ("stop.", "trigger_failure")
 
 
 def person_by_person(estimator: Bayes, trials: pd.DataFrame) -> Bayes:
@@ -22,7 +20,7 @@ def person_by_person(estimator: Bayes, trials: pd.DataFrame) -> Bayes:
     A hierarchy gives everybody the same responses, also those whose own trials would not show them all.
     """
     race = estimator.model
-    if not getattr(estimator, "whole_sample", False) or isinstance(race.go, Mapping):
+    if not fits_whole_sample(estimator) or isinstance(race.go, Mapping):
         return estimator
     return with_changes(estimator, {"model.responses": observe(race, trials).responses})
 
@@ -35,12 +33,13 @@ def free_draws(posterior: Posterior, fit: Fit, rng: np.random.Generator) -> Floa
     if not fit.draws:
         raise InputError(f"The fit has no posterior draws; its status is {fit.status!r}.")
     shape = np.shape(next(iter(fit.draws.values())))
-    never_stops = np.isinf(posterior.likelihood.trials.ssd).all()
+    never_stops = np.isinf(posterior.likelihood.onset).all()
     columns = []
-    for name, prior in zip(posterior.names, posterior.priors, strict=True):
+    for entry, prior in zip(posterior.entries, posterior.priors, strict=True):
+        name = entry.name
         if name in fit.draws:
             columns.append(fit.draws[name])
-        elif never_stops and name.startswith(_ABOUT_STOPPING):
+        elif never_stops and entry.stopping:
             columns.append(prior.rvs(shape, rng))
         else:
             raise InputError(f"The fit has no draws of {name}: it is of another model, or of other trials.")

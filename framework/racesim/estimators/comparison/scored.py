@@ -8,16 +8,13 @@ import attrs
 import numpy as np
 import pandas as pd
 
-from racesim.contracts import Estimate, Fit, SampleFit
+from racesim.contracts import Estimate, Fit, SampleFit, SampleSimulation, Simulation, fits_whole_sample
 from racesim.errors import InputError
 from racesim.estimators.bayes.sampled import Bayes
 from racesim.estimators.comparison.criteria import Score
 from racesim.estimators.comparison.draws import person_by_person
 from racesim.estimators.comparison.scores import cautions, chosen_criteria, score_fit
 from racesim.parameters import model
-
-# What studies look for on an estimator, and find on the one inside.
-_PASSED_ON = ("check", "whole_sample", "derived_truths", "data_truths", "sample_truths")
 
 
 def _samples_a_race(estimator: Any) -> Any:
@@ -44,13 +41,23 @@ class WithCriteria:
 
     def __attrs_post_init__(self) -> None:
         # Settled now, so that a study resumed after ArviZ came or went sees another estimator.
-        is_hierarchical = getattr(self.estimator, "whole_sample", False)
-        object.__setattr__(self, "criteria", chosen_criteria(self.criteria, is_hierarchical))
+        object.__setattr__(self, "criteria", chosen_criteria(self.criteria, self.whole_sample))
 
-    def __getattr__(self, name: str) -> Any:
-        if name not in _PASSED_ON:
-            raise AttributeError(name)
-        return getattr(self.estimator, name)
+    @property
+    def whole_sample(self) -> bool:
+        return fits_whole_sample(self.estimator)
+
+    def check(self, data: pd.DataFrame) -> None:
+        self.estimator.check(data)
+
+    def derived_truths(self, values: Mapping[str, Any]) -> Mapping[str, Any]:
+        return self.estimator.derived_truths(values)
+
+    def data_truths(self, simulation: Simulation) -> Mapping[str, float]:
+        return self.estimator.data_truths(simulation)
+
+    def sample_truths(self, simulation: SampleSimulation) -> Mapping[str, float]:
+        return self.estimator.sample_truths(simulation) if self.whole_sample else {}
 
     def fit(self, data: pd.DataFrame, rng: np.random.Generator | int | None = None) -> Fit | SampleFit:
         """Fit the trials as the estimator inside does, and score the fit."""

@@ -12,8 +12,7 @@ from racesim.errors import InputError, unknown_name
 from racesim.estimators.bayes.base import RaceEstimator
 from racesim.estimators.bayes.modes import listed
 from racesim.estimators.bayes.posterior import Posterior
-from racesim.models.race.layout import lay_out
-from racesim.models.race.likelihood import Likelihood
+from racesim.models.race.likelihood.bound import RaceLikelihood
 from racesim.models.race.likelihood.observations import observe
 from racesim.parameters.table import Entry
 from racesim.parameters.values import covers, label
@@ -42,17 +41,14 @@ class Cohort:
             raise InputError(
                 f"A hierarchical fit takes {MOST_PEOPLE:,} people; the data have {len(labels):,}."
             )
-        layout, cut_offs = (
-            lay_out(estimator.model, observed.cells, observed.responses),
-            (estimator.min_rt, estimator.max_rt),
-        )
+        cut_offs = estimator.min_rt, estimator.max_rt
         is_used = (observed.rt >= cut_offs[0]) & (observed.rt <= cut_offs[1])
         trials, posteriors = {}, {}
         rows_by_person = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
         for participant, rows in zip(labels.tolist(), rows_by_person, strict=True):
             if is_used[rows].any():
                 own = attrs.evolve(observed.rows(rows), notes=())
-                likelihood = Likelihood(layout, own, estimator.likelihood, cut_offs)
+                likelihood = RaceLikelihood(estimator.model, own, estimator.likelihood, cut_offs)
                 trials[participant], posteriors[participant] = (
                     data.iloc[rows],
                     Posterior(likelihood, estimator.priors),
@@ -74,7 +70,8 @@ class Cohort:
         return next(iter(self.posteriors.values()))
 
     def notes(self, participant: Hashable, unknown: list[str]) -> list[str]:
-        names = [name for name in self.posteriors[participant].uninformed() if name not in unknown]
+        own = self.posteriors[participant]
+        names = [name for name in own.likelihood.uninformed() if name in own.names and name not in unknown]
         return [f"No trial informs {listed(names)}: the estimates are the population's."] if names else []
 
 

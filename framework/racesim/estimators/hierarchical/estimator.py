@@ -1,7 +1,7 @@
 """Bayesian estimation of a whole sample's races, and samples from its priors."""
 
 import multiprocessing
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any, ClassVar
@@ -24,8 +24,10 @@ from racesim.estimators.hierarchical.sample_fit import sample, sample_fit
 from racesim.estimators.hierarchical.targets import Targets, averages
 from racesim.inference import DEMCMC, Prior
 from racesim.models import Population
-from racesim.models.race.layout import Layout, lay_out
+from racesim.models.race.layout import RaceLayout, lay_out
+from racesim.models.race.likelihood.bound import RaceLikelihood
 from racesim.models.race.likelihood.observations import observe
+from racesim.models.race.simulation import lay_out_in
 from racesim.parameters import POSITIVE, model
 from racesim.parameters.values import covers
 
@@ -43,7 +45,7 @@ class PriorSample:
         race = self.estimator.model
         known = Population(model=race, people=self.people, covariates=self.covariates).draw(design, rng)
         between = self.estimator.between({who: known.loc[[who]] for who in known.index})
-        targets = self.estimator.targets(race.laid_out(design), between)
+        targets = self.estimator.targets(lay_out_in(race, design), between)
         hypers, values = _draw(targets.population, rng)
         table = pd.DataFrame(values, index=known.index, columns=targets.population.names).join(known)
         sample = Population(model=race, table=table, covariates={name: name for name in known})
@@ -125,7 +127,7 @@ class HierarchicalBayes(Bayes):
                 raise InputError(f"{option} must name columns; got {given!r}.")
         if both := set(columns_of(self.groups)) & set(columns_of(self.covariates)):
             raise InputError(f"Column {both.pop()!r} cannot be among both groups and covariates.")
-        families = self.model.free_families | ({"anticipation": ()} if self.likelihood == "robust" else {})
+        families = self.model.free_families(self.likelihood)
         for option, names in self._by_name.items():
             try:
                 check_names(names, families)
@@ -157,12 +159,12 @@ class HierarchicalBayes(Bayes):
 
         covariates: the columns that `groups` and `covariates` name, given as to a `Population`.
         """
-        self.model.laid_out(design)
+        lay_out_in(self.model, design)
         return PriorSample(estimator=self, people=people, covariates=covariates or {})
 
     def priors_in(self, design: Design) -> dict[str, Prior]:
         """The prior of each location in a design."""
-        entries = [entry for entry in self.model.laid_out(design).table.entries if entry.free]
+        entries = lay_out_in(self.model, design).table.free
         return dict(
             zip((entry.name for entry in entries), location_priors(entries, self.priors), strict=True)
         )
@@ -187,23 +189,29 @@ class HierarchicalBayes(Bayes):
         found |= {f"mean({name})": truths[name].iloc[0] for name in truths if truths[name].nunique() == 1}
         found |= known
         observed = observe(self.model, simulation.trials)
-        layout = lay_out(self.model, observed.cells, observed.responses)
-        means = [found.get(f"mean({entry.name})", np.nan) for entry in layout.table.entries if entry.free]
+        layout = lay_out(self.model, observed.cells, observed.responses, observed.kinds)
+        means = [found.get(f"mean({entry.name})", np.nan) for entry in layout.table.free]
+        likelihoods = self._likelihoods(Cohort.of(self, simulation.trials)) if layout.stop_columns else []
         with np.errstate(all="ignore"):
-            at_means = self._derive(layout, np.array([means]))
+            at_means = self._derive(layout, likelihoods, False, np.array([means]))
         return {f"population({name})": float(value[0]) for name, value in at_means.items()} | found
 
     def between(self, people: Mapping[Hashable, pd.DataFrame]) -> Between:
         """The groups and covariates in each person's trials."""
         return Between.of(people, self.groups, self.covariates)
 
-    def targets(self, layout: Layout, between: Between) -> Targets:
+    def targets(self, layout: RaceLayout, between: Between, people: Sequence[RaceLikelihood] = ()) -> Targets:
         """The population model for a race's layout, and what is reported of it."""
-        entries = [entry for entry in layout.table.entries if entry.free]
+        entries = layout.table.free
         population = PopulationModel.of(
             entries, self.priors, self.scales, between, self.groups, self.covariates, self.correlated
         )
-        targets = Targets(population=population, between=between, derive=partial(self._derive, layout))
+        targets = Targets(
+            population=population,
+            between=between,
+            derive=partial(self._derive, layout, people, False),
+            derive_each=partial(self._derive, layout, people, True),
+        )
         columns = {entry.name: columns_of(self.groups, entry) for entry in entries}
         groups = {
             name: [column for column in between.levels if any(column in columns[own] for own in parameters)]
@@ -211,23 +219,31 @@ class HierarchicalBayes(Bayes):
         }
         return attrs.evolve(targets, groups=groups)
 
-    def _derive(self, layout: Layout, values: Floats) -> dict[str, Floats]:
-        """The free parameters, which `values` has on its last axis, and all that is derived from them."""
-        entries, free = layout.table.entries, iter(np.moveaxis(values, -1, 0))
-        every = [
-            next(free) if entry.free else np.broadcast_to(entry.value, values.shape[:-1]) for entry in entries
-        ]
-        known = {
-            entry.name: own
-            for entry, own in zip(entries, every, strict=True)
-            if not entry.declaration.constant
-        }
-        derived = layout.derived(np.array(every))
+    def _derive(
+        self, layout: RaceLayout, people: Sequence[RaceLikelihood], by_person: bool, values: Floats
+    ) -> dict[str, Floats]:
+        """The free parameters, which `values` has on its last axis, and all that is derived from them.
+
+        A stop runner that follows the trials is taken over each person's own, and else over everybody's.
+        """
+        every = layout.table.completed(values)
+        derived = layout.derived(every)
+        if layout.stop_columns and people:
+            each = [own.derived(values[..., at, :] if by_person else values) for at, own in enumerate(people)]
+            derived = {name: np.stack([own[name] for own in each], axis=-1) for name in derived}
+            derived = (
+                derived if by_person else {name: np.nanmean(own, axis=-1) for name, own in derived.items()}
+            )
+        known = {own.name: every[..., layout.table.positions[own.name]] for own in layout.table.named}
         for name in self.derived.keys() & (known | derived).keys():
             raise InputError(f"The name {name} is taken, so a derived quantity cannot have it.")
         derived |= super().derived_truths(known | derived)
-        found = {entry.name: known[entry.name] for entry in entries if entry.free} | derived
+        found = {entry.name: known[entry.name] for entry in layout.table.free} | derived
         return {name: np.broadcast_to(own, values.shape[:-1]) for name, own in found.items()}
+
+    @staticmethod
+    def _likelihoods(people: Cohort) -> list[RaceLikelihood]:
+        return [posterior.likelihood for posterior in people.posteriors.values()]
 
     @property
     def _by_name(self) -> dict[str, Any]:
@@ -250,4 +266,4 @@ class HierarchicalBayes(Bayes):
                     raise unknown_name("parameter", name, first.names, option)
         if self.sampler is not None:
             self.sampler.chains_for(len(first.names))
-        return self.targets(first.likelihood.layout, self.between(people.trials))
+        return self.targets(first.likelihood.layout, self.between(people.trials), self._likelihoods(people))

@@ -37,7 +37,7 @@ VARIABLE, LOCATION, SCALE, PRIOR_PULL, UNLINKING, VARIABLE_BAR, LOCATION_BAR, SC
 
 class Joint(NamedTuple):
     likelihoods: Integers  # person: a C function and its context
-    parameters: Integers  # parameter: its place in `values`, and its link
+    links: Integers  # parameter: its link
     bounds: Floats
     untied_loadings: Floats
     tied_cells: Floats
@@ -166,17 +166,16 @@ def _in_population(joint: Any) -> float:
 def _add_likelihood(joint: Any, person: int) -> float:
     """Add the log-likelihood's gradient to the variables' bars, and return its value."""
     own, values, slopes, is_known = joint.own, joint.values[person], joint.slopes[person], True
-    for at in range(len(joint.parameters)):
-        place = joint.parameters[at, 0]
-        value, own[UNLINKING, at] = _unlink(joint.parameters[at, 1], own[VARIABLE, at])
-        is_known &= abs(values[place] - value) <= _ROUNDING * abs(value)
-        values[place] = value
+    for at in range(len(joint.links)):
+        value, own[UNLINKING, at] = _unlink(joint.links[at], own[VARIABLE, at])
+        is_known &= abs(values[at] - value) <= _ROUNDING * abs(value)
+        values[at] = value
     # Each kind of update starts where the other ended, which the likelihood has often just seen.
     if not is_known or np.isnan(joint.log_likelihoods[person]):
         arguments = (joint.likelihoods[person, 1], values.ctypes.data, slopes.ctypes.data)
         joint.log_likelihoods[person] = call(joint.likelihoods[person, 0], arguments)
-    for at in range(len(joint.parameters)):
-        own[VARIABLE_BAR, at] += slopes[joint.parameters[at, 0]] * own[UNLINKING, at]
+    for at in range(len(joint.links)):
+        own[VARIABLE_BAR, at] += slopes[at] * own[UNLINKING, at]
     return joint.log_likelihoods[person]
 
 
@@ -217,7 +216,7 @@ def read_person(joint: Any, person: int, variables: Any, slopes: Any) -> None:
     for at in range(len(variables)):
         variables[at] = joint.own[VARIABLE, at]
     for at in range(len(slopes)):
-        slopes[at] = joint.slopes[person, joint.parameters[at, 0]] * joint.own[UNLINKING, at]
+        slopes[at] = joint.slopes[person, at] * joint.own[UNLINKING, at]
 
 
 @kernel(allocates=False)

@@ -86,12 +86,12 @@ class SamplePosterior:
     def __init__(self, people: Sequence[Posterior], population: PopulationModel) -> None:
         self.people, self.population, size = people, population, len(population.names)
         links = [SCALES.index(prior.scale) for prior in population.priors]
-        values = np.array(people[0].with_known(np.full((len(people), size), np.nan)).T, order="C")
+        values = np.full((len(people), size), np.nan)
         self.joint = Joint(
             likelihoods=np.array(
                 [(p.likelihood.function, p.likelihood.context) for p in people], dtype=np.intp
             ),
-            parameters=np.column_stack([people[0].free, links]),
+            links=np.array(links, dtype=np.intp),
             values=values,
             slopes=np.zeros_like(values),
             **_population_fields(population),
@@ -209,9 +209,7 @@ def _shape(person: Posterior, peak: Peak, population: PopulationModel) -> tuple[
     values = person.values(peak.point + _STEP * np.vstack([np.zeros(len(peak.point)), peak.root.T]))
     linked = population.link(values)
     unlinking = (population.unlink(linked + 1e-6) - population.unlink(linked - 1e-6)) / 2e-6
-    slopes = (
-        np.array([person.likelihood(person.with_known(own))[1][person.free] for own in values]) * unlinking
-    )
+    slopes = np.array([person.likelihood(own)[1] for own in values]) * unlinking
     moves, changes = (linked[1:] - linked[0]) / _STEP, (slopes[0] - slopes[1:]) / _STEP
     whitened = np.nan_to_num(moves @ changes.T)
     curvatures, axes = np.linalg.eigh((whitened + whitened.T) / 2)

@@ -85,7 +85,7 @@ def _families(entries: Sequence[Entry], priors: Sequence[Prior]) -> dict[str, li
 
 
 def _part(entry: Entry) -> str:
-    return entry.family.rpartition(".")[0]
+    return entry.owner
 
 
 def _patterns(cells: Sequence[Entry]) -> Iterator[tuple[str, Floats]]:

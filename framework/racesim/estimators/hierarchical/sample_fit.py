@@ -168,7 +168,7 @@ def _as_one_run(draws: SampleDraws) -> Any:
 
 def _unknown(people: Cohort, targets: Targets) -> list[str]:
     """The parameters that nobody's trials inform, and all that is derived from them."""
-    unknown = set.intersection(*(set(posterior.uninformed()) for posterior in people.posteriors.values()))
+    unknown = set.intersection(*(set(own.likelihood.uninformed()) for own in people.posteriors.values()))
     return [name for name, parameters in targets.sources().items() if unknown.intersection(parameters)]
 
 

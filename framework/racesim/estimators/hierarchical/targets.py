@@ -53,12 +53,14 @@ _PROBES = 16
 class Targets:
     """`derive` adds the derived quantities to values that have the parameters on their last axis.
 
-    `groups` has the columns that act on each quantity.
+    `derive_each` does so where the people are on the axis before it. `groups` has the columns that act on
+    each quantity.
     """
 
     population: PopulationModel
     between: Between
     derive: Callable[[Floats], dict[str, Floats]]
+    derive_each: Callable[[Floats], dict[str, Floats]]
     groups: Mapping[str, Sequence[str]] = attrs.field(factory=dict)
 
     def sources(self) -> dict[str, list[str]]:
@@ -78,7 +80,7 @@ class Targets:
 
     def of_people(self, variables: Floats) -> dict[str, Floats]:
         """Each has the people on its last axis."""
-        return self.derive(self.population.unlink(variables))
+        return self.derive_each(self.population.unlink(variables))
 
     def of_population(self, hypers: Floats) -> dict[str, Floats]:
         model, columns = self.population, list(self.between.levels)

@@ -12,6 +12,7 @@ import pandas as pd
 from racesim.contracts import OK, Estimate, Fit
 from racesim.errors import unknown_name
 from racesim.estimators.ssrt.performance import RULES, Performance, performances, stop_signal_columns
+from racesim.trials import KIND, STOP, kinds_of, usual_trials
 
 OMISSION_TREATMENTS = ("replace", "drop", "adjust")
 
@@ -48,7 +49,9 @@ class NonparametricSSRT(ABC):
 
     def fit_each(self, data: pd.DataFrame, edges: Sequence[int]) -> list[Fit]:
         """`fit` for each run of rows between two edges, without the cost of a table for each."""
-        rt, ssd = stop_signal_columns(data, type(self).__name__)
+        if KIND in data:
+            edges = np.r_[0, np.cumsum(kinds_of(data)[0] <= STOP)][list(edges)].tolist()
+        rt, ssd = stop_signal_columns(usual_trials(data), type(self).__name__)
         return list(map(self.score, performances(rt, ssd, edges)))
 
     def score(self, person: Performance) -> Fit:

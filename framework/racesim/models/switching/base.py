@@ -8,21 +8,21 @@ import attrs
 import numpy as np
 
 from racesim.arrays import Floats, Integers
-from racesim.contracts import Simulation, Truth
+from racesim.contracts import GoSide, Simulation, Truth
 from racesim.design import Design
 from racesim.design.factors import in_order
-from racesim.design.schedule import Schedule
 from racesim.errors import InputError
-from racesim.models.choice import Choice
-from racesim.models.finishes import Finishes
-from racesim.models.race.likelihood import Likelihood
-from racesim.models.race.likelihood.observations import Observations
+from racesim.models.race.kinds import NO_RESPONSE, Finishes
+from racesim.models.race.likelihood.bound import RaceLikelihood
+from racesim.models.race.likelihood.observations import RaceTrials
 from racesim.models.race.model import Race
-from racesim.models.race_in_design import RaceInDesign
-from racesim.models.session import run_session
+from racesim.models.race.simulation import RaceInDesign, Session, lay_out_in, run_session
 from racesim.numerics.forward_backward import MOST_STATES
 from racesim.parameters import POSITIVE, Domain, model
-from racesim.runners import DDM, Runner
+from racesim.parameters.paths import settings_of
+from racesim.parameters.table import Entry, check_coefficients
+from racesim.runners import Runner
+from racesim.trials import Schedule
 
 _TRIALS_TO_RANK_STATES = 4000
 _LARGEST_ITEM_EFFECT = 5.0
@@ -42,13 +42,15 @@ class Switching:
                 f'states maps names to models, as in {{"fast": Choice(...)}}; got {self.states!r}.'
             )
         for name, state in self.states.items():
-            if not isinstance(state, Race | Choice | Runner):
+            if not isinstance(state, Race | Runner | GoSide):
                 raise InputError(f"State {name!r} must be a Choice, a DDM or a Race; got {state!r}.")
         for name, (race, _) in zip(self.states, self._races, strict=True):
-            if race.columns or race.slowing or race.correlation:
-                raise InputError(
-                    f"State {name!r} cannot have slowing, a correlation or a linear(...) parameter."
-                )
+            if race.departures:
+                raise InputError(f"State {name!r} cannot have {race.departures[0]}.")
+        declared = [
+            (prefix + name, *rest) for race, (prefix, _) in self._races for name, *rest in race.declared
+        ]
+        check_coefficients(declared, settings_of(self))  # type: ignore[arg-type]
         if len(self.states) > MOST_STATES:
             raise InputError(f"There can be {MOST_STATES} states at most; got {len(self.states)}.")
         POSITIVE.check("time_scale", self.time_scale)
@@ -68,11 +70,18 @@ class Switching:
         """Raise `InputError` unless every state can be run in the design."""
         self._in_design(design)
         self._scales(design.schedule(np.random.default_rng(0)))
+        if any(race.columns for race, _ in self._races):
+            self.simulate(design, 0)
+
+    def entries(self, design: Design) -> list[Entry]:
+        """The states' parameters in a design, cell by cell, and the quantities derived from them."""
+        layouts = [lay_out_in(race, design, prefixes) for race, prefixes in self._races]
+        return [entry for layout in layouts for entry in (*layout.table.named, *layout.quantities)]
 
     def parameter_names(self, design: Design) -> list[str]:
         """The names of the states' parameters in a design, cell by cell."""
-        tables = [race.laid_out(design, prefixes).table for race, prefixes in self._races]
-        return [entry.name for table in tables for entry in table.entries if not entry.declaration.constant]
+        tables = [lay_out_in(race, design, prefixes).table for race, prefixes in self._races]
+        return list(dict.fromkeys(entry.name for table in tables for entry in table.named))
 
     def simulate(self, design: Design, rng: np.random.Generator | int | None = None) -> Simulation:
         """One person's session, with each trial's true state and its most probable one."""
@@ -80,31 +89,33 @@ class Switching:
         rng = np.random.default_rng(rng)
         schedule = design.schedule(rng)
         path = self._path(schedule, rng)
-        finishes = Finishes(np.empty(len(path)), np.empty(len(path), dtype=np.intp), np.empty(len(path)))
-        for state, race in enumerate(races):
-            if (chosen := path == state).any():
-                drawn = race.draw(race.cells(schedule)[chosen], schedule.is_stop[chosen], rng)
-                for whole, part in zip(finishes, drawn, strict=True):
-                    whole[chosen] = part
-        scales = self._scales(schedule)
-        finishes = Finishes(finishes.go_time * scales, finishes.response, finishes.stop_time * scales)
-        layout = races[0].layout
-        right = layout.right[races[0].cells(schedule)]
-        trials, diagnostics = run_session(design, schedule, finishes, layout.responses, right, rng)
+        scales = np.broadcast_to(self._scales(schedule), len(path))
+
+        def draw(chosen: Any, ssd: Floats) -> Finishes:
+            trials = np.arange(len(path))[chosen]
+            go_time, stop_time = np.empty((2, len(trials)))
+            response = np.empty(len(trials), dtype=np.intp)
+            for state, race in enumerate(races):
+                if (own := path[chosen] == state).any():
+                    go_time[own], response[own], stop_time[own] = race.draw(schedule, trials[own], ssd, rng)
+            return Finishes(go_time * scales[chosen], response, stop_time * scales[chosen])
 
         def log_likelihoods() -> Floats:
-            seen = trials["rt"].to_numpy(), trials["ssd"].to_numpy(), finishes.response, scales
-            return np.column_stack([_log_likelihoods(race, schedule, *seen) for race in races])
+            return np.column_stack([_log_likelihoods(race, schedule, session, scales) for race in races])
 
-        values = {name: value for race in races for name, value in race.truth.values.items()}
+        session = run_session(races[0], schedule, draw, any("ssd" in own.race.columns for own in races), rng)
+        values = {
+            name: own for race in races for name, own in race.true_values(schedule, session.ssd).items()
+        }
         values |= self._own_truth(ranks) | {"states": float(len(races)), "time_scale": float(self.time_scale)}
+        has_ceiling = all(race.is_scored for race in races)
         truth = Truth(
-            values=values | diagnostics,
+            values=values | session.diagnostics,
             on_bound=frozenset().union(*(race.truth.on_bound for race in races)),
             states=ranks[path],
-            best_states=ranks[self._most_probable(schedule, path, log_likelihoods)],
+            best_states=ranks[self._most_probable(schedule, path, log_likelihoods)] if has_ceiling else None,
         )
-        return Simulation(trials=trials, truth=truth)
+        return Simulation(trials=session.trials, truth=truth)
 
     def _scales(self, schedule: Schedule) -> Floats | float:
         """By how much each trial's times are stretched."""
@@ -133,12 +144,14 @@ class Switching:
         """The states in the design, and the rank of each by its mean RT."""
         known = vars(self).get("_last_design")
         if known is None or known[0][0].design is not design:
-            races = [RaceInDesign.of(race, design, prefixes) for race, prefixes in self._races]
+            races = [RaceInDesign(race, design, prefixes) for race, prefixes in self._races]
             if len({race.layout.responses for race in races}) > 1:
                 listed = "; ".join(
                     f"{name}: {race.layout.responses}" for name, race in zip(self.states, races, strict=True)
                 )
                 raise InputError(f"All states must have the same responses. They have {listed}.")
+            if any(race.race.kinds != races[0].race.kinds for race in races):
+                raise InputError("All states must have the same kinds of trial.")
             order = np.argsort([_mean_rt(race) for race in races], kind="stable")
             known = vars(self)["_last_design"] = races, np.argsort(order) + 1
         return known
@@ -147,53 +160,43 @@ class Switching:
 def _mean_rt(race: RaceInDesign) -> float:
     """A race's mean has no closed form. All states get the same random numbers, to settle near ties."""
     rng = np.random.default_rng(0)
-    cells = np.resize(race.cells(race.design.schedule(rng)), _TRIALS_TO_RANK_STATES)
-    times = race.draw(cells, np.zeros(len(cells), dtype=bool), rng).go_time
+    schedule = race.design.schedule(rng)
+    rows = race.rows(schedule, np.full(len(schedule), np.inf))
+    rows = rows.take(np.resize(rows.index, _TRIALS_TO_RANK_STATES))
+    times = race.layout.draw(
+        race.values, rows, np.zeros(len(rows.cell), dtype=bool), rng, tentative=True
+    ).go_time
     times = times[times < (race.design.deadline or np.inf)]
     return times.mean() if len(times) else np.inf
 
 
-def _log_likelihoods(
-    race: RaceInDesign,
-    schedule: Schedule,
-    rt: Floats,
-    ssd: Floats,
-    response: Integers,
-    scales: Floats | float,
-) -> Floats:
+def _log_likelihoods(race: RaceInDesign, schedule: Schedule, session: Session, scales: Floats) -> Floats:
     """Up to a term that all states share."""
-    rt, cells = rt / scales, race.cells(schedule)
-    deadline = np.full(len(rt), race.design.deadline or np.inf) / scales
-    if race.layout.single_process and not schedule.is_stop.any() and "go_failure" not in race.layout.rates:
-        logs = _unraced(race, cells, rt, response, deadline)
-    else:
-        observed = Observations(
-            cells=race.layout.cells,
-            responses=race.layout.responses,
-            cell=cells,
-            winners=np.where(np.isnan(rt), 0, 1 << response),
+    layout, rows = race.layout, race.rows(schedule, session.ssd)
+    rt = session.rt / scales
+    deadline = (race.design.deadline or np.inf) / scales
+    silent = session.response == NO_RESPONSE
+    if layout.failures.bindings or layout.contaminants or race.stops(schedule).any():
+        trials = RaceTrials(
+            cells=layout.cells,
+            responses=layout.responses,
+            kinds=schedule.kinds,
+            cell=rows.cell,
+            kind=schedule.kind,
+            winners=np.where(silent, 0, 1 << np.maximum(session.response, 0)),
             rt=rt,
-            ssd=np.where(schedule.is_stop, ssd / scales, np.inf),
+            ssd=session.ssd / scales,
             deadline=deadline,
+            columns=rows.columns,
         )
-        logs = Likelihood(race.layout, observed).pointwise(race.layout.table.values())
-    for outliers in race.race.outliers:
-        logs = outliers.mixed_with(logs, rt, deadline, len(race.layout.responses))
-    return logs
-
-
-def _unraced(race: RaceInDesign, cells: Integers, rt: Floats, response: Integers, deadline: Floats) -> Floats:
-    """A Choice or a DDM that races nothing needs no algebra, which takes longer to bind than a session."""
-    layout, right = race.layout, race.layout.right[cells]
-    runner = layout.go[0].at(race.values, cells if len(layout.cells) > 1 else 0)
-    toward = {"direction": 1.0 - 2 * right} if isinstance(runner, DDM) else {}
-    if toward:
-        logs = runner.logpdf(rt, upper=response == 0, **toward)
-    else:
-        accuracy = race.values[layout.rates["accuracy"][cells]]
-        with np.errstate(divide="ignore"):
-            share = np.log(np.where(response == right, accuracy, (1 - accuracy) / (len(layout.go) - 1)))
-        logs = runner.logpdf(rt) + share
+        likelihood = RaceLikelihood(race.race, trials)
+        return likelihood.pointwise(likelihood.own_values())
+    # A go side that races nothing is its own likelihood, and binding the algebra takes longer than a session.
+    is_alike = len(layout.cells) == 1 and not race.race.columns
+    go, right = layout.go_side(race.values, rows.take(0) if is_alike else rows), layout.right[rows.cell]
+    logs = go.log_density(rt, session.response, right, len(layout.responses))
     return (
-        np.where(silent, runner.logsf(deadline, **toward), logs) if (silent := np.isnan(rt)).any() else logs
+        np.where(silent, go.log_survival(deadline, right, len(layout.responses)), logs)
+        if silent.any()
+        else logs
     )

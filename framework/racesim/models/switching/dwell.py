@@ -10,11 +10,11 @@ import numpy as np
 
 from racesim.arrays import Floats, Integers
 from racesim.design.factors import as_shares, in_order
-from racesim.design.schedule import Schedule
 from racesim.errors import InputError
 from racesim.models.switching.base import Switching
 from racesim.numerics import kernel
 from racesim.parameters import Domain, model
+from racesim.trials import Schedule
 
 _LONGEST_MEAN_DWELL = 2000
 

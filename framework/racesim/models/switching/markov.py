@@ -12,12 +12,12 @@ import numpy as np
 from racesim.arrays import Floats, Integers
 from racesim.design import Design
 from racesim.design.factors import as_shares, in_order
-from racesim.design.schedule import Schedule
 from racesim.errors import InputError, unknown_name
 from racesim.models.switching.base import Switching
 from racesim.numerics import kernel
 from racesim.numerics.forward_backward import posterior
 from racesim.parameters import PROBABILITY, REAL, model
+from racesim.trials import Schedule
 
 
 @model

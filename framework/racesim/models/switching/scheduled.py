@@ -7,10 +7,10 @@ import numpy as np
 
 from racesim.arrays import Floats, Integers
 from racesim.design import Design
-from racesim.design.schedule import Schedule
 from racesim.errors import InputError, unknown_name
 from racesim.models.switching.base import Switching
 from racesim.parameters import model
+from racesim.trials import Schedule
 
 
 @model

@@ -21,7 +21,7 @@ from racesim.report.style import (
     wrapped,
 )
 from racesim.report.text import figure_text
-from racesim.trials import require_columns
+from racesim.trials import STOP, kinds_of, require_columns
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -74,7 +74,7 @@ def _rts(panel: "Axes", trials: pd.DataFrame) -> None:
 
 
 def _staircase(panel: "Axes", trials: pd.DataFrame) -> None:
-    stops = trials[trials["ssd"].notna()]
+    stops = trials[kinds_of(trials)[0] == STOP]
     delays = pd.Series(stops["ssd"].to_numpy(), index=np.arange(1, len(stops) + 1))
     stopped = stops["rt"].isna().to_numpy()
     panel.plot(delays, color=LIGHT_GREY, lw=0.5)
@@ -83,7 +83,7 @@ def _staircase(panel: "Axes", trials: pd.DataFrame) -> None:
 
 
 def _inhibition(panel: "Axes", trials: pd.DataFrame) -> None:
-    stops = trials.loc[trials["ssd"].notna(), ["ssd", "rt"]]
+    stops = trials.loc[kinds_of(trials)[0] == STOP, ["ssd", "rt"]]
     delays = stops["ssd"].round(3)
     bins = pd.qcut(delays, MOST_DELAYS, duplicates="drop") if delays.nunique() > 2 * MOST_DELAYS else delays
     points = stops.assign(rt=stops["rt"].notna()).groupby(bins, observed=True)

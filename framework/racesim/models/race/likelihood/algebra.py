@@ -6,7 +6,7 @@ With f and S a runner's density and survival, G the product of the go runners' S
     a response i at t:      (1 - go_failure) f_i(t) G(t) / S_i(t) escape(t)
     none by the deadline D: go_failure + (1 - go_failure) (G(D) escape(D) + (1 - trigger_failure) inhibition)
 
-mixed with the share of anticipations, and divided by the chance of passing the RT cut-offs.
+mixed with each contaminant in turn, and divided by the chance of passing the RT cut-offs.
 """
 
 from functools import cache
@@ -17,13 +17,13 @@ import numpy as np
 from racesim.models.race.likelihood.inhibition import LEVEL, TOTAL, integrate
 from racesim.models.race.likelihood.workspace import (
     ACCURACY,
-    ANTICIPATION,
+    ADJOINT,
     ARGUMENTS,
     COUNT,
     END,
     FIRST,
+    FIRST_SHARE,
     GO_FAILURE,
-    PULL,
     SOURCE,
     TRIGGER_FAILURE,
     WHERE,
@@ -36,9 +36,10 @@ from racesim.numerics.compiling import entry_point
 from racesim.numerics.formulas import FACTOR, MOST_PARAMETERS, SCALE, SLOPES
 from racesim.numerics.memory import c_signature, call, floats_at, integers_at
 from racesim.numerics.scaled import NEVER
+from racesim.parameters.tape import BACKWARD, FORWARD, steps_at
 
-# What a likelihood's context holds: the addresses of its three workspaces, and that of `_integrate`.
-MODEL, TILES, INHIBITIONS, INTEGRATE = range(4)
+# What a likelihood's context holds: the addresses of its four workspaces, and of two functions or 0.
+MODEL, TILES, INHIBITIONS, TAPE, INTEGRATE, INTERPRET = range(6)
 
 
 @cache
@@ -59,17 +60,21 @@ def _integrate(model_address: int, address: int) -> float:
 
 
 def _log_likelihood(context_address: int, values_address: int, gradient_address: int) -> float:
-    context = integers_at(context_address, (4,))
+    context = integers_at(context_address, (6,))
     model, tiles = model_at(context[MODEL]), tiles_at(context[TILES])
     inhibitions = inhibitions_at(context[INHIBITIONS])
-    values, gradient = model.values, floats_at(gradient_address, model.values.shape)
-    if not _fill_values(model, floats_at(values_address, values.shape)):
+    tape, free, sources = steps_at(context[TAPE]), model.free, model.sources
+    given, gradient = floats_at(values_address, free.shape), floats_at(gradient_address, free.shape)
+    for at in range(len(free)):
+        tape.numbers[free[at]] = given[at]
+    if context[INTERPRET] and not call(context[INTERPRET], (context[TAPE], FORWARD)):
         tiles.logs.fill(NEVER)
         return -np.inf
     for part in range(len(model.parts)):
         for cell in range(model.where.shape[1]):
             for argument in range(model.parts[part, ARGUMENTS]):
-                store(model.parameters, (part, cell, argument), values[model.where[part, cell, argument]])
+                value = tape.numbers[sources[model.where[part, cell, argument]]]
+                store(model.parameters, (part, cell, argument), value)
     parameters, times, out = model.parameters.ctypes.data, tiles.times.ctypes.data, tiles.out.ctypes.data
     for row in range(len(tiles.calls)):
         jobs = tiles.jobs[tiles.calls[row, 1]].ctypes.data
@@ -81,7 +86,7 @@ def _log_likelihood(context_address: int, values_address: int, gradient_address:
     # The tiles that serve the cut-offs go first, for their values alone: their weights follow from these.
     observed, total = tiles.observed[0], 0.0
     for first in (observed, 0):
-        for position in range(len(values)):
+        for position in range(len(sources)):
             store(model.slopes, position, 0.0)
         for tile in range(first, len(tiles.cell)):
             _combine(model, tiles, inhibitions.state, tile)
@@ -94,38 +99,15 @@ def _log_likelihood(context_address: int, values_address: int, gradient_address:
     sums = splat(0.0)
     for tile in range(observed):
         sums += load(tiles.logs, tile) * load(tiles.weights, tile)
-    for position in range(len(values)):
-        gradient[position] = lane_sum(load(model.slopes, position))
-    _chain_to_slopes(model, gradient)
+    tape.adjoints.fill(0.0)
+    for position in range(len(sources)):
+        tape.adjoints[sources[position]] = lane_sum(load(model.slopes, position))
+    if context[INTERPRET]:
+        call(context[INTERPRET], (context[TAPE], BACKWARD))
+    for at in range(len(free)):
+        gradient[at] = tape.adjoints[free[at]]
     total += lane_sum(sums)
     return total if 0.5 * NEVER < total < np.inf else -np.inf
-
-
-@helper
-def _fill_values(model: Any, given: Any) -> bool:
-    """Returns False if a `linear` parameter leaves its domain on some trial."""
-    values, varying, predictors = model.values, model.varying, model.predictors
-    for position in range(len(values)):
-        values[position] = given[position]
-    for row in range(len(varying)):
-        intercept, shift = values[varying[row, 1]], 0.0
-        for term in range(predictors.shape[1] - 2):
-            shift += values[varying[row, 3 + term]] * predictors[row, 2 + term]
-        value = values[varying[row, 0]] = intercept * np.exp(shift) if varying[row, 2] else intercept + shift
-        if not predictors[row, 0] <= value <= predictors[row, 1]:
-            return False
-    return True
-
-
-@helper
-def _chain_to_slopes(model: Any, gradient: Any) -> None:
-    values, varying, predictors = model.values, model.varying, model.predictors
-    for row in range(len(varying)):
-        position, intercept, is_log = varying[row, 0], varying[row, 1], varying[row, 2]
-        by_shift = gradient[position] * (values[position] if is_log else 1.0)
-        gradient[intercept] += by_shift / values[intercept] if is_log else by_shift
-        for term in range(predictors.shape[1] - 2):
-            gradient[varying[row, 3 + term]] += by_shift * predictors[row, 2 + term]
 
 
 @helper
@@ -144,11 +126,11 @@ def _combine(model: Any, tiles: Any, integrals: Any, tile: int) -> None:
     """Store a tile's likelihoods, and the weighted derivatives of their logarithms.
 
     Those for the rates are added to the slopes. Those for the logarithm of each way, of the stop runner's
-    survival and for each inhibition are left in `pulls`.
+    survival and for each inhibition are left in `adjoints`.
     """
     cell, rates = tiles.cell[tile], model.parameters[len(model.parts) - 1]
     trigger_failure, go_failure = rates[cell, TRIGGER_FAILURE, 0], rates[cell, GO_FAILURE, 0]
-    anticipation, accuracy = rates[cell, ANTICIPATION, 0], rates[cell, ACCURACY, 0]
+    accuracy, contaminants = rates[cell, ACCURACY, 0], len(tiles.excesses)
     first_way, end_way, stop_row = tiles.first_ways[tile], tiles.first_ways[tile + 1], len(tiles.ways) + tile
     silent, is_inhibited = tiles.silent[tile], tiles.inhibition[tile, 0] >= 0
 
@@ -171,8 +153,11 @@ def _combine(model: Any, tiles: Any, integrals: Any, tile: int) -> None:
             tiles.scaled[tile, SCALE, lane] = integrals[tiles.inhibition[tile, lane], LEVEL]
             tiles.scaled[tile, FACTOR, lane] = integrals[tiles.inhibition[tile, lane], TOTAL]
         level = maximum(level, load(tiles.scaled, (tile, SCALE)))
-    guess, lapse = load(tiles.guesses, tile), go_failure * silent
-    level = where(anticipation * guess + lapse > 0, 0.0, level)
+    lapse = go_failure * silent
+    unscaled = splat(lapse)
+    for own in range(contaminants):
+        unscaled += rates[cell, FIRST_SHARE + own, 0] * load(tiles.guesses, (tile, own))
+    level = where(unscaled > 0, 0.0, level)
     if is_inhibited:
         inhibited_unit = exp(load(tiles.scaled, (tile, SCALE)) - level)
         inhibited = load(tiles.scaled, (tile, FACTOR)) * inhibited_unit
@@ -184,27 +169,31 @@ def _combine(model: Any, tiles: Any, integrals: Any, tile: int) -> None:
             term *= exp(scale)
         by_accuracy += term * tiles.shares[way, 1]
         term *= tiles.shares[way, 0] + tiles.shares[way, 1] * accuracy
-        store(tiles.pulls, way, term)
+        store(tiles.adjoints, way, term)
         go += term
     started = go * escape + (1 - trigger_failure) * inhibited
-    attended = lapse + (1 - go_failure) * started
-    likelihood = (1 - anticipation) * attended + anticipation * guess
+    likelihood = lapse + (1 - go_failure) * started
+    for own in range(contaminants):
+        share, guess = rates[cell, FIRST_SHARE + own, 0], load(tiles.guesses, (tile, own))
+        store(tiles.excesses, own, guess - likelihood)
+        likelihood = (1 - share) * likelihood + share * guess
     store(tiles.scaled, (tile, SCALE), level)
     store(tiles.scaled, (tile, FACTOR), likelihood)
 
-    weight = load(tiles.weights, tile) / likelihood
-    by_attended = weight * (1 - anticipation)
+    positions, weights = model.where[len(model.parts) - 1, cell], load(tiles.weights, tile)
+    by_attended = where(abs(weights) > 0, weights / likelihood, 0.0)
+    for own in range(contaminants - 1, -1, -1):
+        _add(model.slopes, positions[FIRST_SHARE + own], by_attended * load(tiles.excesses, own))
+        by_attended *= 1 - rates[cell, FIRST_SHARE + own, 0]
     by_started = by_attended * (1 - go_failure)
-    positions = model.where[len(model.parts) - 1, cell]
-    _add(model.slopes, positions[ANTICIPATION], weight * (guess - attended))
     _add(model.slopes, positions[GO_FAILURE], by_attended * (silent - started))
     _add(model.slopes, positions[TRIGGER_FAILURE], by_started * (go * (1 - unstopped) - inhibited))
     _add(model.slopes, positions[ACCURACY], by_started * escape * by_accuracy)
     for way in range(first_way, end_way):
-        store(tiles.pulls, way, by_started * escape * load(tiles.pulls, way))
-    store(tiles.pulls, stop_row, by_started * go * (1 - trigger_failure) * unstopped)
+        store(tiles.adjoints, way, by_started * escape * load(tiles.adjoints, way))
+    store(tiles.adjoints, stop_row, by_started * go * (1 - trigger_failure) * unstopped)
     if is_inhibited:
-        store(tiles.pulls, stop_row + len(tiles.cell), by_started * (1 - trigger_failure) * inhibited_unit)
+        store(tiles.adjoints, stop_row + len(tiles.cell), by_started * (1 - trigger_failure) * inhibited_unit)
 
 
 @helper
@@ -214,17 +203,17 @@ def _chain_to_runners(model: Any, tiles: Any, inhibitions: Any) -> None:
         for argument in range(tiles.runs[run, COUNT]):
             total = splat(0.0)
             for use in range(np.uintp(tiles.runs[run, FIRST]), np.uintp(tiles.runs[run, END])):
-                total += load(tiles.pulls, uses[use, PULL]) * load(
+                total += load(tiles.adjoints, uses[use, ADJOINT]) * load(
                     tiles.out, (uses[use, SOURCE], SLOPES + argument)
                 )
             _add(model.slopes, positions[tiles.runs[run, WHERE] + argument], total)
-    pulls, uses = floats_at(tiles.pulls.ctypes.data, (tiles.pulls.size,)), inhibitions.uses
+    adjoints, uses = floats_at(tiles.adjoints.ctypes.data, (tiles.adjoints.size,)), inhibitions.uses
     for run in range(len(inhibitions.runs)):
         part = inhibitions.runs[run, WHERE] // (model.where.shape[1] * MOST_PARAMETERS)
         for argument in range(inhibitions.runs[run, COUNT]):
             total = splat(0.0)
             for use in range(np.uintp(inhibitions.runs[run, FIRST]), np.uintp(inhibitions.runs[run, END])):
-                total += pulls[np.uintp(uses[use, PULL])] * load(
+                total += adjoints[np.uintp(uses[use, ADJOINT])] * load(
                     inhibitions.slopes, (uses[use, SOURCE], part, argument)
                 )
             _add(model.slopes, positions[inhibitions.runs[run, WHERE] + argument], total)

@@ -1,61 +1,50 @@
 """A race's likelihood, bound to one person's trials."""
 
-from math import inf
-from typing import TYPE_CHECKING, Any
+from math import inf, isnan
 
 import attrs
 import numpy as np
-import pandas as pd
 
-from racesim.arrays import Floats
+from racesim.arrays import Floats, Integers
 from racesim.errors import InputError, unknown_name
-from racesim.models.race.layout import Layout, lay_out
+from racesim.models.race.layout import lay_out
 from racesim.models.race.likelihood.algebra import compiled_integrator, compiled_log_likelihood
-from racesim.models.race.likelihood.observations import Observations, observe
-from racesim.models.race.likelihood.parts import tabulate
+from racesim.models.race.likelihood.observations import RaceTrials
 from racesim.models.race.likelihood.tiling import tile_trials
+from racesim.models.race.likelihood.wiring import Wiring
+from racesim.models.race.structure import ANTICIPATION, RaceStructure
 from racesim.numerics.memory import Packed
 from racesim.numerics.scaled import NEVER
-from racesim.parameters import PROBABILITY, Value, model, parameter
-
-if TYPE_CHECKING:
-    from racesim.models.race.model import Race
+from racesim.parameters.table import TrialRows
+from racesim.parameters.tape import compiled_interpreter
+from racesim.trials import GO
 
 KINDS = ("robust", "censored", "paper")
 NO_CUT_OFFS = (0.0, inf)
+_MOST_REDRAWS = 10_000
 
 
-@model
-class _Anticipations:
-    anticipation: Value = parameter(PROBABILITY, default=0.0, typical=(0.00002, 0.1))
-
-
-class Likelihood:
-    """The log-likelihood of some trials as a function of the values in `layout.table`.
+class RaceLikelihood:
+    """A race's `Likelihood`. `trials` are those that it uses.
 
     kind: "paper" is Tanis et al.'s, which knows no deadline. "censored" makes a trial without a response
         one whose runners had not finished by the deadline. "robust" adds the parameter `anticipation`:
         the share of trials that are guesses, at a uniform time before the person's median RT.
     cut_offs: responses outside this range of RTs are left out, and the rest is scaled up to match.
-
-    Compiled code calls the C function at `function` on `(context, values, gradient)`.
-    One object serves one thread.
     """
 
     def __init__(
         self,
-        layout: Layout,
-        trials: Observations,
+        race: RaceStructure,
+        trials: RaceTrials,
         kind: str = "censored",
         cut_offs: tuple[float, float] = NO_CUT_OFFS,
     ) -> None:
         if kind not in KINDS:
             raise unknown_name("likelihood", kind, KINDS)
-        if kind == "robust":
-            layout = attrs.evolve(
-                layout, rates={**layout.rates, **layout.table.add("", _Anticipations(), layout.cells)}
-            )
-        self.layout = layout
+        if race.only_simulates:
+            raise InputError(race.only_simulates)
+        self.cut_offs = cut_offs
         self.used = ~((trials.rt < cut_offs[0]) | (trials.rt > cut_offs[1]))
         if not self.used.any():
             raise InputError(f"No trial is left between the RT cut-offs {cut_offs}.")
@@ -64,39 +53,71 @@ class Likelihood:
             self.notes.append(
                 f"{np.count_nonzero(~self.used)} responses outside the RT cut-offs were left out."
             )
+        if race.departures:
+            self.notes.append(f"The fit leaves out the model's {' and '.join(race.departures)}.")
         self.trials = self._with_deadlines(trials, kind).rows(self.used)
+
         answered = self.trials.rt[self.trials.winners > 0]
-        self.guess_window = float(np.median(answered)) if len(answered) else 1.0
-
-        self._parts = tabulate(layout)
-        self._tiling = tile_trials(
-            self.trials,
-            self._parts,
-            NO_CUT_OFFS if kind == "paper" else cut_offs,
-            self.guess_window,
+        window = float(np.median(answered)) if len(answered) else 1.0
+        self.layout = lay_out(
+            race,
+            trials.cells,
+            trials.responses,
+            trials.kinds,
+            guess_window=window if race.anticipates(kind) else None,
         )
-        self._packed = [self._parts.packed, Packed(self._tiling.tiles), Packed(self._tiling.inhibitions)]
+        for name in self.layout.kinds.only_simulate:
+            raise InputError(
+                f"Trials of the kind {name!r} only simulate: the likelihood takes it that a go response "
+                "is seen as it is, and that nothing is seen when the stop runner wins."
+            )
+        table = self.layout.table
+        self.parameters = table.free
+        self.quantities = self.layout.quantities
+        self.fixed = {entry.name: entry.value for entry in table.named if not entry.free}
+        for entry in (own for own in table.entries if not own.free):
+            if isnan(entry.value):
+                raise InputError(f"{entry.name} is fixed, but has no value.")
+            entry.refuse_milliseconds(entry.value)
+
+        self.onset = self.layout.kinds.onsets(self.trials.kind, self.trials.ssd)
+        self._rows = TrialRows.of(trials.cell, trials.columns).take(self.used)
+        self._stops = self._rows.take(self.onset < inf)
+        self._wiring = Wiring(self.layout, self._rows, self.onset < inf)
+        self._tiling = tile_trials(
+            self.trials, self.onset, self._wiring, NO_CUT_OFFS if kind == "paper" else cut_offs
+        )
+        parts = self._wiring.model, self._tiling.tiles, self._tiling.inhibitions, self._wiring.steps
+        self._packed = [Packed(part) for part in parts]
+        # A race without inhibitions, or without formulas, never compiles what these need.
         integrator = compiled_integrator().address if len(self._tiling.inhibitions.cell) else 0
-        self._context = np.array([*(packed.address for packed in self._packed), integrator], dtype=np.intp)
-        self.context, self.function = self._context.ctypes.data, compiled_log_likelihood().address
+        interpreter = compiled_interpreter().address if len(self._wiring.steps.results) else 0
+        self._context = np.array(
+            [*(own.address for own in self._packed), integrator, interpreter], dtype=np.intp
+        )
+        self.context = self._context.ctypes.data
+        self.function = compiled_log_likelihood().address
 
-    @classmethod
-    def of(cls, race: "Race", data: pd.DataFrame, **options: Any) -> "Likelihood":
-        trials = observe(race, data)
-        return cls(lay_out(race, trials.cells, trials.responses), trials, **options)
-
-    def __call__(self, values: Floats) -> tuple[float, Floats]:
-        """The log-likelihood, and its gradient with respect to all that is no constant."""
+    def __call__(self, values: Floats, weights: Floats | None = None) -> tuple[float, Floats]:
         values = np.array(values, dtype=float)
-        if values.shape != (len(self.layout.table.entries),):
-            raise ValueError(f"Expected {len(self.layout.table.entries)} values, not shape {values.shape}.")
-        gradient = np.empty_like(values)
+        if values.shape != (len(self.parameters),):
+            raise InputError(f"Expected {len(self.parameters)} values, not an array of shape {values.shape}.")
+        gradient = np.zeros_like(values)
+        if weights is not None:
+            self._tiling.weigh(weights)
         total = compiled_log_likelihood().ctypes(self.context, values.ctypes.data, gradient.ctypes.data)
+        if weights is not None:
+            self._tiling.weigh(np.ones(len(self.trials.rt)))
         self.raise_errors()
         return total, gradient
 
+    def own_values(self) -> Floats:
+        """The values that the race itself gives its free parameters. No estimator reads them."""
+        values = self.layout.table.values()
+        self.layout.check(values, self._rows, self.onset < inf)
+        return values[[entry.free for entry in self.layout.table.entries]]
+
     def pointwise(self, values: Floats) -> Floats:
-        """The log-likelihood of each trial in `used`."""
         self(values)
         logs, kept = self._tiling.tiles.logs.ravel(), self._tiling.tiles.kept
         each = logs[self._tiling.lanes]
@@ -105,19 +126,77 @@ class Likelihood:
             each -= (early + np.log1p(np.exp(last - early) - np.exp(late - early)))[self._tiling.kept_rows]
         return np.where(each <= NEVER / 2, -np.inf, each)
 
+    def derived(self, values: Floats) -> dict[str, Floats]:
+        return self.layout.derived(self.layout.table.completed(values), self._stops)
+
+    def replicate(self, values: Floats, rng: np.random.Generator) -> tuple[Floats, Integers]:
+        """The delays are those observed. A trial beyond the cut-offs is run again."""
+        every, seen = self.layout.table.completed(values), self.trials
+        shape = len(values), len(seen.rt)
+        rt, response = np.empty(shape), np.empty(shape, dtype=np.intp)
+        draw, trial = np.indices(shape).reshape(2, -1)
+        for _ in range(_MOST_REDRAWS):
+            rows = self._rows.take(trial)._replace(draw=draw)
+            finishes = self.layout.draw(every, rows, self.onset[trial] < inf, rng, correlated=False)
+            times, response[draw, trial] = self.layout.kinds.observe(
+                seen.kind[trial], seen.ssd[trial], finishes, seen.deadline[trial]
+            )
+            rt[draw, trial] = times
+            outside = (times < self.cut_offs[0]) | (times > self.cut_offs[1])
+            if not outside.any():
+                return rt, response
+            draw, trial = draw[outside], trial[outside]
+        raise InputError(f"The fitted model has next to no trials between the RT cut-offs {self.cut_offs}.")
+
+    def uninformed(self) -> list[str]:
+        layout = self.layout
+        cells, stop_cells = np.unique(self._rows.cell), np.unique(self._stops.cell)
+        used = [placed.positions(cells) for placed in layout.go_parts]
+        used += [placed.positions(stop_cells) for placed in layout.stop_parts]
+        informed = set(np.concatenate(used).tolist())
+        names = [own.name for own in self.parameters if layout.table.positions[own.name] not in informed]
+        for levels, own_cells in layout.stop_cells:
+            positions = layout.stop.positions(own_cells).tolist()  # type: ignore[union-attr]
+            lacks_trials = bool(layout.stop_columns) and not np.isin(own_cells, stop_cells).any()
+            if lacks_trials or any(layout.table.entries[at].name in names for at in positions):
+                names += [quantity.name for quantity in self.quantities if quantity.cell == levels]
+        return names
+
+    def why_impossible(self, values: Floats) -> str:
+        try:
+            self.layout.check(self.layout.table.completed(values), self._rows, self.onset < inf)
+        except InputError as error:
+            return f"The priors give no values that keep the formulas within bounds. {error}"
+        row = int(np.argmin(np.nan_to_num(self.pointwise(values), nan=-np.inf)))
+        number, rt = np.flatnonzero(self.used)[row] + 1, self.trials.rt[row]
+        if np.isnan(rt):
+            return f"Trial {number} has no response, which this model cannot produce. Give it a go_failure."
+        remedy = 'Use likelihood="robust", or leave it out with min_rt.'
+        return f"Trial {number} has an RT of {rt:g} s, which this model and its priors rule out. {remedy}"
+
+    def anticipated(self, values: Floats) -> Floats:
+        """The RTs that, at these values, are more probably anticipations than not."""
+        names = [entry.name for entry in self.parameters]
+        if ANTICIPATION not in names:
+            return np.zeros(0)
+        without = np.where(np.array(names) == ANTICIPATION, 0.0, values)
+        from_race = (
+            self.pointwise(without) + np.log1p(-values[names.index(ANTICIPATION)]) - self.pointwise(values)
+        )
+        return self.trials.rt[(from_race < np.log(0.5)) & (self.trials.winners > 0)]
+
     def raise_errors(self) -> None:
-        """Raise what a runner written in Python raised while compiled code was calling it."""
-        for callback in self._parts.callbacks:
+        for callback in self._wiring.callbacks:
             if callback.error is not None:
                 error, callback.error = callback.error, None
                 raise error
 
-    def _with_deadlines(self, trials: Observations, kind: str) -> Observations:
+    def _with_deadlines(self, trials: RaceTrials, kind: str) -> RaceTrials:
         if kind == "paper":
             return attrs.evolve(trials, deadline=np.full(len(trials.rt), inf))
         deadline, is_unknown, silent = trials.deadline, np.isnan(trials.deadline), trials.winners == 0
         if is_unknown.any():
-            has_omissions = (silent & (trials.ssd == inf) & is_unknown).any() and not silent.all()
+            has_omissions = (silent & (trials.kind == GO) & is_unknown).any() and not silent.all()
             slowest = np.nanmax(trials.rt) if has_omissions else inf
             deadline = np.where(is_unknown, slowest, deadline)
             if has_omissions:

@@ -1,7 +1,8 @@
-"""A runner written in NumPy or SciPy, behind the same C signature as a compiled formula."""
+"""A runner or a go side written in NumPy or SciPy, behind the same C signature as a compiled formula."""
 
 import ctypes
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,35 +11,34 @@ from racesim.errors import InputError
 from racesim.numerics import WIDTH
 from racesim.numerics.formulas import FACTOR, MOST_PARAMETERS, OUTPUTS, SCALE, SLOPES
 from racesim.numerics.scaled import NEVER
-from racesim.parameters.fields import given_parameters, with_values
-from racesim.runners import Runner
+from racesim.parameters.fields import with_values
+from racesim.parameters.table import Placed
 
 _Callback = ctypes.CFUNCTYPE(ctypes.c_double, *[ctypes.c_ssize_t] * 5)
 _RELATIVE_STEP = 1e-6
 
 
-class PythonRunner:
-    """Derivatives are central differences, all taken in one call of the runner's method.
+class PythonScorer:
+    """Derivatives are central differences, all taken in one call of the part's method.
 
-    An exception cannot cross compiled code, so it is kept in `error` for the caller to raise.
+    A go side's methods take the arguments `given` after the time. An exception cannot cross compiled code, so
+    it is kept in `error` for the caller to raise.
     """
 
-    def __init__(self, runner: Runner) -> None:
-        fields = {name: declaration for name, declaration, _ in given_parameters(runner)}
-        if len(fields) > MOST_PARAMETERS:
+    def __init__(self, placed: Placed, given: tuple[str, ...]) -> None:
+        fields = {name: binding.declaration for name, binding in placed.bindings.items()}
+        if len(fields) > (most := MOST_PARAMETERS - len(given)):
             raise InputError(
-                f"{type(runner).__name__} has {len(fields)} parameters. A fit allows {MOST_PARAMETERS}."
+                f"{type(placed.part).__name__} has {len(fields)} parameters. A fit allows {most}."
             )
-        self.runner = runner
         self.names = tuple(name for name in fields if not fields[name].constant)
-        self.constants = tuple(name for name in fields if fields[name].constant)
+        self.constants = (*(name for name in fields if fields[name].constant), *given)
         self.error: BaseException | None = None
+        self._part = placed.part
+        self._fields = (self.names + self.constants)[: len(fields)]
+        self._is_go_side = bool(given)
         self._domains = [fields[name].domain for name in self.names]
-        work = (
-            lambda *given: self._score("logpdf", *given),
-            lambda *given: self._score("logsf", *given),
-            self._landmarks,
-        )
+        work = partial(self._score, is_density=True), partial(self._score, is_density=False), self._landmarks
         self._callbacks = [_Callback(self._guarded(each)) for each in work]
         self.addresses: list[Any] = [ctypes.cast(each, ctypes.c_void_p).value for each in self._callbacks]
 
@@ -52,10 +52,10 @@ class PythonRunner:
                 np.repeat(targets, lengths) + steps,
             )
             parameters = _array(parameters_at, ctypes.c_double, sets.max() + 1, MOST_PARAMETERS, WIDTH)[
-                sets, :, 0
+                sets, : len(self.names + self.constants), 0
             ]
             out = _array(out_at, ctypes.c_double, targets.max() + 1, OUTPUTS, WIDTH)
-            out[targets] = np.nan
+            out[targets, : max(SLOPES + len(self.names), 5)] = np.nan
             if self.error is None:
                 try:
                     with np.errstate(all="ignore"):
@@ -70,11 +70,23 @@ class PythonRunner:
         return run
 
     def _with(self, parameters: Any) -> Any:
-        """The runner with the last axis of `parameters` spread over its fields."""
-        names = self.names + self.constants
-        return with_values(self.runner, {name: parameters[..., at, None] for at, name in enumerate(names)})
+        """The part with the last axis of `parameters` spread over its fields."""
+        return with_values(
+            self._part, {name: parameters[..., at, None] for at, name in enumerate(self._fields)}
+        )
 
-    def _score(self, method: str, parameters: Any, times: Any) -> Any:
+    def _logs(self, parameters: Any, times: Any, is_density: bool) -> Any:
+        part = self._with(parameters)
+        if not self._is_go_side:
+            return part.logpdf(times) if is_density else part.logsf(times)
+        response, right, count = (
+            parameters[..., len(self._fields) + at, None].astype(np.intp) for at in range(3)
+        )
+        if is_density:
+            return part.log_density(times, response, right, int(count.flat[0]))
+        return part.log_survival(times, right, int(count.flat[0]))
+
+    def _score(self, parameters: Any, times: Any, is_density: bool) -> Any:
         count = len(self.names)
         points = np.repeat(parameters[None], 1 + 2 * count, axis=0)
         spans = np.empty((count, len(times), 1))
@@ -84,7 +96,7 @@ class PythonRunner:
             points[1 + at, :, at] = np.where(value + step < domain.upper, value + step, value)
             points[1 + count + at, :, at] = np.where(value - step > domain.lower, value - step, value)
             spans[at, :, 0] = points[1 + at, :, at] - points[1 + count + at, :, at]
-        logs = getattr(self._with(points), method)(np.broadcast_to(times, (len(points), *times.shape)))
+        logs = self._logs(points, np.broadcast_to(times, (len(points), *times.shape)), is_density)
         results = np.empty((len(times), SLOPES + count, WIDTH))
         results[:, SCALE], results[:, FACTOR] = np.maximum(logs[0], NEVER), 1.0
         slopes = (logs[1 : 1 + count] - logs[1 + count :]) / spans

@@ -1,8 +1,7 @@
 """What a race's likelihood needs to know of each trial."""
 
-import math
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import attrs
 import numpy as np
@@ -10,44 +9,58 @@ import pandas as pd
 
 from racesim.arrays import Floats, Integers
 from racesim.errors import InputError, unknown_name
+from racesim.models.race.structure import RaceStructure
 from racesim.parameters.values import Cell, label
-from racesim.trials import numeric_column, require_columns, response_times, seconds_column
-
-if TYPE_CHECKING:
-    from racesim.models.race.model import Race
+from racesim.trials import (
+    KIND,
+    STOP,
+    as_predictor,
+    kinds_of,
+    numeric_column,
+    require_columns,
+    response_times,
+    seconds_column,
+)
 
 
 @attrs.frozen(kw_only=True, eq=False)
-class Observations:
+class RaceTrials:
     """Trials as arrays.
 
     `cell` is a position in `cells`. `winners` has a bit set for each response that the trial may have
-    ended in, so 0 means no response. `ssd` is infinite on go trials, and `deadline` NaN where not known.
+    ended in, so 0 means no response. `kind` is a position in `kinds`. `ssd` is infinite where a trial has
+    none, and `deadline` NaN where not known. `columns` are those that formulas read.
     """
 
     cells: Sequence[Cell]
     responses: tuple[Any, ...]
+    kinds: tuple[str, ...]
     cell: Integers
+    kind: Integers
     winners: Integers
     rt: Floats
     ssd: Floats
     deadline: Floats
+    columns: Mapping[str, Any] = attrs.field(factory=dict)
     notes: tuple[str, ...] = ()
 
-    def rows(self, chosen: Any) -> "Observations":
+    def rows(self, chosen: Any) -> "RaceTrials":
         """Some of the trials, with all the cells."""
-        arrays = {name: getattr(self, name)[chosen] for name in ("cell", "winners", "rt", "ssd", "deadline")}
-        return attrs.evolve(self, **arrays)
+        fields = attrs.asdict(self, recurse=False)
+        arrays: Any = {name: own[chosen] for name, own in fields.items() if isinstance(own, np.ndarray)}
+        return attrs.evolve(self, **arrays, columns={name: own[chosen] for name, own in self.columns.items()})
 
 
-def observe(race: "Race", data: pd.DataFrame) -> Observations:
+def observe(race: RaceStructure, data: pd.DataFrame) -> RaceTrials:
     """Read a trial table as a race sees it."""
     require_columns(data, ["rt"] if race.stop is None else ["rt", "ssd"], "A race")
     if data.empty:
         raise InputError("The data have no trials.")
     rt, missing = response_times(data), np.full(len(data), np.nan)
     ssd = seconds_column(data, "ssd") if "ssd" in data else missing
-    if race.stop is None and not np.isnan(ssd).all():
+    ssd = np.where(np.isnan(ssd), np.inf, ssd)
+    kind, kinds = kinds_of(data)
+    if race.stop is None and (kind == STOP).any():
         raise InputError("The data have stop trials, but the race has no stop runner.")
     recorded = [name for name in data.columns if name != "stimulus" or data[name].notna().any()]
     factors = race.cell_factors(recorded, "by(...), among the data's columns")
@@ -56,15 +69,7 @@ def observe(race: "Race", data: pd.DataFrame) -> Observations:
         codes[name], levels[name] = _levels(data[name])
         if codes[name].min() < 0:
             raise InputError(f"Column {name!r} is empty in row {np.argmin(codes[name]) + 1}.")
-    require_columns(data, race.columns, "linear(...)")
-    for name in race.columns:
-        column = ssd if name == "ssd" else numeric_column(data, name)
-        if name != "ssd" and not np.isfinite(column).all():
-            raise InputError(f"Column {name!r} has no number in row {np.argmin(np.isfinite(column)) + 1}.")
-        distinct, codes[name] = np.unique(column, return_inverse=True)
-        # One NaN object, so that cells of go trials compare equal.
-        levels[name] = [math.nan if math.isnan(x) else x for x in distinct.tolist()]
-    factors = list(codes)
+    known = {"ssd": ssd, KIND: np.array(kinds)[kind] if KIND in race.columns else None}
     combined = np.zeros(len(data), dtype=np.intp)
     for name in factors:
         combined = np.unique(combined * len(levels[name]) + codes[name], return_inverse=True)[1]
@@ -73,20 +78,33 @@ def observe(race: "Race", data: pd.DataFrame) -> Observations:
     given, answers = _levels(data["response"].where(~np.isnan(rt))) if "response" in data else (None, [])
     responses = _responses(race, levels.get("stimulus"), answers)
     is_unscored = ("correct" not in data or data["correct"].isna().all()) and not np.isnan(rt).all()
-    if "stimulus" not in levels and not answers and is_unscored and race.may_have_one_response:
+    may_have_one = race.responses_allowed.fewest == 1 and not race.names_its_responses
+    if "stimulus" not in levels and not answers and is_unscored and may_have_one:
         responses = ("go",)
     right = _positions(levels["stimulus"], responses)[codes["stimulus"]] if "stimulus" in codes else None
     winners, notes = _winners(race, data, responses, right, given, answers)
-    return Observations(
+    return RaceTrials(
         cells=[{name: levels[name][codes[name][row]] for name in factors} for row in firsts],
         responses=responses,
         cell=combined,
         winners=np.where(np.isnan(rt), 0, winners),
         rt=rt,
-        ssd=np.where(np.isnan(ssd), np.inf, ssd),
+        ssd=ssd,
+        kind=kind,
+        kinds=kinds,
+        columns={name: known[name] if name in known else _predictor(data, name) for name in race.columns},
         deadline=_deadlines(data) if "deadline" in data else missing,
         notes=notes,
     )
+
+
+def _predictor(data: pd.DataFrame, name: str) -> Any:
+    require_columns(data, [name], "A formula")
+    if data[name].hasnans:
+        raise InputError(
+            f"Column {name!r}, which a formula reads, is empty in row {np.argmax(data[name].isna()) + 1}."
+        )
+    return as_predictor(np.array(data[name].tolist()))
 
 
 def _deadlines(data: pd.DataFrame) -> Floats:
@@ -110,7 +128,7 @@ def _positions(levels: Sequence[Any], responses: Sequence[Any]) -> Integers:
     return np.array([*(known.get(label(level), known.get(label(level).lower(), -1)) for level in levels), -1])
 
 
-def _responses(race: "Race", stimuli: list[Any] | None, answers: list[Any]) -> tuple[Any, ...]:
+def _responses(race: RaceStructure, stimuli: list[Any] | None, answers: list[Any]) -> tuple[Any, ...]:
     if stimuli is not None and len(stimuli) == 1 and _positions(stimuli, answers)[0] >= 0:
         return race.response_names(answers)
     default = race.response_names(stimuli)
@@ -119,7 +137,7 @@ def _responses(race: "Race", stimuli: list[Any] | None, answers: list[Any]) -> t
 
 
 def _winners(
-    race: "Race",
+    race: RaceStructure,
     data: pd.DataFrame,
     responses: Sequence[Any],
     right: Integers | None,

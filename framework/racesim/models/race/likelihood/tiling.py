@@ -6,9 +6,16 @@ import numpy as np
 
 from racesim.arrays import Floats, Integers
 from racesim.models.race.likelihood.inhibition import PANEL_TILES
-from racesim.models.race.likelihood.observations import Observations
-from racesim.models.race.likelihood.parts import Parts
-from racesim.models.race.likelihood.workspace import DENSITY, ESTIMABLE, SURVIVAL, Inhibitions, Model, Tiles
+from racesim.models.race.likelihood.observations import RaceTrials
+from racesim.models.race.likelihood.wiring import Wiring
+from racesim.models.race.likelihood.workspace import (
+    DENSITY,
+    ESTIMABLE,
+    SURVIVAL,
+    Inhibitions,
+    RaceArrays,
+    Tiles,
+)
 from racesim.numerics import WIDTH, aligned_zeros
 from racesim.numerics.formulas import MOST_PARAMETERS, OUTPUTS
 
@@ -28,12 +35,18 @@ class Tiling(NamedTuple):
     lanes: Integers
     kept_rows: Integers
 
+    def weigh(self, weights: Floats) -> None:
+        """Give each trial a weight in the total and in the gradient."""
+        tiles = self.tiles
+        tiles.weights.ravel()[:] = np.bincount(self.lanes, weights, minlength=tiles.weights.size)
+        if len(self.kept_rows):
+            tiles.kept_counts[:] = np.bincount(self.kept_rows, weights)
 
-def tile_trials(
-    trials: Observations, parts: Parts, cut_offs: tuple[float, float], guess_window: float
-) -> Tiling:
-    """Anticipations are uniform up to `guess_window`. Deadlines must be known, or infinite."""
-    count, cell, winners, ssd = len(trials.rt), trials.cell, trials.winners, trials.ssd
+
+def tile_trials(trials: RaceTrials, ssd: Floats, parts: Wiring, cut_offs: tuple[float, float]) -> Tiling:
+    """`ssd` is when the stop runner starts, if ever. Deadlines must be known, or infinite."""
+    count, cell, winners = len(trials.rt), parts.set_of, trials.winners
+    trial = np.arange(count)
     time = np.where(winners == SILENT, trials.deadline, trials.rt)
     group = np.zeros(count, dtype=np.intp)
     firsts = kept_rows = np.zeros(0, dtype=np.intp)
@@ -46,6 +59,7 @@ def tile_trials(
             ends += [np.minimum(cut_offs[1], trials.deadline[firsts]), trials.deadline[firsts]]
         extra = np.tile(firsts, len(ends))
         cell, ssd, time = np.r_[cell, cell[extra]], np.r_[ssd, ssd[extra]], np.r_[time, *ends]
+        trial = np.r_[trial, extra]
         winners, group = np.r_[winners, np.full(len(extra), SILENT)], np.r_[group, 1 + np.arange(len(extra))]
     winners = np.where(time == np.inf, ALWAYS_SILENT, winners)
     is_inhibition, is_extra = (winners <= SILENT) & (ssd < np.inf), group > 0
@@ -69,11 +83,8 @@ def tile_trials(
 
     go_times = np.where(winners == ALWAYS_SILENT, 1.0, time)[source]
     stop_times = np.maximum(go_times - ssd[source], _BEFORE_ANY_SIGNAL)
-    share = np.bitwise_count(np.maximum(winners, 0)) / len(trials.responses)
-    guesses = np.where(
-        winners > SILENT, (time < guess_window) * share / guess_window, np.maximum(1 - time / guess_window, 0)
-    )
-    model = parts.packed.arrays
+    guesses = parts.contaminant_likelihoods(trial, time, winners)
+    model = parts.model
     calls, jobs, at = _calls(model, tile_cell, tile_winners, (ssd[source] < np.inf).any(axis=1))
     kept = (
         lanes[count:].reshape(-1, max(len(firsts), 1)).T if len(firsts) else np.zeros((0, 3), dtype=np.intp)
@@ -83,7 +94,8 @@ def tile_trials(
         silent=(tile_winners <= SILENT).astype(float),
         times=_aligned(np.concatenate([go_times, stop_times])),
         weights=_aligned(np.bincount(lanes[:count], minlength=source.size).reshape(source.shape)),
-        guesses=_aligned(guesses[source]),
+        guesses=_aligned(guesses[:, source].swapaxes(0, 1)),
+        excesses=aligned_zeros(len(guesses), WIDTH),
         calls=calls,
         jobs=jobs,
         out=aligned_zeros(at.max() + 1, OUTPUTS, WIDTH),
@@ -97,8 +109,8 @@ def tile_trials(
         kept_counts=np.bincount(kept_rows).astype(float),
     )
     used = rows[is_inhibition[rows]]
-    pulls = (len(tiles.ways) + len(source)) * WIDTH + lanes[used]
-    inhibitions = _inhibitions(parts, cell[own], ssd[own], time[own], inhibition[used], pulls)
+    adjoints = (len(tiles.ways) + len(source)) * WIDTH + lanes[used]
+    inhibitions = _inhibitions(parts, cell[own], ssd[own], time[own], inhibition[used], adjoints)
     return Tiling(tiles, inhibitions, lanes[:count], kept_rows)
 
 
@@ -121,7 +133,7 @@ def _aligned(array: Any) -> Floats:
 
 
 def _calls(
-    model: Model, cell: Integers, winners: Integers, has_stop: Any
+    model: RaceArrays, cell: Integers, winners: Integers, has_stop: Any
 ) -> tuple[Integers, Integers, Integers]:
     """The calls and jobs of the tiles, and where each part's density and survival go in their output."""
     stop, cells, racing = len(model.parts) - 2, model.where.shape[1], model.racing[0]
@@ -151,15 +163,15 @@ def _calls(
     return calls, jobs, at
 
 
-def _ways(parts: Parts, cell: Integers, winners: Integers, at: Integers) -> dict[str, Any]:
+def _ways(parts: Wiring, cell: Integers, winners: Integers, at: Integers) -> dict[str, Any]:
     """The fields of `Tiles` that say which products each tile needs."""
-    model, go_parts = parts.packed.arrays, np.arange(len(parts.shares))
+    model, go_parts = parts.model, np.arange(len(parts.shares))
     tile, winner = np.nonzero(np.where(winners == SILENT, 1, np.maximum(winners, 0))[:, None] >> go_parts & 1)
     responded = winners[tile, None] > SILENT
     rows = np.where(responded & (go_parts == winner[:, None]), at[0, :-1, tile], at[1, :-1, tile])
     way, part = np.nonzero(rows >= 0)
     stopped = np.flatnonzero(at[1, -1] >= 0)
-    sources, pulls = np.r_[rows[way, part], at[1, -1, stopped]], np.r_[way, len(tile) + stopped]
+    sources, adjoints = np.r_[rows[way, part], at[1, -1, stopped]], np.r_[way, len(tile) + stopped]
     owners = np.r_[part, np.full(len(stopped), len(go_parts))]
     return {
         "first_ways": np.searchsorted(tile, np.arange(len(cell) + 1)),
@@ -167,25 +179,27 @@ def _ways(parts: Parts, cell: Integers, winners: Integers, at: Integers) -> dict
         "shares": np.where(responded, parts.shares[winner, cell[tile]], [1.0, 0.0]),
         "first_factors": np.searchsorted(way, np.arange(len(tile) + 1)),
         "factors": rows[way, part],
-        **_uses(model, sources, pulls, owners, cell[np.r_[tile[way], stopped]]),
-        "pulls": aligned_zeros(len(tile) + 2 * len(cell), WIDTH),
+        **_uses(model, sources, adjoints, owners, cell[np.r_[tile[way], stopped]]),
+        "adjoints": aligned_zeros(len(tile) + 2 * len(cell), WIDTH),
     }
 
 
-def _uses(model: Model, source: Integers, pull: Integers, part: Integers, cell: Integers) -> dict[str, Any]:
+def _uses(
+    model: RaceArrays, source: Integers, adjoint: Integers, part: Integers, cell: Integers
+) -> dict[str, Any]:
     """The fields `uses` and `runs`."""
     firsts, run = _distinct(part, *model.where[part, cell].T)
     order, sizes = np.argsort(run, kind="stable"), np.bincount(run)
     where = (part * model.where.shape[1] + cell)[firsts] * MOST_PARAMETERS
     runs = [np.cumsum(sizes) - sizes, np.cumsum(sizes), where, model.parts[part[firsts], ESTIMABLE]]
-    return {"uses": np.column_stack([source, pull])[order], "runs": np.column_stack(runs)}
+    return {"uses": np.column_stack([source, adjoint])[order], "runs": np.column_stack(runs)}
 
 
 def _inhibitions(
-    parts: Parts, cell: Integers, ssd: Floats, deadline: Floats, used: Integers, pulls: Integers
+    parts: Wiring, cell: Integers, ssd: Floats, deadline: Floats, used: Integers, adjoints: Integers
 ) -> Inhibitions:
-    """`used` has the inhibition of each lane that has one, and `pulls` that lane's flat position."""
-    model = parts.packed.arrays
+    """`used` has the inhibition of each lane that has one, and `adjoints` that lane's flat position."""
+    model = parts.model
     stop, cells, count = len(model.parts) - 2, model.where.shape[1], len(cell)
     twins, twin_of_cell = _distinct(*model.where[stop].T)
     stop_set = twins[twin_of_cell][cell]
@@ -202,7 +216,7 @@ def _inhibitions(
         stop_set=stop_set,
         ssd=ssd,
         room=deadline - ssd,
-        **_uses(model, which, np.repeat(pulls, len(involved)), part, cell[which]),
+        **_uses(model, which, np.repeat(adjoints, len(involved)), part, cell[which]),
         landmark_jobs=np.column_stack([stop * cells + sets, 0 * sets, 0 * sets + 1, sets]),
         landmarks=aligned_zeros(cells, OUTPUTS, WIDTH),
         state=np.zeros((count, 5)),

@@ -1,7 +1,8 @@
 """The arrays that the compiled likelihood works on.
 
 A *part* is a go runner, the stop runner (second to last) or the race's rates (last). A *tile* holds up to
-WIDTH trials of one cell that may have ended in the same responses. A *way* is one of those responses, or
+WIDTH trials of one cell (here, any set of trials with equal parameters) that may have ended in the same
+responses. A *way* is one of those responses, or
 the lack of any: a product of go runners' densities and survivals. An *inhibition* is one integral over
 the stop runner's time, shared by all trials without a response that have its cell, SSD and deadline.
 """
@@ -26,30 +27,27 @@ Uses = Annotated[Integers, numba.intp[:, ::1], 2]
 Jobs = Annotated[Integers, numba.intp[:, ::1], 4]
 Integers2 = Annotated[Integers, numba.intp[:, ::1]]
 
-# The fields of the rates' part.
-TRIGGER_FAILURE, GO_FAILURE, ANTICIPATION, ACCURACY = range(4)
-# The columns of `Model.parts`.
+# The fields of the rates' part. Each contaminant's share follows the others.
+TRIGGER_FAILURE, GO_FAILURE, ACCURACY, FIRST_SHARE = range(4)
+# The columns of `RaceArrays.parts`.
 ARGUMENTS, ESTIMABLE, DENSITY, SURVIVAL, LANDMARKS = range(5)
 # A *use* pairs a runner's derivatives with the derivative of the log-likelihood that they are multiplied by.
-SOURCE, PULL = range(2)
-# A *run* is the uses that share their parameters: the first, the end, the flat position in `Model.where` of
+SOURCE, ADJOINT = range(2)
+# A *run* is the uses that share their parameters: the first, the end, the flat position in `where` of
 # their first argument, and the number of arguments to estimate.
 FIRST, END, WHERE, COUNT = range(4)
 
 
-class Model(NamedTuple):
-    """A race over some cells."""
+class RaceArrays(NamedTuple):
+    """A race over some cells. Its *values* are those of the tape's numbers that its parts read."""
 
-    parts: Annotated[
-        Integers, numba.intp[:, ::1], 5
-    ]  # part, column: counts of arguments, and addresses of formulas
-    where: Annotated[
-        Integers, numba.intp[:, :, ::1], MOST_PARAMETERS
-    ]  # part, cell, argument: its position among the values
+    # part, column: counts of arguments, and addresses of formulas
+    parts: Annotated[Integers, numba.intp[:, ::1], 5]
+    # part, cell, argument: its position among the values
+    where: Annotated[Integers, numba.intp[:, :, ::1], MOST_PARAMETERS]
     racing: Integers1  # [0] is the number of go parts whose survival counts: 1 for a single process
-    values: Floats1  # a copy, in which those that follow from others are filled in
-    varying: Integers2  # each of those: its position, its intercept's, whether its link is log, its slopes'
-    predictors: Floats2  # each of those: its least and its greatest value, and what its slopes multiply
+    free: Integers1  # free parameter: its position among the tape's numbers
+    sources: Integers1  # value: likewise
     parameters: Arguments  # part, cell, argument, lane: the current values
     slopes: Rows  # value, lane: the gradient so far, yet to be summed over lanes
 
@@ -61,7 +59,10 @@ class Tiles(NamedTuple):
     silent: Floats1  # 1 for a tile without responses, else 0
     times: Rows  # the tiles' times from the go signal, then from the stop signal
     weights: Rows
-    guesses: Rows  # a trial's likelihood, were it an anticipation
+    guesses: Annotated[
+        Floats, numba.float64[:, :, ::1], WIDTH
+    ]  # tile, contaminant: a trial's likelihood under it
+    excesses: Rows  # contaminant: by how much that exceeds the likelihood of all that it wraps
     calls: Integers2  # call: address, first job, number of jobs
     jobs: Jobs
     out: Outputs
@@ -72,9 +73,9 @@ class Tiles(NamedTuple):
     shares: Annotated[Floats, numba.float64[:, ::1], 2]  # a way counts [0] + [1] * accuracy times
     first_factors: Integers1  # way, and one more
     factors: Integers1  # the rows of `out` that the ways are products of
-    uses: Uses  # rows of `out` and of `pulls`
+    uses: Uses  # rows of `out` and of `adjoints`
     runs: Jobs
-    pulls: Rows  # a row for each way, then for each tile's stop runner, then for each tile's inhibitions
+    adjoints: Rows  # a row for each way, then for each tile's stop runner, then for each tile's inhibitions
     scaled: Pairs  # tile, (scale, factor), lane: the likelihood
     logs: Rows  # tile, lane: the log-likelihood
     observed: Integers1  # [0] is the number of tiles of real trials. The rest serve `kept`
@@ -89,7 +90,7 @@ class Inhibitions(NamedTuple):
     stop_set: Integers1  # the first cell that has the same stop parameters
     ssd: Floats1
     room: Floats1  # the time from the stop signal to the deadline
-    uses: Uses  # inhibitions, and flat lanes of `Tiles.pulls`
+    uses: Uses  # inhibitions, and flat lanes of `Tiles.adjoints`
     runs: Jobs
     landmark_jobs: Jobs
     landmarks: Outputs
@@ -105,4 +106,4 @@ class Inhibitions(NamedTuple):
     terms: Pairs
 
 
-model_at, tiles_at, inhibitions_at = unpacker(Model), unpacker(Tiles), unpacker(Inhibitions)
+model_at, tiles_at, inhibitions_at = unpacker(RaceArrays), unpacker(Tiles), unpacker(Inhibitions)

@@ -1,17 +1,14 @@
-"""Ways in which people depart from the independent race. They are simulated, and no estimator models them."""
+"""Ways in which people depart from the independent race: slowing, a correlation, and outliers."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy import special
 
-from racesim.arrays import Floats
-from racesim.design.schedule import Schedule
+from racesim.arrays import Floats, Integers
 from racesim.errors import InputError
-from racesim.parameters import NON_NEGATIVE, POSITIVE, PROBABILITY, Domain, model
-
-if TYPE_CHECKING:
-    from racesim.models.finishes import Finishes
+from racesim.parameters import NON_NEGATIVE, POSITIVE, PROBABILITY, Domain, Value, model, parameter
+from racesim.trials import Schedule
 
 
 @model
@@ -38,37 +35,33 @@ class Slowing:
 class Outliers:
     """A `share` of trials that end in a random response, at a uniform time from `low` to `high` seconds.
 
-    A stop signal has no effect on them, though the deadline has.
+    It is a `Contaminant`: a stop signal has no effect on these trials, and a fit estimates their share.
 
         Outliers(share=0.02, low=0.05, high=0.2)    # fast guesses
         Outliers(share=0.01, low=2, high=5)         # slow outliers
     """
 
-    share: float
+    share: Value = parameter(PROBABILITY, typical=(0.0005, 0.3), label="share of outliers")
     low: float
     high: float
 
     def __attrs_post_init__(self) -> None:
-        PROBABILITY.check("Outliers' share", self.share)
         NON_NEGATIVE.check("Outliers' low", self.low)
         POSITIVE.check("Outliers' high", self.high)
         if not self.low < self.high:
             raise InputError(f"Outliers' low ({self.low}) must be below their high ({self.high}).")
 
-    def replace(self, finishes: "Finishes", responses: int, rng: np.random.Generator) -> None:
-        """Turn some of the trials into outliers, in place."""
-        chosen = np.flatnonzero(rng.random(len(finishes.go_time)) < self.share)
-        finishes.go_time[chosen] = self.high - (self.high - self.low) * rng.random(len(chosen))
-        finishes.response[chosen] = rng.integers(responses, size=len(chosen))
-        finishes.stop_time[chosen] = np.inf
+    def draw(self, size: int, responses: int, rng: np.random.Generator) -> tuple[Floats, Integers]:
+        return self.high - (self.high - self.low) * rng.random(size), rng.integers(responses, size=size)
 
-    def mixed_with(self, logs: Floats, rt: Floats, deadline: Floats, responses: int) -> Floats:
-        """Each trial's log-likelihood with these outliers, given that without them."""
-        width = self.high - self.low
-        missed = np.clip((self.high - deadline) / width, 0, 1)
-        own = np.where(np.isnan(rt), missed, ((rt >= self.low) & (rt <= self.high)) / (width * responses))
+    def log_density(self, t: Floats, response: Integers, responses: int) -> Floats:
+        return np.where(
+            (self.low <= t) & (t < self.high), -np.log((self.high - self.low) * responses), -np.inf
+        )
+
+    def log_survival(self, t: Floats) -> Floats:
         with np.errstate(divide="ignore"):
-            return np.logaddexp(logs + np.log1p(-self.share), np.log(self.share * own))
+            return np.log(np.clip((self.high - t) / (self.high - self.low), 0, 1))
 
 
 def correlated_times(
