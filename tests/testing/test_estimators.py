@@ -90,7 +90,7 @@ def test_a_broken_estimator_fails_first_for_the_right_reason(name):
     ("name", "status", "text"),
     [
         ("sound", 0, "All 6 checks passed"),
-        ("runner", 0, "All 10"),
+        ("runner", 0, "All 11"),
         ("broken", 1, "FAIL"),
         ("sond", 2, "'sound'"),
     ],
