@@ -9,7 +9,7 @@ import attrs
 import numpy as np
 
 import racesim as rs
-from racesim.study.loading import load_study
+from racesim.study import load_study
 
 DISTORTIONS = {
     "20% too wide": lambda draws: draws.mean() + 1.2 * (draws - draws.mean()),

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 import racesim as rs
-from racesim.study.loading import load_study
+from racesim.study import load_study
 
 SCENARIO = load_study("rdex_hierarchical")
 CONTRASTS = ("easy_minus_hard", "uncued_minus_cued")

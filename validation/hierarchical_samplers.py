@@ -19,7 +19,7 @@ import racesim as rs
 from racesim.inference.density import LogDensity
 from racesim.inference.diagnostics import diagnose
 from racesim.inference.driver import StoppingRule, sample
-from racesim.study.loading import load_study
+from racesim.study import load_study
 
 sys.path.append(str(Path(__file__).parent / "benchmarks"))
 

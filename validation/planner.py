@@ -11,7 +11,7 @@ from scipy import stats
 
 import racesim as rs
 from racesim.parameters import with_changes
-from racesim.study.loading import load_object, locate_study
+from racesim.study.user_files import load_object, locate_study
 
 EXPERIMENTS = 400
 

@@ -11,7 +11,7 @@ import sys
 import numpy as np
 import pandas as pd
 
-from racesim.study.loading import load_study
+from racesim.study import load_study
 
 KEYS = ["generator.go.tau", "generator.trigger_failure", "estimator"]
 # Bias in ms, from 40,000 people in each cell and code that shares nothing with racesim.

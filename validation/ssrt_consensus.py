@@ -15,7 +15,7 @@ import time
 import numpy as np
 import pandas as pd
 
-from racesim.study.loading import load_study
+from racesim.study import load_study
 
 GUIDE = {"replace omissions": -6.4, "drop omissions": -19.4, "adjust p(respond)": 12.5, "mean": -16.0}
 CHECKED = ["replace omissions", "drop omissions"]

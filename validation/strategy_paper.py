@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 import racesim as rs
-from racesim.study.loading import load_study
+from racesim.study import load_study
 
 MOST_ERRORS = 3.5
 PAPERS_PEOPLE = 100

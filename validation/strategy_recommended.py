@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 
 import racesim as rs
-from racesim.study.loading import load_study
+from racesim.study import load_study
 
 DATA = Path(__file__).parents[2] / "shared" / "data" / "tidy"
 FILES = {"experiment1": "miletic2019.csv", "payoff": "dutilh2011.csv"}

@@ -1,8 +1,8 @@
 """What each kind of part promises, and what generators and estimators return."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from math import isinf, nan
-from typing import Any, ClassVar, NamedTuple, Protocol, runtime_checkable
+from typing import Any, ClassVar, NamedTuple, Protocol, TypeGuard, TypeVar, runtime_checkable
 
 import attrs
 import numpy as np
@@ -16,6 +16,7 @@ from racesim.trials import Schedule
 OK = "ok"
 TRIALS_SHOWN = 5
 Parts = Iterator[str | pd.DataFrame]
+Offered = TypeVar("Offered")
 
 
 @attrs.frozen(kw_only=True, eq=False, repr=False)
@@ -145,6 +146,14 @@ class SampleFit(Shown):
         yield from self.population._parts()
 
 
+def offers(part: object, protocol: Callable[..., Offered]) -> TypeGuard[Offered]:
+    """Whether a part has what a protocol asks for.
+
+    `isinstance` is slower, and from Python 3.12 misses what a wrapper passes on through `__getattr__`.
+    """
+    return all(getattr(part, name, None) is not None for name in vars(protocol) if name[0] != "_")
+
+
 @runtime_checkable
 class Generator(Protocol):
     """Simulates data sets: one person's `Simulation`, or a `SampleSimulation` of several.
@@ -180,6 +189,7 @@ class NamesParameters(Protocol):
 class Estimator(Protocol):
     """Fits one person's trials or, if its `whole_sample` attribute is true, everybody's at once.
 
+    `fit` may return a dict of estimates instead.
     It may also have `check(data)`, `fit_each(data, edges)`, `derived_truths(values)`,
     `data_truths(simulation)`, `sample_truths(simulation)` and `model`.
     """
@@ -203,7 +213,7 @@ class MayFitSamples(Protocol):
 
 
 def fits_whole_sample(estimator: object) -> bool:
-    return isinstance(estimator, MayFitSamples) and bool(estimator.whole_sample)
+    return offers(estimator, MayFitSamples) and bool(estimator.whole_sample)
 
 
 @runtime_checkable
@@ -240,6 +250,14 @@ class FitsModel(Protocol):
 
     @property
     def model(self) -> Generator: ...
+
+
+@runtime_checkable
+class ChoosesStates(Protocol):
+    """An estimator whose setting `states` is a number of hidden states, or several to choose from."""
+
+    @property
+    def states(self) -> Any: ...
 
 
 @runtime_checkable

@@ -7,7 +7,7 @@ from click.testing import CliRunner
 
 from racesim.cli import main
 from racesim.scenario_files import scenario_files
-from racesim.study.loading import load_study
+from racesim.study import load_study
 
 
 @pytest.fixture
@@ -56,11 +56,12 @@ def test_from_a_new_file_to_its_report_and_export(racesim, tmp_path):
     assert refitted.tolist() == pytest.approx(rows["estimate"][:2].tolist())
 
 
-def test_status_shards_precision_and_reports_without_the_code(racesim, tmp_path):
+def test_status_shards_precision_and_reports_without_the_code(racesim, tmp_path, caplog):
     (tmp_path / "s.py").write_text(STUDY)
     for shard in (1, 2):
         racesim(f"run s.py --workers 1 --shard {shard}/2")
-    assert "Incomplete" in racesim("export runs/s-shard-1-2 part.csv")
+    racesim("export runs/s-shard-1-2 part.csv")
+    assert "Incomplete" in caplog.text
     racesim("merge runs/s-shard-1-2 runs/s-shard-2-2 --out all")
     assert "Nothing is left" in racesim("run s.py --out all --workers 1 --dry-run")
     assert not (tmp_path / "elsewhere").exists()
@@ -87,7 +88,7 @@ def test_status_shards_precision_and_reports_without_the_code(racesim, tmp_path)
         ("run s.py --workers 0", "workers must be"),
         ("run s.py --shard 3/2", "A shard is I/N"),
         ("run s.py --until bias", "METRIC=MCSE"),
-        ("run s.py --out .", "holds something else"),
+        ("run s.py --out .", "holds other files"),
         ("simulate s.py --out mine.csv", "exists already"),
         ("new s.py", "exists already"),
         ("new t.py --like nothing", "Unknown scenario"),

@@ -26,6 +26,7 @@ def test_an_earlier_report_is_replaced_and_the_users_files_stay(tmp_path):
     first = Page("first")
     first.csv(pd.DataFrame({"a": [1]}), "old.csv")
     first.write(tmp_path)
+    (tmp_path / "figures").mkdir(exist_ok=True)
     (tmp_path / "figures" / "mine.png").write_text("mine")
     assert "second" in Page("second").write(tmp_path).read_text()
     assert not (tmp_path / "old.csv").exists()

@@ -76,15 +76,15 @@ def exported(tmp_path):
 @pytest.fixture
 def fits_made(monkeypatch):
     """The names of the estimators of all the fits made in this process."""
-    from racesim.study import working
+    from racesim.execution import engine
 
-    names, original = [], working._Work.attempt
+    names, original = [], engine._Work.attempt
 
     def counting(work, fitter, *rest):
-        names.append(fitter.order.name)
+        names.append(fitter.name)
         return original(work, fitter, *rest)
 
-    monkeypatch.setattr(working._Work, "attempt", counting)
+    monkeypatch.setattr(engine._Work, "attempt", counting)
     return names
 
 

@@ -1,9 +1,7 @@
 import numpy as np
 import pytest
 
-from racesim.study.costs import Costs
-from racesim.study.jobs import Job
-from racesim.study.tasks import Outcome
+from racesim.execution.scheduler import Costs, Job, Outcome
 
 
 def test_the_forecast_outlives_the_first_tasks_imports_and_a_few_slow_fits():

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import racesim as rs
+from racesim.execution import engine, scheduler
 from racesim.storage import store
-from racesim.study import scheduler
 
 
 def moody(data):
@@ -69,10 +69,10 @@ def test_a_replay_gives_the_stored_numbers(toy):
         lambda data: rs.SampleFit(people={}, population=rs.Fit()),
     ],
 )
-def test_a_malformed_answer_is_a_failed_fit(toy, wrong, capsys):
+def test_a_malformed_answer_is_a_failed_fit(toy, wrong, caplog):
     results = toy.run(toy.study(estimators={"wrong": wrong, "mean": toy.mean}), progress=True)
     assert results.status().table["failed"].tolist() == [6, 0]
-    assert "Every fit of 'wrong' failed" in capsys.readouterr().err
+    assert "Every fit of 'wrong' failed" in caplog.text
 
 
 def test_a_study_in_which_everything_fails_stops_early(toy, tmp_path, fits_made):
@@ -150,7 +150,7 @@ def test_a_full_disk_and_ctrl_c_lose_only_the_work_in_flight(toy, tmp_path, monk
     monkeypatch.setattr(scheduler, "MOST_REPLICATIONS_A_TASK", 1)
 
     def sync(_):
-        if next(writes) >= 7:  # the manifest, the index and five parts fit
+        if next(writes) >= 8:  # the record, the manifest, the index and five parts fit
             raise OSError(errno.ENOSPC, "No space left on device")
 
     with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
@@ -158,12 +158,12 @@ def test_a_full_disk_and_ctrl_c_lose_only_the_work_in_flight(toy, tmp_path, monk
         toy.run(study, out)
     assert rs.Results(out).status().table["done"].tolist() == [5, 5] and not list(out.rglob("*.draft"))
 
-    tasks, perform = iter(range(99)), scheduler.perform
+    tasks, perform = iter(range(99)), engine.Task.__call__
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(store, "SECONDS_BETWEEN_WRITES", 1000)
         patch.setattr(
-            scheduler,
-            "perform",
+            engine.Task,
+            "__call__",
             lambda t: perform(t) if next(tasks) < 4 else signal.raise_signal(signal.SIGINT),
         )
         toy.run(study, out)
@@ -182,7 +182,7 @@ KILLED = """
     import pandas as pd
     import racesim as rs
     from racesim.storage import store
-    from racesim.study import scheduler
+    from racesim.execution import scheduler
 
     class Sample:
         def simulate(self, design, rng):

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 import racesim as rs
+from racesim.execution import scheduler
 from racesim.storage import store
-from racesim.study import scheduler
 
 
 def test_sixty_and_forty_are_a_hundred(toy, tmp_path, exported, fits_made):
@@ -92,7 +92,7 @@ def test_a_sample_resumes_between_its_people(toy, tmp_path, exported, fits_made)
     assert len(fits_made) == 4 and exported(results) == whole and len(results.tables.truths) == 10
 
 
-def test_a_damaged_part_is_named_and_computed_again(toy, tmp_path, exported, capsys, fits_made):
+def test_a_damaged_part_is_named_and_computed_again(toy, tmp_path, exported, caplog, fits_made):
     out = tmp_path / "a"
     toy.run(toy.study(replications=2), out)
     (part,) = (out / "estimates").iterdir()
@@ -102,10 +102,10 @@ def test_a_damaged_part_is_named_and_computed_again(toy, tmp_path, exported, cap
     part.write_bytes(content)
     opened = rs.Results(out)
     assert opened.status().damaged == [str(part)]
-    assert part.name in opened.tables.description["notes"] and "Incomplete: 66.6%" in capsys.readouterr().err
+    assert part.name in opened.tables.description["notes"] and "Incomplete: 66.6%" in caplog.text
     fits_made.clear()
     assert exported(toy.run(toy.study(), out)) == whole
-    assert len(fits_made) == 4 and part.name in capsys.readouterr().err
+    assert len(fits_made) == 4 and part.name in caplog.text
     assert rs.Results(out).status().damaged == [] and len(pd.read_parquet(out / "estimates")) == 18
 
 
@@ -135,7 +135,7 @@ def test_a_long_run_leaves_few_parts(toy, tmp_path, monkeypatch, exported):
 
 def test_a_folder_that_holds_something_else_is_refused_and_untouched(toy, tmp_path):
     (tmp_path / "manifest.json").write_text('{"mine": 1}')
-    for out, message in ((tmp_path, "holds something else"), (tmp_path / "manifest.json/x", "is a file")):
+    for out, message in ((tmp_path, "holds other files"), (tmp_path / "manifest.json/x", "is a file")):
         with pytest.raises(rs.InputError, match=message):
             toy.run(toy.study(), out)
     assert [path.read_text() for path in tmp_path.iterdir()] == ['{"mine": 1}']
@@ -193,11 +193,11 @@ def test_precision_gives_each_condition_what_it_needs_and_resumes_to_the_same(to
     assert exported(toy.run(study, tmp_path / "a", until=goal)) == exported(results)
 
 
-def test_precision_is_not_fooled_by_full_coverage_and_says_when_it_gives_up(toy, capsys):
+def test_precision_is_not_fooled_by_full_coverage_and_says_when_it_gives_up(toy, caplog):
     study = toy.study(estimators={"wide": lambda data: {"mean": (0, -1, 1)}})
     assert toy.run(study, until=rs.Precision("coverage", 0.01)).summary()["n"].max() >= 98
     assert toy.run(toy.study(), until=rs.Precision("bias", 1e-9, most=50)).summary()["n"].max() == 50
-    assert "limit of 50" in capsys.readouterr().err
+    assert "limit of 50" in caplog.text
     with pytest.raises(rs.InputError, match="Did you mean 'bias'"):
         rs.Precision("bais", 0.1)
     with pytest.raises(rs.InputError, match="no 'accuracy'"):

@@ -144,18 +144,17 @@ def test_dask_gives_the_same_export_and_loses_nothing_with_a_worker(toy, tmp_pat
         ]
         assert CliRunner().invoke(main_command, [*line, cluster.scheduler_address]).exit_code == 0
         assert rs.Results(tmp_path / "cli").status().complete
-        monkeypatch.setattr("racesim.study.scheduler.package_digest", lambda: "another")
+        monkeypatch.setattr("racesim.execution.engine.package_digest", lambda: "another")
         with pytest.raises(rs.InputError, match="another version of racesim"):
             toy.study().run(executor=client, progress=False)
     assert (tmp_path / "killed").exists() and exported(results) == exported(toy.run(study))
 
 
-def test_the_parallel_map_keeps_order_survives_a_crash_and_passes_errors_on():
+def test_the_parallel_map_keeps_order_and_passes_errors_on():
     def square(number):
-        return os._exit(1) if number == 70 else number**2
+        return number**2
 
-    expected = [None if number == 70 else number**2 for number in range(100)]
-    assert parallel_map(square, range(100), workers=2, progress=False, crashed=lambda _: None) == expected
+    assert parallel_map(square, range(100), workers=2, progress=False) == list(map(square, range(100)))
     assert parallel_map(square, [], progress=False) == []
     with pytest.raises(ZeroDivisionError):
         parallel_map(lambda number: 1 / number, [1, 0], workers=1, progress=False)

@@ -1,54 +1,107 @@
-"""A plain function as an estimator."""
+"""What a user gives as an estimator or a generator, in the one form that the engine uses."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
-import attrs
 import numpy as np
 import pandas as pd
 
-from racesim.contracts import Estimate, Estimator, Fit, SampleFit
+from racesim.contracts import (
+    ChecksData,
+    DerivesTruths,
+    Estimate,
+    Estimator,
+    Fit,
+    FitsInBulk,
+    ReadsSampleTruths,
+    ReadsTruths,
+    SampleFit,
+    SampleSimulation,
+    Simulation,
+    fits_whole_sample,
+    offers,
+)
 from racesim.errors import InputError
+from racesim.execution.data_sets import DataSet, DataSets
 
 
-@attrs.frozen
-class FunctionEstimator:
-    """Calls `function(data)`, with `rng=` too if it has a parameter of that name.
+class StoredFits(ABC):
+    """An estimator whose fits were made elsewhere, and are looked up by the data set's name."""
 
-    The function returns `{"name": value}`, `{"name": (value, lower, upper)}` or a `Fit`.
+    @abstractmethod
+    def look_up(self, dataset: str, simulation: DataSet, place: int) -> Fit | SampleFit: ...
+
+    @abstractmethod
+    def check_complete(self, source: str, data: DataSets, replications: Sequence[int]) -> None: ...
+
+
+class Fitter:
+    """An estimator or a plain function under its name, with all that it offers looked up once.
+
+    Either returns `{"name": value}`, `{"name": (value, lower, upper)}`, a `Fit` or a `SampleFit`.
     """
 
-    function: Callable[..., Any]
-    _takes_rng: bool = attrs.field(init=False, repr=False)
+    def __init__(self, given: Any, name: str, time_limit: float | None) -> None:
+        self.given, self.name, self.time_limit = given, name, time_limit
+        self.whole_sample = fits_whole_sample(given)
+        self.check = given.check if offers(given, ChecksData) else None
+        self.fit_each = _bulk_method(given)
+        self.stored = given if isinstance(given, StoredFits) else None
+        self._method = given.fit if offers(given, Estimator) else None
+        self.takes_rng = self._method is not None or "rng" in inspect.signature(given).parameters
+        self._derived_truths = given.derived_truths if offers(given, DerivesTruths) else None
+        self._data_truths = given.data_truths if offers(given, ReadsTruths) else None
+        self._sample_truths = given.sample_truths if offers(given, ReadsSampleTruths) else None
 
-    @_takes_rng.default
-    def _has_rng_parameter(self) -> bool:
-        return "rng" in inspect.signature(self.function).parameters
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Fitter, (self.given, self.name, self.time_limit)
 
-    @property
-    def whole_sample(self) -> bool:
-        return getattr(self.function, "whole_sample", False)
-
-    def fit(self, data: pd.DataFrame, rng: np.random.Generator) -> Fit | SampleFit:
-        result = self.function(data, rng=rng) if self._takes_rng else self.function(data)
-        if isinstance(result, Fit | SampleFit):
+    def fit(self, data: pd.DataFrame, rng: Any) -> Fit | SampleFit:
+        if self._method is not None:
+            result = self._method(data, rng)
+        else:
+            result = self.given(data, rng=rng) if self.takes_rng else self.given(data)
+        if isinstance(result, (Fit, SampleFit)):
             return result
-        if not isinstance(result, Mapping | pd.Series):
+        if not isinstance(result, (Mapping, pd.Series)):
             raise TypeError(f"An estimator returns a dict of named estimates, not {type(result).__name__}.")
         fit = Fit(estimates={str(name): _as_estimate(name, value) for name, value in result.items()})
         return SampleFit(people={}, population=fit) if self.whole_sample else fit
 
+    def truths(self, data: Simulation | SampleSimulation) -> Mapping[str, float]:
+        """The true values of a person or a population, with those of the estimator's own targets."""
+        values = data.truth.values
+        if "states" in values:
+            values = {"states_aic": values["states"], "states_bic": values["states"], **values}
+        if self._derived_truths:
+            with suppress(KeyError):  # the generator lacks a parameter of a contrast, which has no truth then
+                values = {**values, **self._derived_truths(dict(values))}
+        more: Any = self._data_truths if isinstance(data, Simulation) else self._sample_truths
+        return {**values, **more(data)} if more else values
 
-def as_estimator(candidate: Any, name: str = "estimator") -> Estimator:
-    """The object itself if it has a `fit` method, or else a plain function in that form."""
-    if isinstance(candidate, type):
-        raise InputError(f"{name} is a class. Give an instance of it: {candidate.__name__}(...).")
-    if isinstance(candidate, Estimator):
-        return candidate
-    if callable(candidate):
-        return FunctionEstimator(candidate)
-    raise InputError(f"{name} must be a function or have a fit(data, rng) method; got {candidate!r}.")
+
+def as_estimator(given: Any, name: str = "estimator", time_limit: float | None = None) -> Fitter:
+    """Adapts a function, or an object with `fit(data, rng)`, and refuses anything else."""
+    if isinstance(given, type):
+        raise InputError(f"{name} is a class. Give an instance of it: {given.__name__}(...).")
+    if not (callable(given) or offers(given, Estimator)):
+        raise InputError(f"{name} must be a function or have a fit(data, rng) method; got {given!r}.")
+    return Fitter(given, name, time_limit)
+
+
+def estimator_name(given: Any) -> str:
+    """The name of a function, or of an object's class."""
+    return getattr(given, "__name__", type(given).__name__)
+
+
+def _bulk_method(given: Any) -> Callable[[pd.DataFrame, Sequence[int]], list[Fit]] | None:
+    """`fit_each`, unless a subclass has a `fit` of its own, which that would pass over."""
+    defined = ({"fit", "fit_each"} & vars(kind).keys() for kind in type(given).__mro__)
+    passes_over = next(filter(None, defined), None) == {"fit"}
+    return given.fit_each if offers(given, FitsInBulk) and not passes_over else None
 
 
 def _as_estimate(name: object, value: Any) -> Estimate:

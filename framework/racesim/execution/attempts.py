@@ -3,16 +3,16 @@
 import time
 import traceback
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import attrs
 import pandas as pd
 
-from racesim.contracts import Estimator, Fit, SampleFit
-from racesim.execution.streams import lent_stream
+from racesim.contracts import Fit, SampleFit
+from racesim.execution.adapters import Fitter
 
 LONGEST_MESSAGE = 500
 # These depend on what a process has imported or compiled so far, not on the data.
@@ -28,6 +28,10 @@ class Attempt:
     warnings: tuple[str, ...] = ()
     traceback: str | None = None
 
+    def notes(self, fit: Fit) -> tuple[str, ...]:
+        """The notes of this fit, or of one of its people's, and the warnings."""
+        return (*map(str, [fit.notes] if isinstance(fit.notes, str) else fit.notes), *self.warnings)
+
 
 @contextmanager
 def recorded_warnings() -> Iterator[list[warnings.WarningMessage]]:
@@ -40,22 +44,27 @@ def recorded_warnings() -> Iterator[list[warnings.WarningMessage]]:
         yield caught
 
 
-def attempt(
-    estimator: Estimator,
-    data: pd.DataFrame,
-    stream: str,
-    caught: list[Any],
-    start: Callable[[str], Any] = lent_stream,
-) -> Attempt:
+def attempt(fitter: Fitter, data: pd.DataFrame, rng: Any, caught: list[Any]) -> Attempt:
+    """`caught` is the list of `recorded_warnings`."""
     caught.clear()
     began = time.perf_counter()
     try:
-        fit = estimator.fit(data, start(stream))
-        if not isinstance(fit, (Fit, SampleFit)):
-            raise TypeError(f"fit must return an rs.Fit or rs.SampleFit, not a {type(fit).__name__}.")
+        fit = fitter.fit(data, rng)
     except (Exception, SystemExit) as error:
         return attrs.evolve(failure(error, time.perf_counter() - began), warnings=_messages(caught))
     return Attempt(fit, time.perf_counter() - began, _messages(caught) if caught else ())
+
+
+def fit_in_bulk(fitter: Fitter, data: pd.DataFrame, edges: Sequence[int]) -> list[Fit] | None:
+    """The fit of each run of rows between two edges, in one call, or None if they must be fitted apart.
+
+    That is also so after an error or a warning, since only a fit of their own says whose it is.
+    """
+    if fitter.fit_each is None or fitter.time_limit is not None:
+        return None
+    with suppress(Exception), warnings.catch_warnings(action="error"):
+        return fitter.fit_each(data, edges)
+    return None
 
 
 def failure(error: BaseException, seconds: float) -> Attempt:

@@ -1,26 +1,27 @@
 """Fits in a process of their own, which a time limit or a crash can end without harm."""
 
-import builtins
 import faulthandler
-import pickle
 import re
 import sys
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager
-from functools import lru_cache
+from importlib.machinery import ExtensionFileLoader, ModuleSpec, SourceFileLoader
+from numbers import Real
 from pathlib import Path
 from typing import IO, Any
 
 import pandas as pd
 
-from racesim.contracts import Estimator, Fit
-from racesim.execution.adapters import as_estimator
+from racesim.contracts import Fit
+from racesim.errors import InputError, unknown_name
 from racesim.execution.attempts import Attempt, attempt, recorded_warnings
-from racesim.execution.compiling import compiling_in_turn
+from racesim.execution.compile_lock import compiling_in_turn
+from racesim.execution.pickles import Portable
+from racesim.execution.streams import StreamName, seeding_stream
 from racesim.execution.workers import new_process
 
 CRASHED = "crashed: the process ended during this fit, twice (out of memory, or a fault in compiled code)"
@@ -29,12 +30,28 @@ TIMED_OUT = "timed out"
 _process: dict[str, Any] = {}
 
 
+def time_limits(given: Any, estimators: Collection[str]) -> dict[str, float]:
+    """The seconds of each estimator that has a limit, from a number for all or a dict by name."""
+    limits: dict[str, Any] = dict(given) if isinstance(given, Mapping) else dict.fromkeys(estimators, given)
+    for name, seconds in limits.items():
+        if name not in estimators:
+            raise unknown_name("estimator", name, estimators, "time_limit=")
+        if seconds is not None and not (isinstance(seconds, Real) and 0 < float(seconds) < 1e7):
+            raise InputError(f"time_limit must be in seconds, above 0 and under 1e7; got {seconds!r}.")
+    return {name: float(seconds) for name, seconds in limits.items() if seconds is not None}
+
+
 def timed_out(limit: float) -> str:
     return f"{TIMED_OUT} after {limit:g} s"
 
 
 def isolated_attempt(
-    run: str, packed: bytes, data: pd.DataFrame, stream: str, limit: float | None, announce: bool
+    run: str,
+    fitter: Portable,
+    data: pd.DataFrame,
+    stream: StreamName,
+    limit: float | None,
+    announce: str | None,
 ) -> Attempt:
     began = time.perf_counter()
     with tempfile.TemporaryDirectory(prefix="racesim-") as folder:
@@ -45,8 +62,7 @@ def isolated_attempt(
                 end_isolation()
                 _process[run] = new_process()
             try:
-                arguments = packed, data, stream, limit, log, run if announce else None
-                return _process[run].submit(_attempt, *arguments).result()
+                return _process[run].submit(_attempt, fitter, data, stream, limit, log, announce).result()
             except BrokenExecutor:
                 end_isolation()
             stack = re.sub(r'File "[^"]*[/\\]', 'File "', log.read_text(errors="replace"))
@@ -70,7 +86,7 @@ def _own_frames(stack: str) -> str:
 
 
 class _Clock:
-    """Ends this process when the time is up, even in compiled code. Imports and compiling are free."""
+    """Ends this process when the time is up, even in compiled code. It stands while modules load."""
 
     def __init__(self, seconds: float | None, log: IO[str]) -> None:
         self._left, self._log = seconds, log
@@ -88,43 +104,48 @@ class _Clock:
             self._resumed = time.perf_counter()
             faulthandler.dump_traceback_later(max(self._left, 1e-6), file=self._log, exit=True)
 
+    def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
+        """As the first finder on `sys.meta_path`, it has the others' modules load while the clock stands."""
+        with self._standing():
+            specs = (finder.find_spec(name, path, target) for finder in sys.meta_path if finder is not self)
+            spec = next(filter(None, specs), None)
+        if spec and isinstance(spec.loader, SourceFileLoader | ExtensionFileLoader):
+            for step in ("create_module", "exec_module"):
+                setattr(spec.loader, step, self._standing()(getattr(spec.loader, step)))
+        return spec
+
+    @contextmanager
+    def _standing(self) -> Iterator[None]:
+        if threading.current_thread() is not threading.main_thread():
+            yield
+            return
+        self.pause()
+        try:
+            yield
+        finally:
+            self.resume()
+
     @contextmanager
     def running(self) -> Iterator[None]:
-        plain_import = builtins.__import__
-
-        def untimed_import(name: str, *arguments: Any, **keywords: Any) -> Any:
-            if name in sys.modules or threading.current_thread() is not threading.main_thread():
-                return plain_import(name, *arguments, **keywords)
-            self.pause()
-            try:
-                return plain_import(name, *arguments, **keywords)
-            finally:
-                self.resume()
-
-        builtins.__import__ = untimed_import
+        sys.meta_path.insert(0, self)
         self.resume()
         try:
             yield
         finally:
             self.pause()
-            builtins.__import__ = plain_import
+            sys.meta_path.remove(self)
 
 
 def _attempt(
-    packed: bytes, data: pd.DataFrame, stream: str, limit: float | None, log: Path, run: str | None
+    fitter: Portable, data: pd.DataFrame, stream: StreamName, limit: float | None, log: Path, run: str | None
 ) -> Attempt:
     with log.open("w") as file:
         faulthandler.enable(file)
         clock = _Clock(limit, file)
         try:
             with compiling_in_turn(run, pause=clock.pause, resume=clock.resume):
-                estimator = _estimator(packed)
+                opened = fitter.open()
                 with recorded_warnings() as caught, clock.running():
-                    return attempt(estimator, data, stream, caught)
+                    return attempt(opened, data, seeding_stream(stream), caught)
         finally:
             faulthandler.disable()
-
-
-@lru_cache(maxsize=64)
-def _estimator(packed: bytes) -> Estimator:
-    return as_estimator(pickle.loads(packed))

@@ -1,22 +1,19 @@
-"""An ordered parallel map with a progress bar."""
+"""An ordered parallel map with a progress bar, on the scheduler's loop."""
 
-import pickle
 import time
-import uuid
-from collections import deque
 from collections.abc import Callable, Iterable
-from concurrent.futures import FIRST_COMPLETED, Future, wait
-from functools import lru_cache
+from functools import partial
 from typing import Any, TypeVar
 
-from racesim.execution.packing import Packer
-from racesim.execution.progress import progress_bar
-from racesim.execution.workers import LocalWorkers, one_thread, worker_count
+import numpy as np
+
+from racesim.execution.compile_lock import compiling_in_turn
+from racesim.execution.pickles import Packer, Portable
+from racesim.execution.scheduler import Job, Outcome, Scheduler
+from racesim.execution.workers import Workers, one_thread, open_workers
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-
-CHUNK_SECONDS = 0.3
 
 
 def parallel_map(
@@ -25,81 +22,44 @@ def parallel_map(
     *,
     workers: int | None = None,
     progress: bool = True,
-    description: str | None = None,
+    description: str = "",
     unit: str = "item",
-    crashed: Callable[[Item], Result] | None = None,
 ) -> list[Result]:
     """`[function(item) for item in items]`, on `workers` processes (default: all cores).
 
-    One worker means this process. The function may come from a script or a notebook. Items go out in
-    chunks that follow their cost, and the first exception is raised here. An item that ends its process
-    twice gets the result `crashed(item)`, or raises if that is not given.
+    One worker means this process. The function may come from a script or a notebook. The first exception
+    is raised here. Fits go through `engine`, where an error or a crash is a result.
     """
-    from racesim.execution.compiling import compiling_in_turn
-
     items = list(items)
-    count = min(worker_count(workers), len(items))
-    run = uuid.uuid4().hex if progress else None
-    with progress_bar(progress, total=len(items), desc=description, unit=unit) as bar:
-        if count > 1:
-            return _map_on_processes(function, items, count, run, bar.update, crashed)
-        results = []
-        with one_thread(), compiling_in_turn(run):
-            for item in items:
-                results.append(function(item))
-                bar.update()
-        return results
+    jobs = [Job("items", ("function",), np.arange(len(items)), whole_sample=True)] if items else []
+    results: dict[int, Result] = {}
+    with open_workers(workers, tasks=len(items)) as pool:
+        for outcome in filter(None, _Map(function, items, pool, progress).outcomes(jobs, description, unit)):
+            results |= outcome.results
+    return [results[number] for number in range(len(items))]
 
 
-def _map_on_processes(
-    function: Callable[[Any], Any],
-    items: list[Any],
-    count: int,
-    run: str | None,
-    advance: Callable[[int], Any],
-    crashed: Callable[[Any], Any] | None,
-) -> list[Any]:
-    packed = Packer().pack(function, "The function")
-    results: list[Any] = [None] * len(items)
-    waiting = deque(range(len(items)))
-    suspects: set[int] = set()
-    running: dict[Future, list[int]] = {}
-    size = 1
-    # Fresh processes, because a module that the function imports may have been edited since the last call.
-    with LocalWorkers(count, code=object()) as pool:
-        while waiting or running:
-            while waiting and len(running) < count:
-                alone = waiting[0] in suspects
-                length = 1 if alone else max(1, min(size, len(waiting) // (2 * count)))
-                chunk = [waiting.popleft() for _ in range(length)]
-                running[pool.submit(_map_chunk, packed, [items[i] for i in chunk], run)] = chunk
-            for future in wait(running, return_when=FIRST_COMPLETED).done:
-                chunk, error = running.pop(future), future.exception()
-                if error is None:
-                    values, seconds = future.result()
-                    size = min(4 * size, 1 + int(CHUNK_SECONDS * len(chunk) / (seconds + 1e-9)))
-                elif pool.died(error) and chunk[0] not in suspects:
-                    suspects.update(chunk)
-                    waiting.extendleft(reversed(chunk))
-                    continue
-                elif pool.died(error) and crashed:
-                    values = [crashed(items[chunk[0]])]
-                else:
-                    raise error
-                for index, value in zip(chunk, values, strict=True):
-                    results[index] = value
-                advance(len(chunk))
-    return results
+class _Map(Scheduler):
+    def __init__(self, function: Any, items: list[Any], workers: Workers, progress: bool) -> None:
+        super().__init__(workers, progress)
+        self._function = Packer().pack(function, "The function") if workers.remote else Portable(function)
+        self._items = items
+
+    def task(self, job: Job, seconds: float) -> Callable[[], Outcome]:
+        items = {number: self._items[number] for number in job.replications.tolist()}
+        return partial(_apply, self._function, items, job, seconds, self.run if self.progress else None)
 
 
-def _map_chunk(packed: bytes, items: list[Any], run: str | None) -> tuple[list[Any], float]:
-    from racesim.execution.compiling import compiling_in_turn
-
-    with compiling_in_turn(run):
-        function = _unpack(packed)
-        began = time.perf_counter()
-        with one_thread():
-            return [function(item) for item in items], time.perf_counter() - began
-
-
-_unpack = lru_cache(maxsize=1)(pickle.loads)
+def _apply(function: Portable, items: dict[int, Any], job: Job, seconds: float, run: str | None) -> Outcome:
+    outcome = Outcome(results={})
+    with compiling_in_turn(run) as compiler, one_thread():
+        apply, began = function.open(), time.perf_counter()
+        for number, item in items.items():
+            outcome.results[number] = apply(item)
+            outcome.seconds = time.perf_counter() - began - compiler.seconds
+            if outcome.seconds > seconds:
+                outcome.left = job.after(number)
+                break
+    outcome.share = outcome.fits = len(outcome.results)
+    outcome.fitting["function"] = max(0, outcome.seconds)
+    return outcome

@@ -9,6 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.random.bit_generator import ISpawnableSeedSequence
 
+# Text is hashed. Whole numbers are the entropy of NumPy's own seed sequence.
+StreamName = str | tuple[int, ...]
+
 
 class _HashedName(ISpawnableSeedSequence):
     """A seed sequence that hashes a name. It starts a generator several times faster than NumPy's own."""
@@ -24,17 +27,19 @@ class _HashedName(ISpawnableSeedSequence):
         return [_HashedName(f"{self.name}\0{child}") for child in range(first, self.children)]
 
 
-def stream(name: str) -> np.random.Generator:
+def stream(name: StreamName) -> np.random.Generator:
     """The random stream of this name."""
+    if not isinstance(name, str):
+        return np.random.default_rng(name)
     return np.random.Generator(np.random.PCG64(_HashedName(name)))  # type: ignore[arg-type]
 
 
-def lent_stream(name: str) -> np.random.Generator:
+def seeding_stream(name: StreamName) -> np.random.Generator:
     """The stream of this name, which also seeds the global states. Use it inside `global_state_kept`.
 
     Code that calls `np.random.normal` or `data.sample()` is then as reproducible as code that takes `rng`.
     """
-    _seed_globals(name)
+    _seed_globals(str(name))
     return stream(name)
 
 

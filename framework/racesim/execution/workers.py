@@ -49,10 +49,10 @@ class Workers:
         """How many tasks to keep submitted."""
         return self.count
 
-    def submit(self, function: Callable[..., Any], *arguments: Any) -> Future:
+    def submit(self, task: Callable[[], Any]) -> Future:
         future: Future = Future()
         try:
-            future.set_result(function(*arguments))
+            future.set_result(task())
         except Exception as error:
             future.set_exception(error)
         return future
@@ -80,7 +80,7 @@ class LocalWorkers(Workers):
     remote = True
     _spare: tuple[object, list[loky.ProcessPoolExecutor]] = (None, [])
 
-    def __init__(self, count: int, code: object = None) -> None:
+    def __init__(self, count: int, code: object) -> None:
         self._count = count
         environment = {name: value for name, value in os.environ.items() if name != "PYTEST_CURRENT_TEST"}
         self._setting = (Path.cwd(), list(sys.path), environment, code)
@@ -95,12 +95,12 @@ class LocalWorkers(Workers):
     def count(self) -> int:
         return self._count
 
-    def submit(self, function: Callable[..., Any], *arguments: Any) -> Future:
+    def submit(self, task: Callable[[], Any]) -> Future:
         self._collect()
         while True:
             pool = self._idle.pop() if self._idle else new_process()
             try:
-                future = pool.submit(function, *arguments)
+                future = pool.submit(task)
             except BrokenExecutor:
                 continue
             self._busy[future] = pool
@@ -136,10 +136,10 @@ class ExecutorWorkers(Workers):
     def slots(self) -> int:
         return 2 * self.count  # a task in waiting hides the way there and back
 
-    def submit(self, function: Callable[..., Any], *arguments: Any) -> Future:
+    def submit(self, task: Callable[[], Any]) -> Future:
         if len(self._futures) > 2 * self.slots:
             self._futures = [future for future in self._futures if not future.done()]
-        self._futures.append(self._executor.submit(function, *arguments))
+        self._futures.append(self._executor.submit(task))
         return self._futures[-1]
 
     def close(self) -> None:
@@ -171,10 +171,17 @@ def worker_count(workers: int | None) -> int:
     return loky.cpu_count() if workers is None else whole_number("workers", workers, 1, MOST_WORKERS)
 
 
-def open_workers(workers: int | None, executor: Any = None, code: object = None) -> Workers:
-    count = worker_count(workers)
+def open_workers(
+    workers: int | None, executor: Any = None, *, code: object = None, tasks: int = MOST_WORKERS
+) -> Workers:
+    """The workers for so many `tasks` at most.
+
+    `code` stands for the modules that tasks import. Without it processes are new, since those may have been
+    edited.
+    """
+    count = max(1, min(worker_count(workers), tasks))
     if executor is None:
-        return Workers() if count == 1 else LocalWorkers(count, code)
+        return Workers() if count == 1 else LocalWorkers(count, object() if code is None else code)
     if hasattr(executor, "get_executor"):
         return DaskWorkers(executor)
     if isinstance(executor, Executor):

@@ -12,7 +12,7 @@ import attrs
 
 from racesim.errors import InputError, unknown_name
 from racesim.parameters import with_changes
-from racesim.study.loading import load_object
+from racesim.study.user_files import load_object
 
 BUILT_IN = {
     "ssrt-integration": "racesim.estimators.ssrt:IntegrationSSRT",

@@ -16,7 +16,7 @@ from racesim.errors import InputError, unknown_name
 from racesim.estimators.ssrt import IntegrationSSRT
 from racesim.fitted import Fitted
 from racesim.fitting.designs import infer_design
-from racesim.fitting.folder import claim_folder, write_fits
+from racesim.fitting.folder import fit_folder, write_fits
 from racesim.io.groups import Groups
 from racesim.metrics.rivals import differences_by_condition
 from racesim.metrics.states import state_score
@@ -186,7 +186,7 @@ class Fits(Shown, Mapping[str, Fitted]):
 
         The folder must be new or empty, or hold this same fit.
         """
-        return write_fits(self, Path(folder), claim_folder(Path(folder), [self.trials, self.estimates]))
+        return write_fits(self, fit_folder(folder, [self.trials, self.estimates]))
 
     def design(self, estimator: str | None = None) -> "Design":
         """The experiment's design, with the factors that the fitted model uses. See `infer_design`."""

@@ -1,26 +1,31 @@
 """Real trials through one or more estimators."""
 
-import sys
+import logging
 from collections.abc import Iterable, Mapping, Sequence
 from math import nan
 from typing import Any
 
-import attrs
 import numpy as np
 import pandas as pd
 
-from racesim.contracts import OK, Estimate, Estimator, Fit
+from racesim.contracts import OK, ChoosesStates, Estimate, Fit, offers
 from racesim.errors import InputError, whole_number
-from racesim.execution.adapters import as_estimator
+from racesim.execution.adapters import as_estimator, estimator_name
+from racesim.execution.isolation import time_limits
 from racesim.execution.workers import worker_count
 from racesim.fitting.builtin import named_estimators
 from racesim.fitting.fits import Fits
-from racesim.fitting.running import fit_people, fit_samples
+from racesim.fitting.people import GroupFitter, Resources
 from racesim.io.groups import Groups, factor_columns
 from racesim.metrics.states import true_states
+from racesim.parameters import with_changes
 from racesim.trials import response_times, seconds_column
 
-MOST_PEOPLE_CHECKED = 50
+# The columns of the estimates, the summary and the scores of states, beside which a split's columns stand.
+OWN_COLUMNS = (
+    *("estimator", "target", "estimate", "lower", "upper", "sd", "ess", "rhat", "status", "notes"),
+    *("n", "without", "mean", "median", "min", "max", "chance", "true_state"),
+)
 NO_ESTIMATE = {None: Estimate(nan)}
 
 
@@ -31,7 +36,9 @@ def fit_trials(
     split: str | Iterable[str] | None = None,
     truth: str | None = None,
     seed: int = 1,
+    time_limit: float | Mapping[str, float] | None = None,
     workers: int | None = None,
+    executor: Any = None,
     progress: bool = True,
 ) -> Fits:
     """Fit each participant's trials, or all at once if the estimator works on a whole sample.
@@ -41,11 +48,17 @@ def fit_trials(
     split: columns whose levels are fitted apart.
     truth: the column that holds each trial's known state. No estimator sees it.
     seed: a participant's fit follows from it, their name and their trials alone.
+    time_limit: seconds for one fit, for all estimators or by name.
     workers: processes; all cores unless given.
+    executor: a Dask `Client` or a `concurrent.futures.Executor` to run on instead.
     """
     seed = whole_number("seed", seed, 0, 2**128)
     worker_count(workers)
     groups = Groups(trials, split)
+    for name in set(groups.split) & set(OWN_COLUMNS):
+        raise InputError(
+            f"Cannot split by {name!r}: the results have a column of that name. Rename it in the data."
+        )
     earlier = trials.filter(regex=r"^(fitted_state|p_state_\d+)(\[|$)").columns
     table = trials.drop(columns=earlier).reset_index(drop=True)
     table.attrs = {}
@@ -60,22 +73,29 @@ def fit_trials(
         table["true_state"], states = true_states(table, truth)
         groups.table = groups.table.drop(columns=truth)
     chosen = _by_name(estimators)
-    for estimator in chosen.values():
-        _check(estimator, groups)
+    limits = time_limits(time_limit, chosen)
+    fitters = {name: as_estimator(given, name, limits.get(name)) for name, given in chosen.items()}
+    for fitter in list(fitters.values()):
+        if states and offers(fitter.given, ChoosesStates) and np.size(fitter.given.states) > 1:
+            name = f"{fitter.name} with {len(states)} states"
+            fitters[name] = as_estimator(
+                with_changes(fitter.given, {"states": len(states)}), name, fitter.time_limit
+            )
+    checked = {name: GroupFitter(fitter, groups, seed) for name, fitter in fitters.items()}
 
+    resources = Resources(workers, executor, progress, code=object())
     people, populations, estimates = {}, {}, []
-    for name, estimator in (chosen | _with_true_number(chosen, len(states))).items():
-        parallel = {"workers": workers, "progress": progress, "description": name}
-        if getattr(estimator, "whole_sample", False):
-            people[name], populations[name] = fit_samples(estimator, groups, seed, **parallel)
+    for name, fitter in fitters.items():
+        if fitter.whole_sample:
+            people[name], populations[name] = checked[name].fit_samples(resources)
         else:
-            people[name] = fit_people(estimator, groups, seed, **parallel)
+            people[name] = checked[name].fit_people(resources)
         if name in chosen:
             estimates.append(_estimates(groups, name, people[name], populations.get(name, {})))
         tag = "" if len(chosen) == 1 and name in chosen else f"[{name}]"
         table = table.assign(**_state_columns(groups, people[name], tag))
     if truth and all(fit.states is None and fit.status == OK for fits in people.values() for fit in fits):
-        print(f"The fits have no states to score against {truth!r}.", file=sys.stderr)
+        logging.getLogger(__name__).warning("The fits have no states to score against %r.", truth)
     return Fits(
         trials=table,
         estimates=_in_file_order(pd.concat(estimates, ignore_index=True), groups, len(chosen)),
@@ -90,47 +110,18 @@ def fit_trials(
     )
 
 
-def _check(estimator: Any, groups: Groups) -> None:
-    """Refuse data that can never be fitted. What is wrong with some people only is their fits' status."""
-    if not hasattr(estimator, "check"):
-        return
-    if getattr(estimator, "whole_sample", False):
-        estimator.check(groups.table)
-        return
-    errors = []
-    for group in range(min(len(groups), MOST_PEOPLE_CHECKED)):
-        try:
-            estimator.check(groups.trials_of(group))
-        except InputError as error:
-            errors.append(error)
-        else:
-            return
-    raise errors[0]
-
-
-def _by_name(estimators: Any) -> dict[str, Estimator]:
+def _by_name(estimators: Any) -> dict[str, Any]:
     if not isinstance(estimators, Mapping):
         several = estimators if isinstance(estimators, list | tuple) else [estimators]
-        names = [e if isinstance(e, str) else getattr(e, "__name__", type(e).__name__) for e in several]
+        names = [e if isinstance(e, str) else estimator_name(e) for e in several]
         if len(set(names)) < len(names):
             raise InputError("Two estimators have the same name. Give a dict of names and estimators.")
         estimators = dict(zip(names, several, strict=True))
     if not estimators:
         raise InputError("No estimator was given.")
     return {
-        str(name): as_estimator(
-            named_estimators([given], {}).popitem()[1] if isinstance(given, str) else given, str(name)
-        )
+        str(name): named_estimators([given], {}).popitem()[1] if isinstance(given, str) else given
         for name, given in estimators.items()
-    }
-
-
-def _with_true_number(estimators: Mapping[str, Any], count: int) -> dict[str, Estimator]:
-    """The estimators that choose a number of states again, held to the true number."""
-    return {
-        f"{name} with {count} states": attrs.evolve(estimator, states=count)
-        for name, estimator in estimators.items()
-        if attrs.has(type(estimator)) and count and np.size(getattr(estimator, "states", 1)) > 1
     }
 
 

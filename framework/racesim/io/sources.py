@@ -17,9 +17,9 @@ from racesim.io.cells import listed
 from racesim.io.delimited import has_rt
 from racesim.io.layout import Layout
 from racesim.io.sheet import Sheet
+from racesim.storage.folders import read_record
 
 BIDS_ENTITIES = {"sub": "participant", "ses": "session", "task": "task", "run": "run"}
-RECORD = "fit.json"  # marks a folder of results, which are not data
 
 
 def find_files(sources: Iterable[str | os.PathLike[str]]) -> list[Path]:
@@ -47,13 +47,14 @@ def find_files(sources: Iterable[str | os.PathLike[str]]) -> list[Path]:
 
 
 def _data_files(folder: Path) -> list[Path]:
+    results = {place for place in folder.glob("*/**/") if read_record(place)["owner"]}
     paths = [
         path
         for path in folder.rglob("*")
         if formats.suffix(path) in formats.SUFFIXES
         and path.is_file()
         and not path.name.lower().startswith(("readme", "licen"))
-        and not (path.parent != folder and path.with_name(RECORD).exists())
+        and results.isdisjoint(path.parents)
         and not any(
             part.startswith((".", "~$")) or part in ("derivatives", "sourcedata")
             for part in path.relative_to(folder).parts

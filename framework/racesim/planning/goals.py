@@ -9,12 +9,14 @@ import numpy as np
 import pandas as pd
 
 from racesim.arrays import Integers
+from racesim.contracts import Generator, offers
 from racesim.errors import InputError
 from racesim.metrics.correlation import pearson
 from racesim.metrics.definitions import FOR_PARAMETERS
 from racesim.metrics.jackknife import Jackknife
+from racesim.models import as_generator
 from racesim.parameters import POSITIVE, REAL, SHARE, Domain
-from racesim.planning.people import Pool, Session
+from racesim.planning.people import Pool, Sitting
 from racesim.planning.power import correlation_rate, welch_rate
 
 FALSE_POSITIVES = "false positives"
@@ -53,8 +55,8 @@ class Goal(ABC):
     def measure(self, pool: Pool, people: Integers) -> pd.DataFrame:
         """Rows of `metric`, `value` and `mcse`, with `people` if their number matters."""
 
-    def sessions(self) -> list[Session]:
-        return [Session()]
+    def sessions(self) -> list[Sitting]:
+        return [Sitting()]
 
     def recorded(self) -> list[str]:
         return []
@@ -130,8 +132,8 @@ class MinReliability(Goal):
     def describe(self) -> str:
         return f"test-retest reliability at least {self.reliability:g}"
 
-    def sessions(self) -> list[Session]:
-        return [Session(), Session(occasion=1)]
+    def sessions(self) -> list[Sitting]:
+        return [Sitting(), Sitting(occasion=1)]
 
     def measure(self, pool: Pool, people: Integers) -> pd.DataFrame:
         jackknife = _each_person(pool.sessions[0])
@@ -162,7 +164,7 @@ def _check_group(group: Any) -> None:
     if isinstance(group, Mapping) and group:
         for name, shift in group.items():
             REAL.check(f"The shift of {name}", shift)
-    elif not hasattr(group, "simulate"):
+    elif not offers(as_generator(group), Generator):
         raise InputError(f'A group is a generator, or shifts such as {{"stop.mu": 0.03}}; got {group!r}.')
 
 
@@ -190,8 +192,8 @@ class GroupDifference(_Test):
         effect = ", ".join(f"{name} {shift:+g}" for name, shift in shifts)
         return f"power at least {self.power:g} for a group difference{f' ({effect})' if effect else ''}"
 
-    def sessions(self) -> list[Session]:
-        return [Session(), Session(self.effect), *map(Session, self.confounds.values())]
+    def sessions(self) -> list[Sitting]:
+        return [Sitting(), Sitting(self.effect), *map(Sitting, self.confounds.values())]
 
     def check(self, pool: Pool, target: str) -> None:
         for (name, group), rows in zip(self.confounds.items(), pool.sessions[2:], strict=True):

@@ -4,133 +4,117 @@ A person has the same parameters and the same random numbers everywhere. Differe
 between groups are thus known far better than separate samples of this size would give them.
 """
 
-from collections.abc import Mapping
-from math import isnan, nan
+from collections.abc import Hashable, Mapping
 from typing import Any, NamedTuple
 
 import attrs
-import numpy as np
 import pandas as pd
 
-from racesim.contracts import OK, Estimator, Fit, Simulation
+from racesim.contracts import OK, SampleSimulation, Simulation, Truth
 from racesim.errors import InputError, unknown_name
-from racesim.execution.attempts import attempt, recorded_warnings
-from racesim.execution.streams import global_state_kept, lent_stream
+from racesim.execution.data_sets import DataSets, StartStream
+from racesim.execution.streams import StreamName, seeding_stream
 from racesim.metrics.tables import family
-from racesim.models import Population
+from racesim.models import Population, as_generator
 from racesim.parameters import with_changes
 
-ONE_AT_A_TIME = (
-    "A plan needs an estimator that fits one person at a time, because its tests take people's estimates as "
-    "independent. Plan with the individual version, such as rs.Bayes for rs.HierarchicalBayes. Then check "
-    "that design in an rs.Study of an rs.Population, which takes estimators of a whole sample."
-)
+# What a person's random streams are for.
+PARAMETERS, TRIALS, FIT = range(3)
 
 
-class Session(NamedTuple):
+class Sitting(NamedTuple):
     """One way to run a person: `group` is None, shifts of parameters by name, or another generator."""
 
     group: Any = None
     occasion: int = 0
 
 
-class Score(NamedTuple):
-    truth: float
-    estimate: float = nan
-    lower: float = nan
-    upper: float = nan
-    status: str = OK
-
-
-@attrs.frozen(kw_only=True)
-class Experiment:
-    """Runs the person with a given number. `recorded` names more truths to keep."""
-
-    generator: Any
-    designs: list[Any]
-    estimator: Estimator
-    target: str
-    sessions: list[Session]
-    recorded: list[str]
-    seed: int
-
-    def __call__(self, person: int) -> tuple[list[Score], list[float]]:
-        """A score for each design and session, and the person's recorded truths."""
-        with global_state_kept(), recorded_warnings():
-            lent_stream(f"{self.seed} {person}")  # for code that draws from the global states
-            return self._run(person)
-
-    def _run(self, person: int) -> tuple[list[Score], list[float]]:
-        scores, own = [], self.person(self.generator, person)
-        truths = self.simulate(own, self.designs[0], person).truth.values if self._needs_truths else {}
-        members = [self._member(own, truths, session.group, person) for session in self.sessions]
-        for design in self.designs:
-            for member, session in zip(members, self.sessions, strict=True):
-                simulation = self.simulate(member, design, person, session.occasion)
-                scores.append(self._score(simulation, self.stream(person, 2, session.occasion)))
-        if missing := [name for name in self.recorded if name not in truths]:
-            raise unknown_name("parameter", missing[0], truths, "the goal's confounds")
-        return scores, [truths[name] for name in self.recorded]
-
-    def stream(self, *key: int) -> np.random.Generator:
-        return np.random.default_rng([self.seed, *key])
-
-    def person(self, generator: Any, number: int) -> tuple[Any, dict[str, Any]]:
-        """A model and its covariates: a random member of a population, or else the generator itself."""
-        if not isinstance(generator, Population):
-            return generator, {}
-        rng = self.stream(number, 0, 0)
-        sample = with_changes(generator, {"redraw": True}).draw(self.designs[0], rng)
-        row = rng.integers(len(sample))
-        values = {name: column.iloc[row] for name, column in sample.items()}
-        covariates = {name: values.pop(name) for name in generator.covariates}
-        return with_changes(generator.model, values), covariates
-
-    def simulate(
-        self, member: tuple[Any, dict[str, Any]], design: Any, person: int, occasion: int = 0
-    ) -> Simulation:
-        model, covariates = member
-        simulation = model.simulate(design, self.stream(person, 1, occasion))
-        if not isinstance(simulation, Simulation):
-            raise InputError("A planner's generator is one person's model, or an rs.Population of them.")
-        for name, value in covariates.items():
-            simulation.trials[name] = value
-        return simulation
-
-    @property
-    def _needs_truths(self) -> bool:
-        return bool(self.recorded) or any(isinstance(session.group, Mapping) for session in self.sessions)
-
-    def _member(self, own: Any, truths: Mapping[str, float], group: Any, person: int) -> Any:
-        if not isinstance(group, Mapping):
-            return own if group is None else self.person(group, person)
-        changes: dict[str, float] = {}
-        for name, shift in group.items():
-            cells = [cell for cell in truths if name in (cell, family(cell))]
-            if not cells:
-                raise unknown_name("parameter", name, truths, "the generator")
-            changes |= {cell: truths[cell] + shift for cell in cells}
-        try:
-            return with_changes(own[0], changes), own[1]
-        except InputError as error:
-            raise InputError(f"Cannot shift a person's parameters by {dict(group)}: {error}") from None
-
-    def _score(self, simulation: Simulation, rng: np.random.Generator) -> Score:
-        truth = simulation.truth.values.get(self.target, nan)
-        fit = attempt(self.estimator, simulation.trials, "", [], start=lambda _: rng).fit
-        if not isinstance(fit, Fit):
-            raise InputError(ONE_AT_A_TIME)
-        if fit.status != OK:
-            return Score(truth, status=fit.status)
-        if self.target not in fit.estimates:
-            return Score(truth, status=str(unknown_name("target", self.target, fit.estimates)))
-        value, lower, upper = fit.estimates[self.target][:3]
-        return Score(truth, status="no estimate") if isnan(value) else Score(truth, value, lower, upper)
+class Member(NamedTuple):
+    model: Any
+    covariates: dict[str, Any]
 
 
 @attrs.frozen
 class Pool:
-    """One design's simulated people: a table of `Score` for each session, and their recorded truths."""
+    """One design's simulated people: a table of scores for each session, and their recorded truths."""
 
     sessions: list[pd.DataFrame]
     truths: pd.DataFrame
+
+
+@attrs.frozen(kw_only=True)
+class Experiment(DataSets):
+    """A replication is one person, and its sample has their trials in each design and session.
+
+    `recorded` names the truths to keep besides the target's.
+    """
+
+    generator: Any
+    designs: list[Any]
+    target: str
+    sessions: list[Sitting]
+    recorded: list[str]
+    seed: int
+
+    def data_set(self, replication: int, start: StartStream = seeding_stream) -> SampleSimulation:
+        def simulate(member: Member, design: Any, occasion: int = 0) -> Simulation:
+            simulation = member.model.simulate(design, start((self.seed, replication - 1, TRIALS, occasion)))
+            if not isinstance(simulation, Simulation):
+                raise InputError("A planner's generator is one person's model, or an rs.Population of them.")
+            for name, value in member.covariates.items():
+                simulation.trials[name] = value
+            return simulation
+
+        own = self._drawn(self.generator, replication, start)
+        first = simulate(own, self.designs[0])
+        if missing := [name for name in self.recorded if name not in first.truth.values]:
+            raise unknown_name("parameter", missing[0], first.truth.values, "the goal's confounds")
+        members = []
+        for group, _ in self.sessions:
+            if isinstance(group, Mapping):
+                members.append(_shifted(own, first.truth.values, group))
+            else:
+                members.append(own if group is None else self._drawn(group, replication, start))
+        runs: dict[Hashable, Simulation] = {}
+        for design in self.designs:
+            for member, session in zip(members, self.sessions, strict=True):
+                runs[len(runs)] = simulate(member, design, session.occasion) if runs else first
+        return SampleSimulation(people=runs, truth=Truth())
+
+    def fit_stream(self, replication: int, place: int, estimator: str) -> StreamName:
+        return self.seed, replication - 1, FIT, self.sessions[place % len(self.sessions)].occasion
+
+    def pools(self, rows: pd.DataFrame) -> list[Pool]:
+        """A pool for each design, from the engine's rows."""
+        truths = rows[rows["fit"] == 0].pivot(index="replication", columns="target", values="truth")
+        scores = rows[rows["target"] == self.target].astype({"status": object})
+        scores.loc[scores["estimate"].isna() & (scores["status"] == OK), "status"] = "no estimate"
+        scores.loc[scores["status"] != OK, ["estimate", "lower", "upper"]] = float("nan")
+        columns = ["truth", "estimate", "lower", "upper", "status"]
+        tables = [table[columns].reset_index(drop=True) for _, table in scores.groupby("fit")]
+        step = len(self.sessions)
+        return [Pool(tables[first : first + step], truths) for first in range(0, len(tables), step)]
+
+    def _drawn(self, generator: Any, replication: int, start: StartStream) -> Member:
+        """A random member of a population, or else the generator itself."""
+        if not isinstance(generator, Population):
+            return Member(as_generator(generator), {})
+        rng = start((self.seed, replication - 1, PARAMETERS, 0))
+        sample = with_changes(generator, {"redraw": True}).draw(self.designs[0], rng)
+        row = rng.integers(len(sample))
+        values = {name: column.iloc[row] for name, column in sample.items()}
+        covariates = {name: values.pop(name) for name in generator.covariates}
+        return Member(with_changes(generator.model, values), covariates)
+
+
+def _shifted(own: Member, truths: Mapping[str, float], shifts: Mapping[str, float]) -> Member:
+    changes: dict[str, float] = {}
+    for name, shift in shifts.items():
+        cells = [cell for cell in truths if name in (cell, family(cell))]
+        if not cells:
+            raise unknown_name("parameter", name, truths, "the generator")
+        changes |= {cell: truths[cell] + shift for cell in cells}
+    try:
+        return Member(with_changes(own.model, changes), own.covariates)
+    except InputError as error:
+        raise InputError(f"Cannot shift a person's parameters by {dict(shifts)}: {error}") from None

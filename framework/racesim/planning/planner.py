@@ -10,16 +10,19 @@ import attrs
 import numpy as np
 import pandas as pd
 
-from racesim.contracts import OK
+from racesim.contracts import OK, Generator, offers
+from racesim.design import Design
 from racesim.errors import InputError, whole_number
-from racesim.execution.adapters import as_estimator
-from racesim.execution.parallel import parallel_map
-from racesim.models import Population
+from racesim.execution.adapters import Fitter, as_estimator, estimator_name
+from racesim.execution.engine import Engine, Source
+from racesim.execution.isolation import time_limits
+from racesim.execution.workers import Workers, open_workers
+from racesim.models import Population, as_generator
 from racesim.parameters import NON_NEGATIVE, POSITIVE, model, with_changes
 from racesim.planning.goals import Correlation, Goal, MinReliability, listed
-from racesim.planning.people import ONE_AT_A_TIME, Experiment, Pool, Score, Session
+from racesim.planning.people import Experiment, Pool, Sitting
 from racesim.planning.plan import FILES, Plan
-from racesim.report.page import check_folder
+from racesim.storage.folders import OutputFolder
 
 TRIAL_MULTIPLES = (0.25, 0.5, 1, 2, 4)
 PEOPLE = (*range(4, 20, 2), *range(20, 100, 5), *range(100, 200, 10), *range(200, 301, 25))
@@ -29,6 +32,11 @@ FEWEST_SIMULATIONS = 20
 # A design is enough if it would still be this many Monte Carlo errors worse.
 MARGIN = 2
 MOST_FAILED_SHARE = 0.05
+ONE_AT_A_TIME = (
+    "A plan needs an estimator that fits one person at a time, because its tests take people's estimates as "
+    "independent. Plan with the individual version, such as rs.Bayes for rs.HierarchicalBayes. Then check "
+    "that design in an rs.Study of an rs.Population, which takes estimators of a whole sample."
+)
 
 
 @model
@@ -44,7 +52,7 @@ class Planner:
     people: the group sizes to try for power; by default from 4 to 300.
     simulations: how many people are simulated in each design.
     seconds_per_trial, minutes_per_person: the cost, which is counted in hours of testing.
-    seed: a whole number from 0. title: of the report.
+    time_limit: seconds for one fit. seed: a whole number from 0. title: of the report.
     """
 
     generator: Any
@@ -59,6 +67,7 @@ class Planner:
     simulations: int = 2000
     seconds_per_trial: float = 2.5
     minutes_per_person: float = 15.0
+    time_limit: float | None = None
     seed: int = 1
     title: str = "Planning an experiment"
 
@@ -67,12 +76,12 @@ class Planner:
             raise InputError(f"goals takes one or more goals, such as rs.MaxRMSE(0.02); got {self.goals!r}.")
         if len({goal.describe() for goal in self.goals}) < len(self.goals):
             raise InputError("Two of the goals are the same.")
-        if not hasattr(self.generator, "simulate"):
+        if not offers(as_generator(self.generator), Generator):
             raise InputError(f"A planner's generator must have a simulate method; got {self.generator!r}.")
         needs_people = any(isinstance(goal, MinReliability | Correlation) for goal in self.goals)
         if needs_people and not isinstance(self.generator, Population):
             raise InputError("Reliability and correlation need people who differ: give an rs.Population.")
-        if getattr(as_estimator(self.estimator), "whole_sample", False):
+        if self._fitter().whole_sample:
             raise InputError(ONE_AT_A_TIME)
         counts = {
             "simulations": whole_number(
@@ -89,19 +98,23 @@ class Planner:
         self._candidates()
 
     def run(
-        self, out: str | Path | None = None, *, workers: int | None = None, progress: bool = True
+        self,
+        out: str | Path | None = None,
+        *,
+        workers: int | None = None,
+        executor: Any = None,
+        progress: bool = True,
     ) -> Plan:
-        """Simulates every design on `workers` cores (by default all). With `out`, writes the report there."""
+        """Simulates every design, where `Study.run` would. With `out`, writes the report there."""
         if out is not None:
-            check_folder(Path(out), FILES)
+            OutputFolder(out).check(FILES)
         settings, designs = self._candidates()
         experiment = self._experiment(designs)
-        self._pilot(experiment)
-        people = parallel_map(
-            experiment, range(self.simulations), workers=workers, progress=progress, unit="person"
-        )
+        with open_workers(workers, executor) as processes:
+            self._pilot(experiment, processes)
+            pools = self._simulate(experiment, range(1, self.simulations + 1), processes, progress)
         tables, failures = [], []
-        for position, pool in enumerate(_pools(experiment, people)):
+        for position, pool in enumerate(pools):
             design = designs[position]
             sizes = {"trials": design.trials, "stop_trials": int(design.trials * design.stop_share + 0.5)}
             place = {"design": position} | sizes | settings[position]
@@ -123,10 +136,10 @@ class Planner:
         return plan
 
     def _candidates(self) -> tuple[list[dict[str, Any]], list[Any]]:
-        if not hasattr(self.design, "stop_share"):
+        if not isinstance(self.design, Design):
             raise InputError(f"A planner's design must be an rs.Design; got {self.design!r}.")
         usual = [max(self.design.blocks, round(self.design.trials * times)) for times in TRIAL_MULTIPLES]
-        levels = {"trials": sorted(set(self.trials or usual))}
+        levels: dict[str, list[Any]] = {"trials": sorted(set(self.trials or usual))}
         levels |= {"stop_share": list(self.stop_share)} if self.stop_share else {}
         levels |= {path.removeprefix("design."): list(listed(given)) for path, given in self.vary.items()}
         if not 1 <= np.prod([len(given) for given in levels.values()], dtype=float) <= MOST_DESIGNS:
@@ -139,32 +152,44 @@ class Planner:
         ], designs
 
     def _experiment(self, designs: list[Any]) -> Experiment:
-        needed = {_key(session): session for goal in self.goals for session in goal.sessions()}
+        sessions = [Sitting(), *(session for goal in self.goals for session in goal.sessions())]
+        needed = {_key(session): session for session in sessions}
         return Experiment(
             generator=self.generator,
             designs=designs,
-            estimator=as_estimator(self.estimator),
             target=self.target,
             sessions=list(needed.values()),
             recorded=sorted({name for goal in self.goals for name in goal.recorded()}),
             seed=self.seed,
         )
 
-    def _pilot(self, experiment: Experiment) -> None:
+    def _simulate(
+        self, experiment: Experiment, people: range, workers: Workers, progress: bool
+    ) -> list[Pool]:
+        source = Source("plan", experiment, {"fits": self._fitter()})
+        targets = tuple(dict.fromkeys([self.target, *experiment.recorded]))
+        with Engine([source], workers, progress=progress, targets=targets) as engine:
+            engine.check(jobs := source.jobs(people))
+            return experiment.pools(engine.rows(jobs))
+
+    def _fitter(self) -> Fitter:
+        name = estimator_name(self.estimator)
+        return as_estimator(self.estimator, name, time_limits(self.time_limit, [name]).get(name))
+
+    def _pilot(self, experiment: Experiment, workers: Workers) -> None:
         """A few people in the largest design bring out bad input before the real work."""
         largest = max(
             experiment.designs, key=lambda design: (design.trials * design.stop_share, design.trials)
         )
         small = attrs.evolve(experiment, designs=[largest])
-        people = [small(0)]
-        while all(scores[0].status != OK for scores, _ in people):
-            if len(people) == FEWEST_SIMULATIONS:
-                raise InputError(
-                    f"The estimator failed on the first {len(people)} people. {people[0][0][0].status}"
-                )
-            people.append(small(len(people)))
+        for people in (1, FEWEST_SIMULATIONS):
+            (pool,) = self._simulate(small, range(1, people + 1), workers, progress=False)
+            if ((status := pool.sessions[0]["status"]) == OK).any():
+                break
+        else:
+            raise InputError(f"The estimator failed on the first {people} people. {status[0]}")
         for goal in self.goals:
-            goal.check(_for(goal, small, _pools(small, people)[0]), self.target)
+            goal.check(_for(goal, small, pool), self.target)
 
     def _judged(self, goal: Goal, pool: Pool, design: Any) -> pd.DataFrame:
         lost = np.any([session["status"] != OK for session in pool.sessions], axis=0)
@@ -183,15 +208,8 @@ class Planner:
         )
 
 
-def _key(session: Session) -> tuple[int, int]:
+def _key(session: Sitting) -> tuple[int, int]:
     return id(session.group), session.occasion
-
-
-def _pools(experiment: Experiment, people: list[tuple[list[Score], list[float]]]) -> list[Pool]:
-    truths = pd.DataFrame([recorded for _, recorded in people], columns=experiment.recorded)
-    tables = [pd.DataFrame(list(scores)) for scores in zip(*(scores for scores, _ in people), strict=True)]
-    step = len(experiment.sessions)
-    return [Pool(tables[first : first + step], truths) for first in range(0, len(tables), step)]
 
 
 def _for(goal: Goal, experiment: Experiment, pool: Pool) -> Pool:

@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from racesim.contracts import OK, FitsModel
-from racesim.execution.adapters import FunctionEstimator
+from racesim.contracts import OK, Estimator, FitsModel, offers
 from racesim.io.groups import Groups
 from racesim.metrics.model_selection import state_choices
 from racesim.report.figures.choices import plot_model_selection
@@ -49,9 +48,9 @@ def _setting(page: Page, fits: Any) -> None:
 
 
 def _described(estimator: object) -> str:
-    if isinstance(estimator, FunctionEstimator):
-        return f"the function {getattr(estimator.function, '__name__', estimator.function)}"
-    return repr(estimator)
+    if offers(estimator, Estimator):
+        return repr(estimator)
+    return f"the function {getattr(estimator, '__name__', estimator)}"
 
 
 def _failures(page: Page, fits: Any) -> None:

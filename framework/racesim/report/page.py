@@ -2,22 +2,22 @@
 
 import re
 from base64 import b64encode
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from io import StringIO
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from racesim.errors import InputError, unknown_name
+from racesim.errors import unknown_name
 from racesim.report.export import cell_text, is_numeric
 from racesim.report.text import file_name, write_csv
+from racesim.storage.folders import OutputFolder
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 PAGE = "report.html"
-LEDGER = "report-files.txt"
 MOST_ROWS = 200
 MOST_OPEN_ROWS = 50
 LONGEST_UNBROKEN = 30
@@ -108,46 +108,11 @@ class Page:
 
         The files of an earlier report are replaced. Any other file in the way is an `InputError`.
         """
-        folder = Path(folder)
-        files = self._files | {PAGE: self.html().encode()}
-        check_folder(folder, files)
-        earlier = _earlier_files(folder)
-        (folder / "figures").mkdir(parents=True, exist_ok=True)
-        # The ledger covers both reports until the new one is whole, so that an interrupted write can resume.
-        _write_ledger(folder, earlier | set(files))
-        for name, content in files.items():
-            (folder / name).write_bytes(content)
-        for name in earlier - set(files):
-            (folder / name).unlink()
-        _write_ledger(folder, set(files))
-        return folder / PAGE
+        output = OutputFolder(folder)
+        output.write_report(self._files | {PAGE: self.html().encode()})
+        return output.shown / PAGE
 
 
 def _breakable(text: str) -> list[str]:
     """The pieces between which a long name may break: before its cell, and after the commas there."""
     return re.split(r"(?<=\w)(?=\[)|(?<=,)(?=[^\W\d])", text) if len(text) > LONGEST_UNBROKEN else [text]
-
-
-def check_folder(folder: Path, names: Iterable[str]) -> None:
-    """Raise `InputError` if writing these files would replace any that is not from an earlier report."""
-    for path in (*folder.parents, folder, folder / "figures"):
-        if path.is_file():
-            raise InputError(f"The report needs {path} to be a folder, and it is a file.")
-    earlier = _earlier_files(folder)
-    for name in names:
-        if (folder / name).exists() and name not in earlier:
-            raise InputError(f"{folder / name} is not from a racesim report. Move it, or write elsewhere.")
-
-
-def _earlier_files(folder: Path) -> set[str]:
-    """The files that the ledger lists, as far as they lie where a report puts them."""
-    if not (folder / LEDGER).is_file():
-        return set()
-    present = [*folder.glob("*.csv"), *folder.glob(PAGE), *folder.glob("figures/*")]
-    listed = (folder / LEDGER).read_text(encoding="utf-8").splitlines()
-    return {path.relative_to(folder).as_posix() for path in present}.intersection(listed)
-
-
-def _write_ledger(folder: Path, names: set[str]) -> None:
-    lines = ["# racesim wrote these files, and replaces them with each new report.", *sorted(names)]
-    (folder / LEDGER).write_text("\n".join(lines) + "\n", encoding="utf-8")

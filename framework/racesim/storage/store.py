@@ -2,60 +2,54 @@
 
 import hashlib
 import json
-import os
 import re
+import shutil
 import time
-from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
-from filelock import FileLock, Timeout
 
 from racesim.errors import InputError
-from racesim.files import write_whole
+from racesim.execution.extras import EXAMPLE, KINDS
+from racesim.files import replacing, write_whole
+from racesim.storage.folders import MANIFEST, STUDY, STUDY_FORMAT, OutputFolder, read_json, read_record
 
-FORMAT = "racesim-study"
 FORMAT_VERSION = 1
-MANIFEST = "manifest.json"
 ESTIMATES = "estimates"
 TEXT_COLUMNS = ("cell", "participant", "status", "notes", "traceback", "target")
 SECONDS_BETWEEN_WRITES = 0.25
 MOST_SMALL_PARTS = 64
 LARGE_PART_ROWS = 200_000
 _PART = re.compile(r"(\w+-)?([0-9a-f]{16})\.parquet")
-_LOCK = ".racesim-{}.lock"
 
 
-class Store:
-    """Reads and writes one folder. `damaged` names the parts that reading has had to skip."""
+class Store(OutputFolder):
+    """Reads and writes one study's folder. `damaged` names the parts that reading has had to skip."""
 
     def __init__(self, folder: str | Path) -> None:
-        self.folder = Path(folder).expanduser()
+        super().__init__(folder, STUDY)
         self.damaged: set[Path] = set()
-        self.shown, self.folder = self.folder, self.folder.absolute()
 
     def manifest(self) -> dict[str, Any]:
         found = self.earlier_manifest()
         if found is not None:
             return found
-        if not self.folder.is_dir():
+        if not self.path.is_dir():
             raise InputError(f"There is no folder {self.shown}.")
-        if self._was_claimed():
+        if read_record(self.path)["owner"] == STUDY:
             raise InputError(
                 f"{self.shown / MANIFEST} is missing or damaged. Run the study again to restore it."
             )
         raise InputError(f"{self.shown} holds no study: it lacks a {MANIFEST} from racesim.")
 
     def earlier_manifest(self) -> dict[str, Any] | None:
-        try:
-            manifest = json.loads((self.folder / MANIFEST).read_bytes())
-        except (FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError):
-            return None
-        if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
+        manifest = read_json(self.path / MANIFEST)
+        if manifest.get("format") != STUDY_FORMAT:
             return None
         if manifest["format_version"] > FORMAT_VERSION:
             raise InputError(
@@ -64,41 +58,17 @@ class Store:
             )
         return manifest
 
-    def check_usable(self) -> None:
-        """Refuses a place that holds anything but a study."""
-        blocking = next((path for path in (self.folder, *self.folder.parents) if path.exists()), self.folder)
-        if not blocking.is_dir():
-            raise InputError(f"{self.shown} cannot be a folder, because {blocking} is a file.")
-        if not os.access(blocking, os.W_OK):
-            raise InputError(f"{self.shown} cannot be written: no permission for {blocking}.")
-        names = sorted(path.name for path in self.folder.glob("[!.]*"))
-        if self.earlier_manifest() is None and names and not self._was_claimed():
-            raise InputError(f"{self.shown} holds something else ({names[0]}). Give a new or empty folder.")
-
-    @contextmanager
-    def claimed(self, by: str = "run") -> Iterator[None]:
-        """Keeps other runs out. Shards, which have work of their own, claim it under their own names."""
-        self.check_usable()
-        self.folder.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self.folder / _LOCK.format(by))
-        try:
-            lock.acquire(blocking=False)
-        except Timeout:
-            raise InputError(
-                f"Another run is using {self.shown}. Wait for it, or give another folder."
-            ) from None
-        try:
-            yield
-        finally:
-            lock.release()
+    def check(self, names: Collection[str] = ()) -> None:
+        super().check(names)
+        self.earlier_manifest()  # It refuses a newer format.
 
     def write_manifest(self, manifest: Mapping[str, Any], index: pd.DataFrame) -> None:
-        stamped = {"format": FORMAT, "format_version": FORMAT_VERSION, **manifest}
-        write_whole(self.folder / MANIFEST, json.dumps(stamped, indent=1, allow_nan=False).encode())
-        write_whole(self.folder / "index.parquet", index.to_parquet(index=False))
+        stamped = {"format": STUDY_FORMAT, "format_version": FORMAT_VERSION, **manifest}
+        write_whole(self.path / MANIFEST, json.dumps(stamped, indent=1, allow_nan=False).encode())
+        write_whole(self.path / "index.parquet", index.to_parquet(index=False))
 
     def parts(self, kind: str = ESTIMATES, key: str | None = None) -> list[Path]:
-        found = (self.folder / kind).glob(f"{key}-*.parquet" if key else "*.parquet")
+        found = (self.path / kind).glob(f"{key}-*.parquet" if key else "*.parquet")
         return sorted(path for path in found if _PART.fullmatch(path.name))
 
     def read(self, part: Path, columns: Collection[str] | None = None) -> pa.Table | None:
@@ -118,7 +88,7 @@ class Store:
 
     def write(self, table: pa.Table, kind: str = ESTIMATES, key: str | None = None) -> Path:
         content = parquet_bytes(table)
-        path = self.folder / kind / f"{f'{key}-' if key else ''}{_checksum(content)}.parquet"
+        path = self.path / kind / f"{f'{key}-' if key else ''}{_checksum(content)}.parquet"
         write_whole(path, content)
         return path
 
@@ -134,13 +104,16 @@ class Store:
 
     def set_damaged_aside(self) -> None:
         for part in self.damaged:
-            (self.folder / "damaged").mkdir(exist_ok=True)
+            (self.path / "damaged").mkdir(exist_ok=True)
             with suppress(FileNotFoundError):
-                part.replace(self.folder / "damaged" / part.name)
+                part.replace(self.path / "damaged" / part.name)
         self.damaged = set()
 
-    def _was_claimed(self) -> bool:
-        return any(self.folder.glob(_LOCK.format("*"))) or bool(self.parts())
+    def copy_parts(self, target: "Store") -> None:
+        for kind in (*KINDS, EXAMPLE, ESTIMATES):
+            for part in self.parts(kind):
+                with replacing(target.path / kind / part.name) as draft:
+                    shutil.copyfile(part, draft)
 
 
 class Writer:

@@ -1,12 +1,10 @@
 """Studies: sweeps, their runs and their stored results. They know the contracts, never a particular model."""
 
 from racesim.study.external import External
-from racesim.study.loading import load_study
 from racesim.study.precision import Precision
-from racesim.study.results import Results
-from racesim.study.running import EverythingFailed
-from racesim.study.shards import merge
-from racesim.study.study import Study
+from racesim.study.results import Results, merge
+from racesim.study.run import EverythingFailed
+from racesim.study.study import Study, load_study
 from racesim.study.sweeps import grid, one_at_a_time
 
 __all__ = [

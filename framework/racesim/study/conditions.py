@@ -8,7 +8,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from racesim.contracts import Generator
+from racesim.contracts import ChecksDesign, Generator, offers
 from racesim.errors import InputError, unknown_name
 from racesim.execution.adapters import as_estimator
 from racesim.storage.fingerprints import fingerprint
@@ -33,6 +33,11 @@ class Condition:
     design: Any
     estimators: dict[str, Any]
 
+    @property
+    def place(self) -> str:
+        """The condition in words, for errors."""
+        return f"the condition {in_words(self.labels)}" if self.labels else ""
+
 
 def build_conditions(
     generator: Any, design: Any, estimators: Mapping[str, Any], sweep: Sweep, only: Mapping[str, Any]
@@ -41,12 +46,13 @@ def build_conditions(
     for column in set(sweep.columns) & set(RESERVED_COLUMNS):
         if all(column not in variation.changes for variation in sweep.variations):
             raise InputError(f"A factor cannot be called {column!r}: results have a column of that name.")
-    base = {"generator": generator, "design": design}
+    base = {"generator": generator if generator is None else _generator(generator), "design": design}
     base |= {f"estimators.{name}": estimator for name, estimator in estimators.items()}
     all_parts, rows = [], []
     for variation in sweep.variations:
         try:
             parts = changed_parts(base, variation.changes)
+            parts["generator"] = _generator(parts["generator"])
             _check(parts)
         except InputError as error:
             place = f" (in the condition {in_words(variation.labels or variation.changes)})"
@@ -110,15 +116,24 @@ def in_words(labels: Mapping[str, Any]) -> str:
     return ", ".join(f"{name}={short_label(value)}" for name, value in labels.items())
 
 
-def _check(parts: Mapping[str, Any]) -> None:
-    generator = parts["generator"]
-    if isinstance(generator, type) or not isinstance(generator, Generator):
+def _generator(given: Any) -> Any:
+    """A generator as it is, and a bare go side, such as a `DDM`, as a race. It refuses anything else."""
+    if not offers(given, Generator):
+        from racesim.models import as_generator  # here, since it loads Numba
+
+        given = as_generator(given)
+    if isinstance(given, type) or not offers(given, Generator):
         raise InputError(
-            "generator must be an object with a simulate(design, rng) method, such as rs.Race(...); "
-            f"got {short_label(generator)}."
+            "The generator must be a model, such as rs.Race(...), or an object with a simulate(design, rng) "
+            f"method; got {given!r}."
         )
-    if hasattr(generator, "check") and (pair := fingerprint((generator, parts["design"]))) not in _checked:
-        generator.check(parts["design"])
+    return given
+
+
+def _check(parts: Mapping[str, Any]) -> None:
+    generator, design = parts["generator"], parts["design"]
+    if offers(generator, ChecksDesign) and (pair := fingerprint((generator, design))) not in _checked:
+        generator.check(design)
         _checked.add(pair)
     for name, part in parts.items():
         if name.startswith("estimators."):

@@ -13,10 +13,12 @@ import pandas as pd
 from racesim.arrays import Integers
 from racesim.contracts import OK, Estimate, Fit, SampleFit, SampleSimulation, Simulation
 from racesim.errors import InputError
-from racesim.execution.sampling import Sampler, dataset_id, participant_id, people_of
+from racesim.execution.adapters import StoredFits
+from racesim.execution.data_sets import DataSets, Simulated, dataset_id, participant_id, people_of
 
 EMPTY = ("", "na", "nan", "null", "none", "<na>")
 MOST_NAMED = 5
+ONLY_FOR_A_STUDY = "External holds estimates for the data sets of one study. It fits nothing itself."
 
 
 def _estimates(given: Any) -> pd.DataFrame | None:
@@ -54,7 +56,7 @@ def _states(given: Any) -> pd.DataFrame | None:
 
 
 @attrs.frozen(eq=False, slots=False)
-class External:
+class External(StoredFits):
     """Estimates from another program, fitted to the file of `Study.export_trials` or `racesim simulate`.
 
     Each table is a file or a DataFrame, with the `participant` of that file.
@@ -79,7 +81,7 @@ class External:
         return any(name.startswith("*") for name in self._fits)
 
     def fit(self, data: pd.DataFrame, rng: np.random.Generator) -> Fit:
-        raise InputError("External holds estimates for the data sets of one study. It fits nothing itself.")
+        raise InputError(ONLY_FOR_A_STUDY)
 
     def look_up(self, dataset: str, simulation: Simulation | SampleSimulation, place: int) -> Fit | SampleFit:
         people = people_of(simulation)
@@ -91,11 +93,13 @@ class External:
         }
         return SampleFit(people=fits, population=self._fits[f"*{dataset}"])
 
-    def check_complete(self, source: str, sampler: Sampler, replications: Sequence[int]) -> None:
+    def check_complete(self, source: str, data: DataSets, replications: Sequence[int]) -> None:
         """Raises `InputError` unless every data set and person has all its rows."""
+        if not isinstance(data, Simulated):
+            raise InputError(ONLY_FOR_A_STUDY)
         names = []
         for replication in replications:
-            dataset, simulation = dataset_id(source, replication), sampler.simulate(replication)
+            dataset, simulation = dataset_id(source, replication), data.data_set(replication)
             names += [f"*{dataset}"] * self.whole_sample
             for place, (_, person) in enumerate(people_of(simulation) if self._of_people else ()):
                 names.append(name := participant_id(dataset, simulation, place))

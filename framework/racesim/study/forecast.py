@@ -8,10 +8,10 @@ import attrs
 import pyarrow as pa
 from tqdm import tqdm
 
+from racesim.execution.extras import EXAMPLE
+from racesim.execution.scheduler import Job, Outcome
 from racesim.storage.store import parquet_bytes
-from racesim.study.jobs import Job
-from racesim.study.running import Run
-from racesim.study.tasks import Outcome
+from racesim.study.run import Run
 
 MOST_JOBS_TIMED = 24
 SECONDS = 4.0
@@ -36,17 +36,19 @@ class Forecast:
     def __repr__(self) -> str:
         if not self.fits:
             return "Nothing is left to do."
+        workers = "workers" if self.workers > 1 else "worker"
         lines = [
             f"To do: {self.fits:,} fits, in about {_duration(self.seconds)} on {self.workers} "
-            f"worker{'s' * (self.workers > 1)}, taking about {tqdm.format_sizeof(self.bytes, 'B')} of disk.",
+            f"{workers}, taking about {tqdm.format_sizeof(self.bytes, 'B')} of disk.",
             *(f"  {name}: {_duration(time)} on one core" for name, time in self.seconds_by_estimator.items()),
             f"From {self.timed:,} timed fits, of which {self.failed:,} failed. Nothing was stored.",
         ]
         return "\n".join(lines)
 
 
-def forecast(run: Run, jobs: list[Job], workers: int) -> Forecast:
+def forecast(run: Run, jobs: list[Job]) -> Forecast:
     """Times jobs from all over the study. Those between them are taken to cost the average."""
+    workers = run.workers.count
     if not jobs:
         return Forecast(0, 0, workers, 0, {}, 0, 0)
     timed = _spread(jobs)
@@ -54,13 +56,13 @@ def forecast(run: Run, jobs: list[Job], workers: int) -> Forecast:
     warm: set[str] = set()
     began = time.monotonic()
     for job in timed:
-        names = {run.cells[key].name for key in job.cells}
+        names = _names(run, job)
         if not names <= warm:  # an estimator's first fit pays for its imports
-            outcomes[job] = run.scheduler.try_out(job, 0)
+            outcomes[job] = run.try_out(job, 0)
         elif time.monotonic() > began + MOST_SECONDS:
             continue
         if job not in outcomes or outcomes[job].seconds < SECONDS:
-            outcomes[job] = run.scheduler.try_out(job, SECONDS / len(timed))
+            outcomes[job] = run.try_out(job, SECONDS / len(timed))
         warm |= names
     total: dict[str, float] = defaultdict(float)
     by_estimator: dict[str, float] = defaultdict(float)
@@ -72,14 +74,15 @@ def forecast(run: Run, jobs: list[Job], workers: int) -> Forecast:
             scale = job.share(outcome.people) / len(models) / outcome.share
             total["fits"] += scale * outcome.fits
             total["seconds"] += scale * (sum(outcome.fitting.values()) + outcome.not_fitting)
-            total["rows"] += scale * len(outcome.rows)
+            total["rows"] += scale * len(outcome.results.rows)
             total["kept"] += scale * _kept_bytes(outcome)
             for key, spent in outcome.fitting.items():
-                by_estimator[run.cells[key].name] += scale * spent
-    rows = pa.concat_tables(outcome.rows for outcome in outcomes.values())
+                by_estimator[run.cells.fitters[key].name] += scale * spent
+    rows = pa.concat_tables(outcome.results.rows for outcome in outcomes.values())
     empty = len(parquet_bytes(rows[:1]))
     disk = empty + (len(parquet_bytes(rows)) - empty) * total["rows"] / max(1, len(rows) - 1) + total["kept"]
-    fits, returned = (sum(getattr(one, name) for one in outcomes.values()) for name in ("fits", "returned"))
+    fits = sum(outcome.fits for outcome in outcomes.values())
+    returned = sum(outcome.results.returned for outcome in outcomes.values())
     seconds = total["seconds"] / min(workers, max(1, total["fits"]))
     return Forecast(
         round(total["fits"]), seconds, workers, round(disk), dict(by_estimator), fits, fits - returned
@@ -94,11 +97,11 @@ def _spread(jobs: list[Job]) -> list[Job]:
 
 
 def _names(run: Run, job: Job) -> set[str]:
-    return {run.cells[key].name for key in job.cells}
+    return {run.cells.fitters[key].name for key in job.cells}
 
 
 def _kept_bytes(outcome: Outcome) -> float:
-    return sum(table.nbytes for (kind, _), table in outcome.kept.items() if kind != "example")
+    return sum(table.nbytes for (kind, _), table in outcome.results.extras.items() if kind != EXAMPLE)
 
 
 def _duration(seconds: float) -> str:

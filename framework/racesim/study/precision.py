@@ -1,6 +1,6 @@
 """Running until a metric's Monte Carlo error is small enough."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from math import ceil, isfinite
 from numbers import Real
 from typing import TYPE_CHECKING, Any
@@ -9,7 +9,6 @@ import attrs
 import numpy as np
 
 from racesim.errors import InputError, unknown_name, whole_number
-from racesim.study.plan import Plan
 
 if TYPE_CHECKING:
     from racesim.metrics import StudyTables
@@ -41,8 +40,8 @@ class Precision:
             raise InputError(f"The Monte Carlo error to reach must be above 0; got {self.mcse!r}.")
         whole_number("most", self.most, FEWEST_REPLICATIONS, MOST_REPLICATIONS)
 
-    def errors(self, tables: "StudyTables", plan: Plan) -> dict[str, float]:
-        """The largest error of each source. It is infinite where too few fits worked to tell."""
+    def errors(self, tables: "StudyTables", source_of: Sequence[str]) -> dict[str, float]:
+        """The largest error of each condition's source. It is infinite where too few fits worked to tell."""
         from racesim.metrics.summary import by_condition
 
         summary = by_condition(tables, "exclude", self.metric, self.target)
@@ -56,7 +55,7 @@ class Precision:
         # A share of 0 or 1 shows no spread, although the next replication may well differ.
         unanimous = (errors == 0) & self._is_share()
         errors = errors.mask(unanimous, 1 / (summary["n"] + 2))
-        return errors.groupby(summary["condition"].map(lambda n: plan.source_of[n].key)).max().to_dict()
+        return errors.groupby(summary["condition"].map(lambda n: source_of[n])).max().to_dict()
 
     def next_replications(self, now: Mapping[str, int], errors: Mapping[str, float]) -> dict[str, int]:
         """They follow from the results so far alone, so a resumed run takes the steps of a fresh one."""

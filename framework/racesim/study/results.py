@@ -1,7 +1,6 @@
 """A study's results, read from its folder alone."""
 
-import shutil
-import sys
+import logging
 from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
@@ -11,13 +10,22 @@ import pandas as pd
 
 from racesim.contracts import OK
 from racesim.errors import InputError, unknown_name
-from racesim.execution.keeping import EXAMPLE, KINDS
+from racesim.execution.extras import EXAMPLE, KINDS
 from racesim.files import free_path, new_file, replacing
-from racesim.storage.store import ESTIMATES, Store
-from racesim.study.jobs import Ledger
-from racesim.study.manifest import Manifest, cells_of, conditions_of, index_of
-from racesim.study.reading import current_rows, example_of, kept_rows, records_of, stored_rows
-from racesim.study.status import Status, status_of
+from racesim.storage.manifest import (
+    Manifest,
+    cells_of,
+    conditions_of,
+    current_rows,
+    example_of,
+    index_of,
+    kept_rows,
+    records_of,
+    stored_rows,
+)
+from racesim.storage.shards import merge_folders
+from racesim.storage.status import Ledger, Status, status_of
+from racesim.storage.store import Store
 
 if TYPE_CHECKING:
     from racesim.metrics import StudyTables
@@ -49,7 +57,7 @@ class Results:
     @property
     def folder(self) -> Path | None:
         """Where the results are stored, or None after a run without `out`."""
-        return None if self._temporary else self._store.folder
+        return None if self._temporary else self._store.path
 
     @property
     def conditions(self) -> pd.DataFrame:
@@ -67,7 +75,7 @@ class Results:
         example = example_of(self._store, self._manifest)
         description = dict(self._manifest["description"])
         if caveats := self._caveats(rows):
-            print("\n".join(caveats), file=sys.stderr)
+            logging.getLogger(__name__).warning("\n".join(caveats))
             description["notes"] = "\n\n".join([*caveats, description["notes"]]).strip()
         return StudyTables(
             estimates=estimates[FIT + SCORES],
@@ -105,13 +113,13 @@ class Results:
         if out is None and self._temporary:
             name = file_name(self._manifest["description"]["title"] or "study")
             self.save(free_path(Path("runs", name)))
-        folder = self._store.folder if out is None else Path(out).expanduser()
+        folder = self._store.path if out is None else Path(out).expanduser()
         return write_report(self.tables, folder, failures=failures, **options)
 
     def save(self, folder: str | Path) -> None:
         """Copies the results to a new folder, which from then on is theirs. A run can resume there."""
         target = Store(folder)
-        if target.folder.resolve() == self._store.folder.resolve():
+        if target.path.resolve() == self._store.path.resolve():
             return
         if target.earlier_manifest() is not None:
             raise InputError(
@@ -119,7 +127,7 @@ class Results:
             )
         with target.claimed():
             target.write_manifest(self._manifest, index_of(self._manifest))
-            copy_parts(self._store, target)
+            self._store.copy_parts(target)
         self._store, self._temporary = target, None
 
     def estimates(self) -> pd.DataFrame:
@@ -202,8 +210,10 @@ class Results:
         return caveats
 
 
-def copy_parts(source: Store, target: Store) -> None:
-    for kind in (*KINDS, EXAMPLE, ESTIMATES):
-        for part in source.parts(kind):
-            with replacing(target.folder / kind / part.name) as draft:
-                shutil.copyfile(part, draft)
+def merge(folders: Iterable[str | Path], out: str | Path, partial: bool = False) -> Results:
+    """Gathers the shards of one study in `out`, and leaves them as they are.
+
+    Shards of different studies are refused, and so is an incomplete set unless `partial` is true.
+    """
+    merge_folders(folders, out, partial)
+    return Results(out)

@@ -1,36 +1,38 @@
 """A simulation study: what it is, and what can be done with it."""
 
-import sys
+import logging
 import tempfile
 from collections.abc import Hashable, Iterable, Mapping
 from contextlib import ExitStack
-from numbers import Real
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import attrs
 import pandas as pd
 
 from racesim.contracts import SampleSimulation, Simulation
 from racesim.errors import InputError, unknown_name, whole_number
-from racesim.execution.keeping import KINDS
+from racesim.execution.extras import KINDS
+from racesim.execution.isolation import time_limits
 from racesim.execution.streams import global_state_kept
 from racesim.execution.workers import open_workers
 from racesim.files import new_file
+from racesim.storage.manifest import index_of
+from racesim.storage.shards import as_shard
+from racesim.storage.status import Status, status_of
 from racesim.storage.store import Store
+from racesim.study.cells import Cells
 from racesim.study.conditions import Condition, build_conditions, matching
-from racesim.study.loading import stop_loading_at
-from racesim.study.manifest import build_manifest, index_of
-from racesim.study.plan import Plan
+from racesim.study.describing import describe
+from racesim.study.forecast import Forecast, forecast
 from racesim.study.precision import FEWEST_REPLICATIONS, MOST_REPLICATIONS, Precision
-from racesim.study.replaying import Replay, replay, sampler_of, write_trials
+from racesim.study.replay import Replay, replay, write_trials
 from racesim.study.results import Results
-from racesim.study.shards import as_shard
-from racesim.study.status import Status, status_of
+from racesim.study.run import Run
 from racesim.study.sweeps import Sweep, as_sweep
+from racesim.study.user_files import load_from, locate_study, stop_loading_at
 
-if TYPE_CHECKING:
-    from racesim.study.forecast import Forecast
+_log = logging.getLogger(__name__)
 
 
 def _replications(value: Any) -> int:
@@ -75,6 +77,7 @@ class Study:
     - `time_limit`: seconds for one fit, for all estimators or by name.
     - `keep`: any of "trials", "states" and "draws", to store beside the estimates.
     - `title`, `notes`: text for the report.
+    - `newcomer`: the name of an estimator. The report opens with its verdict against the others.
     """
 
     generator: Any
@@ -88,12 +91,15 @@ class Study:
     keep: tuple[str, ...] = attrs.field(default=(), converter=_kinds)
     title: str = attrs.field(default="", converter=_text)
     notes: str = attrs.field(default="", converter=_text)
+    newcomer: str | None = None
 
     def __attrs_post_init__(self) -> None:
         if not isinstance(self.only, Mapping):
             raise InputError(f'only must be a dict such as {{"name": "baseline"}}; got {self.only!r}.')
-        self._time_limits()
+        time_limits(self.time_limit, self.estimators)
         self._conditions()
+        if self.newcomer is not None and self.newcomer not in self.estimators:
+            _log.warning("The newcomer %r is not among the estimators, so it gets no verdict.", self.newcomer)
 
     @property
     def conditions(self) -> pd.DataFrame:
@@ -128,40 +134,38 @@ class Study:
         - `retry_failed`: does the stored failures again, on the same data.
         - `stop_early`: raises `EverythingFailed` if the first fits of all conditions and estimators fail.
         """
-        from racesim.study.running import Run
-
         stop_loading_at(self)
         part = as_shard(shard)
         self._check_goal(until, part, out)
-        plan = self._plan()
-        counts = dict.fromkeys(plan.sources, max(self.replications, FEWEST_REPLICATIONS if until else 1))
+        cells, description = self._cells(), self._description()
+        counts = dict.fromkeys(cells.sources, max(self.replications, FEWEST_REPLICATIONS if until else 1))
         temporary = tempfile.TemporaryDirectory(prefix="racesim-") if out is None else None
         store = Store(temporary.name if temporary else str(out))
-        store.check_usable()
+        store.check()
         with ExitStack() as stack:
-            pool = stack.enter_context(open_workers(workers, executor, plan.imported_late))
-            stack.callback(plan.forgive_own_traces)
+            pool = stack.enter_context(open_workers(workers, executor, code=cells.imported_late))
             claim = store.claimed(f"shard-{part[0]}-of-{part[1]}" if part else "run")
-            run = Run(plan, store, pool, progress=progress, shard=part, stop_early=stop_early)
-            if store.folder.exists():
+            run = Run(cells, store, pool, progress=progress, shard=part, stop_early=stop_early)
+            stack.enter_context(run)
+            if store.path.exists():
                 stack.enter_context(claim)
                 jobs = run.missing(counts, retry_failed)
             else:  # input that is refused leaves no folder behind
                 jobs = run.missing(counts)
                 stack.enter_context(claim)
             while True:
-                manifest = build_manifest(self, plan, counts, store, part)
+                manifest = cells.manifest(description, counts, store.earlier_manifest(), part)
                 store.write_manifest(manifest, index_of(manifest))
                 run.perform(jobs)
                 results = Results._of(store, manifest, temporary)
-                errors = until.errors(results.tables, plan) if until else {}
+                errors = until.errors(results.tables, [one.key for one in cells.source_of]) if until else {}
                 if until is None or (more := until.next_replications(counts, errors)) == counts:
                     break
                 counts, jobs = more, run.missing(more)
         if until and max(errors.values()) > until.mcse:
-            print(until.shortfall(errors), file=sys.stderr)
+            _log.warning(until.shortfall(errors))
         if progress and (tracebacks := run.never_worked()):
-            print(tracebacks, file=sys.stderr)
+            _log.warning(tracebacks)
         return results
 
     def dry_run(
@@ -171,39 +175,29 @@ class Study:
         workers: int | None = None,
         executor: Any = None,
         shard: str | tuple[int, int] | None = None,
-    ) -> "Forecast":
+    ) -> Forecast:
         """Times a few replications, and forecasts the time and disk of `run`. It stores nothing."""
-        from racesim.study.forecast import forecast
-        from racesim.study.running import Run
-
         stop_loading_at(self)
-        plan = self._plan()
+        cells = self._cells()
         with (
             tempfile.TemporaryDirectory() as empty,
-            open_workers(workers, executor, plan.imported_late) as pool,
+            open_workers(workers, executor, code=cells.imported_late) as pool,
+            Run(cells, Store(out or empty), pool, progress=True, shard=as_shard(shard)) as run,
         ):
-            store = Store(empty if out is None else out)
-            store.check_usable()
-            run = Run(plan, store, pool, progress=True, shard=as_shard(shard))
-            try:
-                return forecast(run, run.missing(dict.fromkeys(plan.sources, self.replications)), pool.count)
-            finally:
-                run.tidy()
-                plan.forgive_own_traces()
+            run.store.check()
+            return forecast(run, run.missing(dict.fromkeys(cells.sources, self.replications)))
 
     def status(self, out: str | Path) -> Status:
         """What the folder `out` holds of this study as it stands now. It changes nothing."""
-        store, plan = Store(out), self._plan()
-        store.manifest()
-        return status_of(
-            store, build_manifest(self, plan, dict.fromkeys(plan.sources, self.replications), store)
-        )
+        store, cells = Store(out), self._cells()
+        counts = dict.fromkeys(cells.sources, self.replications)
+        return status_of(store, cells.manifest({}, counts, store.manifest()))
 
     def simulate(self, replication: int = 1, condition: Any = None) -> Simulation | SampleSimulation:
         """The data set that the estimators get, with its truth. The arguments are those of `replay`."""
-        plan = self._plan(condition or 0)
+        cells = self._cells(condition or 0)
         with global_state_kept():
-            return sampler_of(plan, plan.source_of[0]).simulate(_replications(replication))
+            return cells.source_of[0].data.data_set(_replications(replication))
 
     def replay(
         self,
@@ -217,15 +211,15 @@ class Study:
         Errors are raised, and no time limit holds. Replications count from 1. `condition` is a number, from
         0, or `{path: value}`. `estimator` and `participant` narrow the replay to one of each.
         """
-        plan = self._plan(condition or 0)
-        if estimator is not None and estimator not in plan.cells_of[0]:
-            raise unknown_name("estimator", estimator, plan.cells_of[0], "this condition")
-        names = list(plan.cells_of[0]) if estimator is None else [estimator]
+        cells = self._cells(condition or 0)
+        if estimator is not None and estimator not in cells.keys_of[0]:
+            raise unknown_name("estimator", estimator, cells.keys_of[0], "this condition")
+        names = list(cells.keys_of[0]) if estimator is None else [estimator]
         who = None if pd.isna(participant) else participant
         try:
-            return replay(plan, _replications(replication), names, who)
+            return replay(cells, _replications(replication), names, who)
         finally:
-            plan.forgive_own_traces()
+            cells.ignore_side_effects()
 
     def export_trials(self, path: str | Path, condition: Any = None, overwrite: bool = False) -> int:
         """Writes the data sets, without their truths, to a CSV file, and returns how many there are.
@@ -233,41 +227,56 @@ class Study:
         `condition` limits them as `only` does. `External` reads back what is fitted to them elsewhere.
         """
         stop_loading_at(self)
-        path, plan = new_file(path, overwrite), self._plan()
-        labels = [one.labels for one in plan.conditions]
+        path, cells = new_file(path, overwrite), self._cells()
+        labels = [one.labels for one in cells.conditions]
         chosen = range(len(labels)) if condition is None else matching(labels, condition, "condition")
-        return write_trials(plan, chosen, self.replications, path)
+        return write_trials(cells, chosen, self.replications, path)
 
     def __repr__(self) -> str:
         count = len(self.sweep.variations)
+        conditions = "conditions" if count > 1 else "condition"
         return (
-            f"<Study{f' {self.title!r}' if self.title else ''}: {count} condition{'s' * (count > 1)}, "
+            f"<Study{f' {self.title!r}' if self.title else ''}: {count} {conditions}, "
             f"{self.replications} replications of {', '.join(self.estimators)}, seed {self.seed}>"
         )
 
     def _conditions(self) -> list[Condition]:
         return build_conditions(self.generator, self.design, self.estimators, self.sweep, self.only)
 
-    def _plan(self, condition: Any = None) -> Plan:
+    def _cells(self, condition: Any = None) -> Cells:
         conditions = self._conditions()
         if condition is not None:
             found = matching([one.labels for one in conditions], condition, "condition")
             if len(found) > 1:
                 raise InputError(f"{condition!r} fits {len(found)} conditions. Name one, or give its number.")
             conditions = [conditions[found[0]]]
-        return Plan(conditions, self.seed, self.keep, self._time_limits())
+        return Cells(conditions, self.seed, self.keep, time_limits(self.time_limit, self.estimators))
 
-    def _time_limits(self) -> dict[str, float]:
-        given = self.time_limit
-        limits: dict[str, Any] = (
-            dict(given) if isinstance(given, Mapping) else dict.fromkeys(self.estimators, given)
+    def _description(self) -> dict[str, Any]:
+        return {
+            "title": self.title,
+            "notes": self.notes,
+            "seed": self.seed,
+            "newcomer": self.newcomer,
+            "generator": self._described("generator", self.generator),
+            "design": self._described("design", self.design),
+            "estimators": {
+                name: self._described(f"estimators.{name}", given) for name, given in self.estimators.items()
+            },
+        }
+
+    def _described(self, path: str, given: Any) -> str:
+        """A part as it was given, or each alternative where every condition replaces it."""
+        if not all(path in variation.changes for variation in self.sweep.variations):
+            return describe(given)
+        alternatives = {
+            id(variation.changes[path]): (variation.labels.get(path), variation.changes[path])
+            for variation in self.sweep.variations
+        }
+        return "\n".join(
+            f"{label}: {describe(part)}" if isinstance(label, str) else describe(part)
+            for label, part in alternatives.values()
         )
-        for name, seconds in limits.items():
-            if name not in self.estimators:
-                raise unknown_name("estimator", name, self.estimators, "time_limit=")
-            if seconds is not None and not (isinstance(seconds, Real) and 0 < float(seconds) < 1e7):
-                raise InputError(f"time_limit must be in seconds, above 0 and under 1e7; got {seconds!r}.")
-        return {name: float(seconds) for name, seconds in limits.items() if seconds is not None}
 
     def _check_goal(self, until: Any, shard: tuple[int, int] | None, out: Any) -> None:
         if shard and out is None:
@@ -279,3 +288,12 @@ class Study:
         if shard:
             raise InputError("A shard sees only part of the results, so it cannot run until a precision.")
         until.check(self.estimators)
+
+
+def load_study(source: str | Path) -> Study:
+    """The study of a file that defines `study`, of `"FILE.py:NAME"`, or of a shipped scenario."""
+    path, name = locate_study(source)
+    study = load_from(path, name)
+    if not isinstance(study, Study):
+        raise InputError(f"`{name}` in {path} must be an rs.Study, not a {type(study).__name__}.")
+    return study

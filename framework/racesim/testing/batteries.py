@@ -10,10 +10,8 @@ from racesim.design import FixedSSD
 from racesim.errors import InputError, unknown_name
 from racesim.estimators.hmm import HMM, BinnedHMM, GaussianHMM
 from racesim.estimators.ssrt import IntegrationSSRT, MeanSSRT
-from racesim.execution.adapters import as_estimator
-from racesim.execution.streams import global_state_kept
+from racesim.execution.adapters import as_estimator, estimator_name
 from racesim.models import DwellSwitching, Outliers, Population, Race, Slowing
-from racesim.report.sections.verdict import TITLE
 from racesim.runners import DDM, ExGaussian
 from racesim.study import Study, one_at_a_time
 from racesim.testing import examples
@@ -129,17 +127,16 @@ def battery(kind: str, estimator: Any, name: str | None = None) -> Study:
     """
     if kind not in BATTERIES:
         raise unknown_name("battery", kind, BATTERIES)
-    name = name or getattr(estimator, "__name__", type(estimator).__name__).strip("<>")
-    fitter = as_estimator(estimator, name)
-    of_samples = getattr(fitter, "whole_sample", False)
+    name = name or estimator_name(estimator).strip("<>")
+    of_samples = as_estimator(estimator, name).whole_sample
     chosen = BATTERIES[kind](of_samples)
     name = f"my {name}" if name in chosen.rivals else name
     generator, design = chosen.baseline()
     if of_samples:
         generator = Population(model=generator, people=PEOPLE, parameters=chosen.differences)
-    _require_answers(chosen, generator, design, fitter, name)
-    return Study(
-        title=TITLE.format(name),
+    study = Study(
+        title=f"Validating {name}",
+        newcomer=name,
         notes=f"The {kind} battery: a baseline, and one departure from it at a time.",
         generator=generator,
         design=design,
@@ -148,23 +145,22 @@ def battery(kind: str, estimator: Any, name: str | None = None) -> Study:
         replications=chosen.replications // (PEOPLE if of_samples else 1),
         seed=1,
     )
+    _require_answers(chosen, study.replace(sweep=None), name)
+    return study
 
 
-def _require_answers(chosen: Battery, generator: Any, design: Any, estimator: Any, name: str) -> None:
+def _require_answers(chosen: Battery, study: Study, name: str) -> None:
     """An estimator that fails now and then is a result. One that never answers the question is bad input."""
-    rng = np.random.default_rng(0)
-    for _ in range(TRIES):
-        trials = generator.simulate(design, rng).trials
+    for replication in range(1, TRIES + 1):
         try:
-            with global_state_kept():
-                fit = estimator.fit(trials, rng)
+            fit = study.replay(replication, estimator=name).fits[name]
             fits = list(fit.people.values()) if isinstance(fit, SampleFit) else [fit]
             if any(map(chosen.answers, fits)):
                 return
             found = _instead(fits[0]) if fits else "It gave no person's fit"
         except Exception as error:
             found = f"It raised {type(error).__name__}: {error}"
-    whose = ", for each person of an rs.SampleFit" * isinstance(generator, Population)
+    whose = ", for each person of an rs.SampleFit" if isinstance(study.generator, Population) else ""
     raise InputError(f"For this battery, {name} must return {chosen.expected}{whose}. {found.rstrip('.')}.")
 
 

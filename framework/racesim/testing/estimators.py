@@ -7,9 +7,9 @@ import attrs
 import numpy as np
 import pandas as pd
 
-from racesim.contracts import OK, Estimate, Estimator, Fit, SampleFit, flaw_in
+from racesim.contracts import OK, Estimate, Fit, SampleFit, flaw_in
 from racesim.errors import InputError
-from racesim.execution.adapters import as_estimator
+from racesim.execution.adapters import Fitter, as_estimator
 from racesim.execution.streams import global_state_kept
 from racesim.testing.checks import Checks, Fault, require_global_streams_untouched, run_checks
 from racesim.testing.examples import example_trials
@@ -36,7 +36,7 @@ def check_estimator(estimator: Any, data: pd.DataFrame | None = None) -> Checks:
 
 @attrs.define
 class _Trial:
-    estimator: Estimator
+    estimator: Fitter
     data: Any
 
     def __attrs_post_init__(self) -> None:
@@ -49,7 +49,7 @@ class _Trial:
 
     @property
     def whole_sample(self) -> bool:
-        return getattr(self.estimator, "whole_sample", False)
+        return self.estimator.whole_sample
 
     def fit(self, data: pd.DataFrame | None = None, seed: int = 1) -> Any:
         return self.estimator.fit((self.data if data is None else data).copy(), np.random.default_rng(seed))

@@ -29,7 +29,7 @@ def given(options: dict[str, Any]) -> dict[str, Any]:
 
 
 def study_from(source: str, **options: int | None) -> "Study":
-    from racesim.study.loading import load_study
+    from racesim.study import load_study
 
     return load_study(source).replace(**given(options))
 

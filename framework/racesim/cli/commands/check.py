@@ -13,7 +13,8 @@ def command(reference: str, study: str | None) -> None:
 
     Exits with 1 if a check fails, and says what to mend.
     """
-    from racesim.study.loading import load_object, load_study
+    from racesim.study import load_study
+    from racesim.study.user_files import load_object
     from racesim.testing import ContractError, check_estimator, check_runner
 
     candidate = load_object(reference)

@@ -29,15 +29,15 @@ def command(
     """
     from racesim.files import free_path
     from racesim.fitting import fit_trials
-    from racesim.fitting.folder import claim_folder, write_fits
+    from racesim.fitting.folder import fit_folder, write_fits
     from racesim.report.text import file_name
 
     estimators, definition = chosen_estimators(given)
     trials = read(given)
     out = out or free_path(Path("fits", file_name("-".join(estimators))))
-    request = claim_folder(out, [trials, *definition, split, truth, seed])
+    folder = fit_folder(out, [trials, *definition, split, truth, seed])
     fits = fit_trials(trials, estimators, split=names(split), truth=truth, seed=seed, workers=workers)
-    path = write_fits(fits, out, request, report, workers)
+    path = write_fits(fits, folder, report, workers)
     print_fits(
         fits, [fits.mean_accuracy(), fits.paired_differences()] if truth and fits.state_columns else []
     )

@@ -24,7 +24,7 @@ def command(source: str, out: Path | None, workers: int | None, **options: int |
     from racesim.parameters import with_changes
     from racesim.planning import Planner
     from racesim.report.page import PAGE
-    from racesim.study.loading import load_object, locate_study
+    from racesim.study.user_files import load_object, locate_study
 
     path, name = locate_study(source)
     name = name if source.endswith(f":{name}") else "planner"

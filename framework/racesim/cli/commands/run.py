@@ -34,9 +34,9 @@ def command(
     STUDY is a Python file that defines `study`, or the name of a scenario (see `racesim list`). Only what
     the folder lacks is computed.
     """
+    from racesim.storage.shards import as_shard
     from racesim.study import EverythingFailed
-    from racesim.study.loading import locate_study
-    from racesim.study.shards import as_shard
+    from racesim.study.user_files import locate_study
 
     shard, until = as_shard(options["shard"]), _precision(options["until"], options["max_replications"])
     study = shared.study_from(source, replications=replications, seed=seed)

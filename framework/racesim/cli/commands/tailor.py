@@ -53,13 +53,15 @@ def command(
         racesim tailor pilot/ --estimator rdex --analysis ssrt-integration --goal rmse=0.02
     """
     import racesim as rs
+    from racesim.contracts import fits_whole_sample
     from racesim.files import free_path
     from racesim.fitting.builtin import named_estimators
-    from racesim.fitting.folder import claim_folder, write_fits
+    from racesim.fitting.folder import fit_folder, write_fits
     from racesim.fitting.populations import can_simulate, no_model
     from racesim.planning.plan import FILES
-    from racesim.report.page import PAGE, check_folder
+    from racesim.report.page import PAGE
     from racesim.report.text import file_name
+    from racesim.storage.folders import OutputFolder
     from racesim.storage.store import Store
 
     first = given["estimators"][0]
@@ -70,7 +72,7 @@ def command(
     if not all(count.isdecimal() and int(count) for count in names(trials)):
         raise InputError(f"--trials takes whole numbers, such as 200,400; got {','.join(trials)}.")
     lengths, goals, analyses = list(map(int, names(trials))), _goals(goal), named_estimators(analysis, {})
-    if goals and getattr(next(iter((analyses or estimators).values())), "whole_sample", False):
+    if goals and fits_whole_sample(next(iter((analyses or estimators).values()))):
         raise InputError(
             "A plan fits one person at a time. Add --analysis rdex or --analysis ssrt-integration."
         )
@@ -78,13 +80,13 @@ def command(
     if goals and ("ssd" not in data or len(analyses) > 1):
         raise InputError("A plan is for one estimator of the SSRT, and needs data with stop trials.")
     out = out or free_path(Path("runs", file_name("-".join([*estimators, "tailored"]))))
-    request = claim_folder(out / "fit", [data, *definition, (), None, seed])
+    folder = fit_folder(out / "fit", [data, *definition, (), None, seed])
     if goals:
-        check_folder(out / "plan", FILES)
+        OutputFolder(out / "plan").check(FILES)
     else:
-        Store(out / "recovery").check_usable()
+        Store(out / "recovery").check()
     fits = rs.fit_trials(data, estimators, seed=seed, workers=workers)
-    click.echo(f"Fit: {write_fits(fits, out / 'fit', request, workers=workers)}")
+    click.echo(f"Fit: {write_fits(fits, folder, workers=workers)}")
     print_fits(fits)
     study = fits.study(estimators=analyses) if analyses else fits.study()
     click.echo(f"{study.notes}\n{study.design}")

@@ -24,7 +24,7 @@ def command(
     computes only what changed.
     """
     from racesim.report.sections.verdict import verdict_lines
-    from racesim.study.loading import load_object
+    from racesim.study.user_files import load_object
     from racesim.testing import battery
 
     name, kind = reference.rpartition(":")[2], kind.lower()

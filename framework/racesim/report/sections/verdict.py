@@ -1,4 +1,4 @@
-"""The verdict on a newcomer, in a study whose title is "Validating NAME"."""
+"""The verdict on a study's newcomer, against its other estimators."""
 
 import pandas as pd
 
@@ -9,13 +9,13 @@ from racesim.report.figures.by_condition import MOST_PANELS, plot_differences, v
 from racesim.report.labels import condition_labels
 from racesim.report.sections.draft import BARS, Draft
 
-TITLE = "Validating {}"
-
 
 def newcomer(tables: StudyTables) -> str | None:
-    return next(
-        (name for name in tables.estimators if tables.description.get("title") == TITLE.format(name)), None
-    )
+    """The estimator that the study names as its newcomer. Without one, a title can name it."""
+    title = tables.description.get("title") or ""
+    titled = title.removeprefix("Validating ") if title.startswith("Validating ") else None
+    name = tables.description.get("newcomer") or titled
+    return name if name in tables.estimators else None
 
 
 def verdict_lines(tables: StudyTables, name: str, failures: str = "exclude") -> list[str]:

@@ -6,15 +6,12 @@ import traceback
 from contextvars import ContextVar
 from difflib import get_close_matches
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from racesim.errors import InputError, unknown_name
 from racesim.scenario_files import scenario_files
 
-if TYPE_CHECKING:
-    from racesim.study.study import Study
-
-# No module has this name, so a file's functions travel to workers by value.
+# A module has this name only while its file loads, so a file's functions travel to workers by value.
 FILE_MODULE = "racesim_user_file"
 
 _wanted: ContextVar[str | None] = ContextVar("wanted", default=None)
@@ -29,18 +26,7 @@ def load_object(reference: str) -> Any:
     file, _, name = reference.rpartition(":")
     if not file or not name.isidentifier():
         raise InputError(f"Expected FILE.py:OBJECT, such as methods.py:median_method; got {reference!r}.")
-    return _load(Path(file), name)
-
-
-def load_study(source: str | Path) -> "Study":
-    """The study of a file that defines `study`, of `"FILE.py:NAME"`, or of a shipped scenario."""
-    from racesim.study.study import Study
-
-    path, name = locate_study(source)
-    study = _load(path, name)
-    if not isinstance(study, Study):
-        raise InputError(f"`{name}` in {path} must be an rs.Study, not a {type(study).__name__}.")
-    return study
+    return load_from(Path(file), name)
 
 
 def locate_study(source: str | Path) -> tuple[Path, str]:
@@ -62,17 +48,13 @@ def locate_study(source: str | Path) -> tuple[Path, str]:
 def stop_loading_at(study: object) -> None:
     """End a file that is being loaded where it starts to run its `study`: the command decides what runs."""
     name = _wanted.get()
-    if name is None:
-        return
-    for frame, _ in traceback.walk_stack(sys._getframe()):
-        namespace = frame.f_globals
-        if namespace.get("__name__") == FILE_MODULE and name in namespace:
-            wanted = namespace[name]
-            if wanted is study or not isinstance(wanted, type(study)):
-                raise _Defined(namespace)
+    namespace = vars(sys.modules[FILE_MODULE]) if name else {}
+    if name in namespace and (namespace[name] is study or not isinstance(namespace[name], type(study))):
+        raise _Defined(dict(namespace))
 
 
-def _load(path: Path, name: str) -> Any:
+def load_from(path: Path, name: str) -> Any:
+    """Runs a file, and gives what it calls `name`."""
     if not path.is_file():
         raise InputError(f"There is no file {path}.")
     if path.suffix.lower() != ".py":

@@ -1,4 +1,4 @@
-"""Trials, state paths and draws as tables, for the store to keep."""
+"""Trials, state paths and draws as tables, for the store to keep beside the estimates."""
 
 from collections import defaultdict
 from collections.abc import Hashable
@@ -13,19 +13,23 @@ KINDS = ("trials", "states", "draws")
 EXAMPLE = "example"
 
 
-class Keeper:
-    """Gathers what a study asks to keep, and each cell's first data set with states as an example."""
+class Extras:
+    """Gathers the kinds that are asked for. An `EXAMPLE` is a cell's first data set with its states."""
 
     def __init__(self, kinds: tuple[str, ...]) -> None:
         self._kinds = kinds
         self._frames: dict[tuple[str, str], list[pd.DataFrame]] = defaultdict(list)
 
     def add_trials(self, key: str, replication: int, participant: Hashable, person: Simulation) -> None:
-        if "trials" in self._kinds:
-            self._add("trials", key, replication, participant, _with_true_states(person))
+        self._add("trials", key, replication, participant, _with_true_states(person))
 
-    def add_fit(self, key: str, replication: int, participant: Hashable, person: object, fit: Fit) -> None:
-        if "states" in self._kinds and fit.states is not None and isinstance(person, Simulation):
+    def add_fit(
+        self, key: str, replication: int, participant: Hashable, person: object, fit: Fit, example: bool
+    ) -> None:
+        decoded = fit.states is not None
+        if EXAMPLE in self._kinds and example and decoded and isinstance(person, Simulation):
+            self._add(EXAMPLE, key, 1, participant, _with_true_states(person).assign(fitted_state=fit.states))
+        if "states" in self._kinds and decoded and isinstance(person, Simulation):
             states = _with_true_states(person).filter(["block", "trial", "true_state"])
             states["fitted_state"] = fit.states
             if fit.state_probabilities is not None:
@@ -39,10 +43,6 @@ class Keeper:
             draws = pd.DataFrame(columns).rename_axis(["chain", "draw"]).reset_index()
             draws[["chain", "draw"]] += 1
             self._add("draws", key, replication, participant, draws)
-
-    def add_example(self, key: str, participant: Hashable, person: Simulation, fit: Fit) -> None:
-        if fit.states is not None and len(fit.states) == len(person.trials):
-            self._add(EXAMPLE, key, 1, participant, _with_true_states(person).assign(fitted_state=fit.states))
 
     def tables(self) -> dict[tuple[str, str], pa.Table]:
         return {name: _as_table(pd.concat(frames)) for name, frames in self._frames.items()}

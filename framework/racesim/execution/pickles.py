@@ -2,9 +2,12 @@
 
 import functools
 import io
+import pickle
 import sys
+import uuid
 from typing import Any
 
+import attrs
 import cloudpickle
 
 from racesim.errors import InputError
@@ -25,21 +28,39 @@ def _cached(function: Any, parameters: dict[str, Any]) -> Any:
     return functools.lru_cache(**parameters)(function)
 
 
+@attrs.frozen(eq=False)
+class Portable:
+    """An object itself or, for another process, its pickle. A process unpickles it once."""
+
+    content: Any = None
+    pickled: bytes | None = None
+    identity: str = ""
+
+    def open(self) -> Any:
+        return self.content if self.pickled is None else _unpickled(self.pickled, self.identity)
+
+
+@functools.lru_cache(maxsize=64)
+def _unpickled(pickled: bytes, identity: str) -> Any:
+    return pickle.loads(pickled)
+
+
 class Packer:
     """Pickles a user's modules by value, so that workers run the code that is loaded here.
 
     A worker may lack the files, or find them edited since their import.
     """
 
-    def __init__(self) -> None:
+    @functools.cached_property
+    def _modules(self) -> list[Any]:
         registered = cloudpickle.list_registry_pickle_by_value()
-        self._modules = [
+        return [
             module
             for name, module in list(sys.modules.items())
             if getattr(module, "__name__", None) == name and name not in registered and is_users(name)
         ]
 
-    def pack(self, obj: Any, what: str) -> bytes:
+    def pack(self, obj: Any, what: str) -> Portable:
         for module in self._modules:
             cloudpickle.register_pickle_by_value(module)
         try:
@@ -58,7 +79,7 @@ class Packer:
             ) from error
 
 
-def _dumps(obj: Any) -> bytes:
+def _dumps(obj: Any) -> Portable:
     buffer = io.BytesIO()
     _Pickler(buffer).dump(obj)
-    return buffer.getvalue()
+    return Portable(pickled=buffer.getvalue(), identity=uuid.uuid4().hex)

@@ -1,7 +1,7 @@
 """Lets one process at a time compile, so that the others find the kernels in Numba's disk cache."""
 
 import hashlib
-import sys
+import logging
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -15,7 +15,7 @@ NOTICE = "Compiling for this processor. Later runs reuse the result."
 LONGEST_WAIT_SECONDS = 120
 
 
-class Compiling:
+class CompileLock:
     """Follows Numba's compiler, which holds its own lock from the look in the cache to the write there.
 
     `seconds` is the time spent in it. `pause` and `resume` are called around that time.
@@ -66,14 +66,14 @@ class Compiling:
         marker = self._stem.with_suffix(".run")
         with suppress(OSError):
             if not (marker.exists() and marker.read_text() == run):
-                print(f"\r{NOTICE:<79}", file=sys.stderr, flush=True)
+                logging.getLogger(__name__).warning("\r%-79s", NOTICE)  # over the progress bar
                 marker.unlink(missing_ok=True)
                 with marker.open("x") as file:
                     file.write(run)
 
 
 @contextmanager
-def compiling_in_turn(run: str | None, **callbacks: Callable[[], None]) -> Iterator[Compiling]:
+def compiling_in_turn(run: str | None, **callbacks: Callable[[], None]) -> Iterator[CompileLock]:
     """Take turns at compiling, and say so once for each `run`, if one is given."""
     from numba.core import event
 
@@ -87,9 +87,9 @@ def compiling_in_turn(run: str | None, **callbacks: Callable[[], None]) -> Itera
         def on_end(self, event: Any) -> None:
             self._end()
 
-    compiling = Compiling(run, **callbacks)
+    lock = CompileLock(run, **callbacks)
     with (
-        event.install_listener("numba:compiler_lock", Listener(compiling._enter, compiling._leave)),
-        event.install_listener("numba:compile", Listener(compiling._cache_missed)),
+        event.install_listener("numba:compiler_lock", Listener(lock._enter, lock._leave)),
+        event.install_listener("numba:compile", Listener(lock._cache_missed)),
     ):
-        yield compiling
+        yield lock

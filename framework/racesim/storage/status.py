@@ -4,13 +4,40 @@ import attrs
 import numpy as np
 import pandas as pd
 
+from racesim.arrays import Floats
 from racesim.contracts import OK
+from racesim.storage.manifest import KEYS, Manifest, cells_of, conditions_of, stored_rows
 from racesim.storage.store import Store
-from racesim.study.jobs import Ledger
-from racesim.study.manifest import Manifest, cells_of, conditions_of
-from racesim.study.reading import KEYS, stored_rows
 
 MOST_MESSAGES = 8
+
+
+class Ledger:
+    """Which fits are stored. A replication takes one fit for each person, or one for the whole sample."""
+
+    def __init__(self, rows: pd.DataFrame) -> None:
+        self._replication, self._fit, self._fits = (
+            rows[name].to_numpy() for name in ("replication", "fit", "fits")
+        )
+        self._rows = rows.groupby("cell", observed=True).indices
+
+    def progress(self, cell: str, replications: int) -> Floats:
+        """The share of each replication that is done, from replication 1 on."""
+        rows = self._rows.get(cell, [])
+        _, first = np.unique(
+            self._replication[rows].astype(np.int64) << 32 | self._fit[rows], return_index=True
+        )
+        replication, fits = self._replication[rows][first], self._fits[rows][first]
+        wanted = replication <= replications
+        needed = np.ones(replications + 1)
+        needed[replication[wanted]] = fits[wanted]
+        return (np.bincount(replication[wanted], minlength=replications + 1) / needed)[1:]
+
+    def people_done(self, cell: str, replication: int) -> tuple[set[int], int]:
+        """The people of a replication that are fitted, and how many it has (0 if that is not known)."""
+        rows = self._rows.get(cell, np.empty(0, int))
+        rows = rows[self._replication[rows] == replication]
+        return set(self._fit[rows].tolist()), int(self._fits[rows].max(initial=0))
 
 
 @attrs.frozen(eq=False, repr=False)
@@ -80,5 +107,5 @@ def status_of(store: Store, manifest: Manifest) -> Status:
         table,
         stale,
         messages,
-        sorted(str(store.shown / part.relative_to(store.folder)) for part in store.damaged),
+        sorted(str(store.shown / part.relative_to(store.path)) for part in store.damaged),
     )

@@ -1,4 +1,4 @@
-"""From a folder's parts to tidy tables of the current results."""
+"""From a study's manifest, which says what is current, and its folder's parts to tidy tables."""
 
 from collections.abc import Collection, Iterable
 from typing import Any
@@ -7,12 +7,38 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from racesim.execution.keeping import EXAMPLE
-from racesim.execution.scoring import SCHEMA
+from racesim.execution.extras import EXAMPLE
+from racesim.execution.records import SCHEMA
 from racesim.storage.store import TEXT_COLUMNS, Store
-from racesim.study.manifest import Manifest, cells_of
 
 KEYS = ("cell", "replication", "fit", "fits")
+Manifest = dict[str, Any]
+
+
+def conditions_of(manifest: Manifest) -> pd.DataFrame:
+    labels = [condition["labels"] for condition in manifest["conditions"]]
+    return pd.DataFrame(labels, index=pd.RangeIndex(len(labels), name="condition"))
+
+
+def cells_of(manifest: Manifest) -> pd.DataFrame:
+    """A row for each condition and estimator, with its `cell` and its number of `replications`."""
+    rows = [
+        (number, name, cell, condition["replications"])
+        for number, condition in enumerate(manifest["conditions"])
+        for name, cell in condition["cells"].items()
+    ]
+    return pd.DataFrame(rows, columns=["condition", "estimator", "cell", "replications"])
+
+
+def index_of(manifest: Manifest) -> pd.DataFrame:
+    """The cells beside their swept values, for other programs to join the estimates to."""
+    return conditions_of(manifest).reset_index().merge(cells_of(manifest), on="condition")
+
+
+def records_of(manifest: Manifest) -> pd.DataFrame:
+    """Like `cells_of`, for the rows that describe the data sets themselves."""
+    rows = [(n, one["record"], one["replications"]) for n, one in enumerate(manifest["conditions"])]
+    return pd.DataFrame(rows, columns=["condition", "cell", "replications"])
 
 
 def stored_rows(store: Store, columns: Iterable[str] = ()) -> pd.DataFrame:
@@ -52,12 +78,6 @@ def current_rows(rows: pd.DataFrame, cells: pd.DataFrame) -> pd.DataFrame:
     if "participant" in columns:
         columns["participant"] = participants(columns["participant"])
     return pd.DataFrame(columns, copy=False)
-
-
-def records_of(manifest: Manifest) -> pd.DataFrame:
-    """Like `cells_of`, for the rows that describe the data sets themselves."""
-    rows = [(n, one["record"], one["replications"]) for n, one in enumerate(manifest["conditions"])]
-    return pd.DataFrame(rows, columns=["condition", "cell", "replications"])
 
 
 def participants(names: pd.Categorical) -> Any:

@@ -6,10 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from racesim.errors import InputError
+from racesim.storage.manifest import Manifest, index_of
+from racesim.storage.status import status_of
 from racesim.storage.store import Store
-from racesim.study.manifest import Manifest, index_of
-from racesim.study.results import Results, copy_parts
-from racesim.study.status import status_of
 
 
 def as_shard(shard: Any) -> tuple[int, int] | None:
@@ -23,11 +22,7 @@ def as_shard(shard: Any) -> tuple[int, int] | None:
     return int(found[1]), int(found[2])
 
 
-def merge(folders: Iterable[str | Path], out: str | Path, partial: bool = False) -> Results:
-    """Gathers the shards of one study in `out`, and leaves them as they are.
-
-    Shards of different studies are refused, and so is an incomplete set unless `partial` is true.
-    """
+def merge_folders(folders: Iterable[str | Path], out: str | Path, partial: bool) -> None:
     stores = [Store(folder) for folder in ([folders] if isinstance(folders, str | Path) else folders)]
     if not stores:
         raise InputError("Give the folders of the shards to merge.")
@@ -41,7 +36,7 @@ def merge(folders: Iterable[str | Path], out: str | Path, partial: bool = False)
             if shard[0] in seen:
                 raise InputError(f"{seen[shard[0]]} and {store.shown} are both shard {shard[0]}/{shard[1]}.")
             seen[shard[0]] = store.shown
-    target.check_usable()
+    target.check()
     if (earlier := target.earlier_manifest()) and (reason := _difference(first, earlier)):
         raise InputError(f"{target.shown} holds another study: {reason}. Give a new folder.")
     if not partial:
@@ -55,8 +50,7 @@ def merge(folders: Iterable[str | Path], out: str | Path, partial: bool = False)
     with target.claimed():
         target.write_manifest(merged, index_of(merged))
         for store in stores:
-            copy_parts(store, target)
-    return Results(out)
+            store.copy_parts(target)
 
 
 def _difference(one: Manifest, other: Manifest) -> str | None:
@@ -91,7 +85,7 @@ class _Together(Store):
     """Several folders, read as one."""
 
     def __init__(self, stores: list[Store]) -> None:
-        super().__init__(stores[0].folder)
+        super().__init__(stores[0].path)
         self._stores = stores
 
     def read_all(self, columns: Any) -> list[Any]:

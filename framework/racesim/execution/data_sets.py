@@ -1,0 +1,113 @@
+"""Where data sets come from, and how their people and their fits' random streams are named."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Sequence
+from functools import cached_property
+from typing import Any, ClassVar
+
+import attrs
+import numpy as np
+
+from racesim.contracts import SampleSimulation, Settles, Simulation, offers
+from racesim.errors import InputError
+from racesim.execution.streams import StreamName, global_state_kept, seeding_stream
+
+DataSet = Simulation | SampleSimulation
+StartStream = Callable[[StreamName], np.random.Generator]
+
+
+class DataSets(ABC):
+    """A data set for each replication, counted from 1. It is the same whenever and wherever it is made."""
+
+    simulated: ClassVar[bool] = True
+
+    @abstractmethod
+    def data_set(self, replication: int, start: StartStream = seeding_stream) -> DataSet:
+        """Call it inside `global_state_kept`. `start` gives the random stream of a name."""
+
+    @abstractmethod
+    def fit_stream(self, replication: int, place: int, estimator: str) -> StreamName:
+        """The stream for the fit of the person at this place in the sample."""
+
+    def part(self, replications: Sequence[int]) -> "DataSets":
+        """What another process needs for these replications."""
+        return self
+
+
+@attrs.frozen(eq=False, slots=False)
+class Simulated(DataSets):
+    """A generator in a design. `stream` is the stem of the names of its streams."""
+
+    generator: Any
+    design: Any
+    seed: int
+    stream: str
+
+    def data_set(self, replication: int, start: StartStream = seeding_stream) -> DataSet:
+        try:
+            simulation = self._settled.simulate(self.design, start(f"{self.stream}/{replication}"))
+        except Exception as error:
+            error.add_note(f"Raised by the generator in replication {replication}.")
+            raise
+        if isinstance(simulation, Simulation):
+            return simulation
+        if not isinstance(simulation, SampleSimulation):
+            raise InputError(
+                f"{type(self.generator).__name__}.simulate must return rs.Simulation(trials=..., truth=...) "
+                f"or an rs.SampleSimulation, not a {type(simulation).__name__}."
+            )
+        if not simulation.people:
+            raise InputError(f"{type(self.generator).__name__}.simulate returned a sample of nobody.")
+        return simulation
+
+    def fit_stream(self, replication: int, place: int, estimator: str) -> str:
+        return f"{self.stream}/{replication}/{place}/{estimator}"
+
+    @cached_property
+    def _settled(self) -> Any:
+        if not offers(self.generator, Settles):
+            return self.generator
+        # The same stream in every condition, so that a population keeps its people throughout.
+        with global_state_kept():
+            return self.generator.settle(seeding_stream(f"settle/{self.seed}"))
+
+
+@attrs.frozen(eq=False)
+class Observed(DataSets):
+    """Trials that were recorded. Both functions take a replication."""
+
+    read: Callable[[int], DataSet]
+    stream_of: Callable[[int], str]
+    simulated: ClassVar[bool] = False
+
+    def data_set(self, replication: int, start: StartStream = seeding_stream) -> DataSet:
+        return self.read(replication)
+
+    def fit_stream(self, replication: int, place: int, estimator: str) -> str:
+        return self.stream_of(replication)
+
+    def part(self, replications: Sequence[int]) -> "Observed":
+        data = {replication: self.read(replication) for replication in replications}
+        streams = {replication: self.stream_of(replication) for replication in replications}
+        return Observed(data.__getitem__, streams.__getitem__)
+
+
+def people_of(simulation: DataSet) -> list[tuple[Hashable, Simulation]]:
+    return [(1, simulation)] if isinstance(simulation, Simulation) else list(simulation.people.items())
+
+
+def as_sample(simulation: DataSet) -> SampleSimulation:
+    """One person is a sample of one, whose truth is the population's too."""
+    if isinstance(simulation, SampleSimulation):
+        return simulation
+    return SampleSimulation(people={1: simulation}, truth=simulation.truth)
+
+
+def dataset_id(source_key: str, replication: int) -> str:
+    """A data set's name in files. It starts with a letter, so that no program reads it as a number."""
+    return f"d{source_key[:10]}-{replication}"
+
+
+def participant_id(dataset: str, simulation: DataSet, person: int) -> str:
+    """A person's name in files, which is unique in the study."""
+    return dataset if isinstance(simulation, Simulation) else f"{dataset}-{person + 1}"

@@ -1,0 +1,207 @@
+"""One run of a study on a folder: finds what is missing, has the engine compute it, and stores it."""
+
+import logging
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import closing
+from typing import Any
+
+import attrs
+import numpy as np
+import pandas as pd
+import pyarrow.compute as pc
+
+from racesim.arrays import Integers
+from racesim.contracts import OK
+from racesim.execution.engine import Engine
+from racesim.execution.extras import EXAMPLE, KINDS
+from racesim.execution.isolation import TIMED_OUT, timed_out
+from racesim.execution.records import Records
+from racesim.execution.scheduler import Job, Outcome
+from racesim.execution.workers import Workers
+from racesim.storage.manifest import KEYS, stored_rows
+from racesim.storage.status import Ledger
+from racesim.storage.store import Store, Writer
+from racesim.study.cells import Cells
+
+FAILURES_TO_STOP = 50
+SLOW_FAILURES_TO_STOP = 5
+SLOW_SECONDS = 20
+FIT_KEYS = ["cell", "replication", "fit"]
+
+
+class EverythingFailed(RuntimeError):
+    """No fit of a study returned anything. The message holds the first traceback."""
+
+
+class Run(Engine):
+    def __init__(
+        self,
+        cells: Cells,
+        store: Store,
+        workers: Workers,
+        *,
+        progress: bool,
+        shard: tuple[int, int] | None = None,
+        stop_early: bool = True,
+    ) -> None:
+        super().__init__(
+            list(cells.sources.values()), workers, progress=progress, keep=(*cells.keep, EXAMPLE)
+        )
+        self.cells, self.store, self.shard = cells, store, shard
+        self._fits = 0
+        self._all_failed = stop_early
+        self._redo = pd.DataFrame()
+        self._working: set[str] = set()
+        self._tracebacks: dict[str, str] = {}
+
+    def __exit__(self, *_: object) -> None:
+        super().__exit__()
+        self.cells.ignore_side_effects()
+
+    def missing(self, replications: Mapping[str, int], retry_failed: bool = False) -> list[Job]:
+        """The jobs to do, checked. Nothing in the folder changes."""
+        rows = stored_rows(self.store, ["status", "traceback"])
+        # Each source starts at another shard, so that a few replications are spread too.
+        index, shards = self.shard or (1, 1)
+        wanted = {
+            key: np.arange((index - 1 - place) % shards + 1, replications[key] + 1, shards)
+            for place, key in enumerate(sorted(self.sources))
+        }
+        self._redo = self._failed_fits(rows, wanted, retry_failed)
+        if not self.shard:
+            self._redo = pd.concat([self._redo, self._fits_with_damaged_extras(rows)])
+        if len(self._redo):
+            rows = rows[~self._to_redo(rows)]
+        if (rows["traceback"].isna() & rows["cell"].isin(self.cells.fitters)).any():
+            self._all_failed = False
+        ledger = Ledger(rows)
+        jobs = [
+            part
+            for source in self.sources.values()
+            for order, job in enumerate(source.jobs(wanted[source.key]))
+            for part in _missing_parts(attrs.evolve(job, record=order == 0), source.record, ledger)
+        ]
+        self.pack(jobs)
+        self.check(self.cells.worth_checking(jobs))
+        return jobs
+
+    def perform(self, jobs: list[Job]) -> None:
+        for part in sorted(self.store.damaged):
+            logging.getLogger(__name__).warning(
+                "%s is damaged. It moves to damaged/, and is computed again.", part
+            )
+        if len(self._redo):
+            self.store.drop_rows(self._to_redo, KEYS)
+        self.store.set_damaged_aside()
+        writer = Writer(self.store)
+        try:
+            with closing(self.outcomes(jobs)) as outcomes:
+                self._store_outcomes(outcomes, {key for job in jobs for key in job.cells}, writer)
+        finally:
+            writer.finish()
+        if self._all_failed and self._fits:
+            raise EverythingFailed(
+                f"Stopped, because all {self._fits} fits so far failed.\n{self.never_worked()}"
+            )
+
+    def never_worked(self) -> str:
+        """A traceback for each estimator none of whose fits in this run returned."""
+        names = [name for name in self._tracebacks if name not in self._working]
+        return "\n".join(
+            f"Every fit of {name!r} failed. The first:\n{self._tracebacks[name]}" for name in names
+        )
+
+    def _store_outcomes(self, outcomes: Iterator[Outcome | None], untried: set[str], writer: Writer) -> None:
+        # While nothing has worked, failures wait here: a study that is stopped for them starts afresh.
+        held: list[Records] = []
+        began = time.monotonic()
+        for outcome in outcomes:
+            if outcome:
+                self._note(outcome)
+                untried -= outcome.fitting.keys()
+                held.append(outcome.results)
+            slow = time.monotonic() > began + SLOW_SECONDS
+            if not self._all_failed:
+                for records in held:
+                    writer.add(records.rows, records.extras)
+                held.clear()
+                writer.write_if_due()
+            elif not untried and self._fits >= (SLOW_FAILURES_TO_STOP if slow else FAILURES_TO_STOP):
+                return
+
+    def _note(self, outcome: Outcome) -> None:
+        self._fits += outcome.fits
+        self._all_failed &= not outcome.results.returned
+        for key in outcome.fitting:
+            name = self.cells.fitters[key].name
+            if name in self._working:
+                continue
+            own = outcome.results.rows.filter(pc.field("cell") == key)
+            if own["traceback"].null_count:
+                self._working.add(name)
+            elif name not in self._tracebacks:
+                status, traceback = own["status"][0].as_py(), own["traceback"][0].as_py()
+                self._tracebacks[name] = traceback if status.startswith("error") else f"{status}\n{traceback}"
+
+    def _failed_fits(self, rows: pd.DataFrame, wanted: Mapping[str, Integers], every: bool) -> pd.DataFrame:
+        """Of the wanted replications, `every` failed fit, or those that ran out of another time limit."""
+        failed = rows[(rows["status"] != OK) & rows["cell"].isin(self.cells.fitters)]
+        source_of = {key: source.key for source in self.sources.values() for key in source.cells}
+        found = [failed[:0]]
+        for (key, status), fits in failed.groupby(["cell", "status"], observed=True):
+            limit = self.cells.fitters[key].time_limit
+            stopped = status.startswith(TIMED_OUT) and fits["traceback"].notna().all()
+            if every or (stopped and (limit is None or status != timed_out(limit))):
+                found.append(fits[fits["replication"].isin(wanted[source_of[key]])])
+        return pd.concat(found)[FIT_KEYS]
+
+    def _fits_with_damaged_extras(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """The fits that must run again to restore damaged trials, states, draws or examples."""
+
+        def damaged(*kinds: str) -> pd.Series:
+            parts = (part for kind in kinds for part in self.store.parts(kind))
+            keys = {
+                part.name.partition("-")[0]
+                for part in parts
+                if self.store.read(part, ["replication"]) is None
+            }
+            # Trials are only simulated for a fit, so their fits have to go with them.
+            keys.update(*(source.cells for source in self.sources.values() if source.record in keys))
+            return rows["cell"].isin(keys)
+
+        lost = damaged(*KINDS) | (damaged(EXAMPLE) & (rows["replication"] == 1))
+        return rows.loc[lost, FIT_KEYS]
+
+    def _to_redo(self, rows: pd.DataFrame) -> Any:
+        return pd.MultiIndex.from_frame(rows[FIT_KEYS]).isin(pd.MultiIndex.from_frame(self._redo))
+
+
+def _missing_parts(job: Job, record: str, ledger: Ledger) -> Iterator[Job]:
+    """What is not stored of a job. `record` is the cell of its data's diagnostics."""
+
+    def part(lacking: Any, replications: Integers, people: Integers | None = None) -> Job:
+        cells = tuple(key for key, lacks in zip(job.cells, lacking, strict=False) if lacks)
+        record = job.record and bool(lacking[-1])
+        return attrs.evolve(job, cells=cells, replications=replications, people=people, record=record)
+
+    keys, wanted = [*job.cells, record], job.replications
+    done = np.array([ledger.progress(key, int(wanted.max()))[wanted - 1] for key in keys])
+    if not job.record:
+        done[-1] = 1
+    unfinished = (done[:-1] < 1).any(axis=0)
+    begun = unfinished & ((done > 0) & (done < 1)).any(axis=0) & (not job.whole_sample)
+    for replication in wanted[begun]:
+        stored = [ledger.people_done(key, replication) for key in keys]
+        people = defaultdict(list)
+        for person in range(max(count for _, count in stored)):
+            people[tuple(person not in fitted for fitted, _ in stored)].append(person)
+        for lacks, which in people.items():
+            if any(lacks[:-1]):
+                yield part(lacks, np.array([replication]), np.array(which))
+    left, lacking = wanted[unfinished & ~begun], done[:, unfinished & ~begun] < 1
+    while len(left):
+        alike = (lacking == lacking[:, :1]).all(axis=0)
+        yield part(lacking[:, 0], left[alike])
+        left, lacking = left[~alike], lacking[:, ~alike]
