@@ -173,7 +173,8 @@ def test_a_folder_of_the_first_release_opens_without_its_code(tmp_path, exported
     assert exported(results).splitlines() == stored.with_suffix(".csv").read_bytes().splitlines()
     assert results.status().stale == {"median": 12} and len(results.failures()) > 0
     assert "fitted_state[binned]" in results.tables.example
-    assert results.report(tmp_path / "report", sections=()).is_file()
+    assert results.report(tmp_path / "report").is_file()
+    assert len(pd.read_csv(tmp_path / "report" / "summary.csv")) > 0
 
     newer = shutil.copytree(stored, tmp_path / "newer")
     manifest = json.loads((newer / "manifest.json").read_text())

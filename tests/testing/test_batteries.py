@@ -86,3 +86,8 @@ def test_a_sample_estimator_without_peoples_fits_is_told_what_to_return():
     group.whole_sample = True
     with pytest.raises(rs.InputError, match=r"for each person of an rs\.SampleFit"):
         rs.battery("ssrt", group)
+
+
+def test_the_verdict_outlives_a_new_title(tmp_path):
+    study = rs.battery("ssrt", rs.MeanSSRT()).replace(title="Mine", sweep=None, replications=5)
+    assert "Against integration" in study.run(tmp_path, workers=1, progress=False).report().read_text()

@@ -63,11 +63,11 @@ class Population(Routes):
 
     model: Any = attrs.field(converter=as_generator)
     people: int | None = None
-    parameters: Mapping[str, Any] = attrs.field(factory=dict, repr=lambda given: _described(given))
+    parameters: Mapping[str, Any] = attrs.field(factory=dict)
     table: pd.DataFrame | None = attrs.field(
         default=None, eq=False, repr=lambda rows: f"<{len(rows)} people>"
     )
-    covariates: Mapping[str, Any] = attrs.field(factory=dict, repr=lambda given: _described(given))
+    covariates: Mapping[str, Any] = attrs.field(factory=dict)
     redraw: bool | None = attrs.field(default=None, metadata={SAME_STREAM_AS_DEFAULT: False})
     seed: int | None = None
 
@@ -276,14 +276,3 @@ def _draw(
     raise InputError(
         f"{name} must come from a SciPy distribution, a number, a list or a function; got {source!r}."
     )
-
-
-def _described(source: Any) -> str:
-    if isinstance(source, Mapping):
-        return "{" + ", ".join(f"{key!r}: {_described(value)}" for key, value in source.items()) + "}"
-    if isinstance(source, By):
-        return f"by({', '.join(map(repr, source.factors))}, values={_described(source.values)})"
-    if hasattr(source, "dist") and hasattr(source, "kwds"):
-        given = [*(f"{x:.4g}" for x in source.args), *(f"{key}={x:.4g}" for key, x in source.kwds.items())]
-        return f"{source.dist.name}({', '.join(given)})"
-    return getattr(source, "__name__", None) or repr(source)

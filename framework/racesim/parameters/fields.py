@@ -10,6 +10,7 @@ import attrs
 from racesim.errors import InputError, unknown_name
 from racesim.parameters.domains import ROLES, Declaration, Domain, Range
 from racesim.parameters.formulas import Rule
+from racesim.parameters.printing import WIDTH, as_written
 from racesim.parameters.values import numbers_in, unfixed
 
 # The key, in a field's metadata, of a value that gives a study the same random numbers as the default does.
@@ -55,7 +56,7 @@ def model(cls: ClassT) -> ClassT:
     """Make a class frozen and keyword-only, with a field for each annotated attribute."""
     made: Any = attrs.frozen(cls, kw_only=True, slots=False, repr=False)
     made.__init__ = _explaining(made.__init__)
-    made.__repr__ = _as_written
+    made.__repr__ = as_written
     made._repr_pretty_ = _over_several_lines
     made.__getstate__ = _without_cached_properties
     return made
@@ -153,26 +154,6 @@ def _check_arguments(cls: type, arguments: tuple[Any, ...], named: dict[str, Any
         raise InputError(f"{cls.__name__} takes these arguments by name: {', '.join(by_name)}.") from None
 
 
-def _given_fields(part: Any) -> Iterator[tuple[str, Any, str | None]]:
-    """The fields that are not at their defaults, each with the text for it if the field has its own."""
-    for field in attrs.fields(type(part)):
-        value = getattr(part, field.name)
-        is_default = type(value) is type(field.default) and value == field.default
-        if field.repr and not is_default and not (isinstance(value, dict) and not value):
-            yield field.alias, value, field.repr(value) if callable(field.repr) else None
-
-
-def _as_written(part: Any) -> str:
-    arguments = (f"{name}={text or repr(value)}" for name, value, text in _given_fields(part))
-    return f"{type(part).__name__}({', '.join(arguments)})"
-
-
 def _over_several_lines(part: Any, printer: Any, cycle: bool) -> None:
-    """For IPython, whose printer breaks the lines of a group that is too long for one."""
-    with printer.group(4, f"{type(part).__name__}(", ")"):
-        for position, (name, value, text) in enumerate(_given_fields(part)):
-            printer.text("," * bool(position))
-            printer.breakable(" " * bool(position))
-            printer.text(f"{name}={text or ''}")
-            if not text:
-                printer.pretty(value)
+    """For IPython."""
+    printer.text(as_written(part, WIDTH))

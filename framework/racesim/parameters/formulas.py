@@ -16,6 +16,7 @@ import numpy as np
 from racesim.errors import InputError, unknown_name
 from racesim.parameters.domains import REAL, SHIFT, SLOPE, Declaration, Domain
 from racesim.parameters.links import IDENTITY, LOG, LOGIT, Link
+from racesim.parameters.printing import Layout, Written, call
 from racesim.parameters.values import numbers_in
 
 _LINKS = {"identity": IDENTITY, "log": LOG, "logit": LOGIT}
@@ -33,7 +34,7 @@ class Coefficient(NamedTuple):
     given: Any
 
 
-class Rule(ABC):
+class Rule(Written, ABC):
     """What `formula` and `linear` make."""
 
     link: str
@@ -87,10 +88,10 @@ class Formula(Rule):
             for number in numbers_in(given):
                 REAL.check(f"The coefficient {name}", number)
 
-    def __repr__(self) -> str:
-        given = {**self.coefficients, **({} if self.link == "identity" else {"link": self.link})}
-        settings = "".join(f", {name}={value!r}" for name, value in given.items())
-        return f"formula(<function of {', '.join(self._arguments)}>{settings})"
+    def _layout(self) -> Layout:
+        link = {} if self.link == "identity" else {"link": self.link}
+        function = Layout(f"<function of {', '.join(self._arguments)}>")
+        return call("formula", [function], {**self.coefficients, **link})
 
     @cached_property
     def _arguments(self) -> list[str]:
@@ -160,8 +161,8 @@ class Linear(Rule):
         for name in self.terms.keys() - self.slopes.keys():
             raise unknown_name("slope", name, self.slopes, "the terms of linear(...)")
 
-    def __repr__(self) -> str:
-        return f"linear({self.intercept!r}, slopes={dict(self.slopes)!r}, link={self.link!r})"
+    def _layout(self) -> Layout:
+        return call("linear", [self.intercept], {"slopes": self.slopes, "link": self.link})
 
     @cached_property
     def _arguments(self) -> dict[str, list[str]]:

@@ -7,6 +7,7 @@ from typing import Any
 import attrs
 
 from racesim.errors import InputError, unknown_name
+from racesim.parameters.printing import Layout, Written, call
 
 Cell = Mapping[str, Any]
 """A level for each of some factors."""
@@ -41,28 +42,27 @@ def closest_cover(names: Iterable[str], name: str) -> str | None:
     return max(reversed(covering), key=lambda general: general.count("="), default=None)
 
 
-@attrs.frozen
-class Fixed:
+@attrs.frozen(repr=False)
+class Fixed(Written):
     """A value that estimators take as known."""
 
     value: Any
 
-    def __repr__(self) -> str:
-        return f"fixed({self.value!r})"
+    def _layout(self) -> Layout:
+        return call("fixed", [self.value], {})
 
 
-@attrs.frozen
-class By:
+@attrs.frozen(repr=False)
+class By(Written):
     """A parameter with a value for each cell of some factors. Later `changes` override earlier ones."""
 
     factors: tuple[str, ...]
     values: Any
     changes: tuple[tuple[Mapping[str, str], Any], ...] = ()
 
-    def __repr__(self) -> str:
-        values = getattr(self.values, "__name__", None) or repr(self.values)
-        changes = "".join(f", {cell_name('', cell)}={value!r}" for cell, value in self.changes)
-        return f"by({', '.join(map(repr, self.factors))}, values={values}{changes})"
+    def _layout(self) -> Layout:
+        values = {} if self.values is None else {"values": self.values}
+        return call("by", self.factors, values | {cell_name("", cell): value for cell, value in self.changes})
 
     def given(self) -> Iterator[Any]:
         """The values that are known without a design."""

@@ -7,6 +7,7 @@ import attrs
 import pandas as pd
 
 from racesim.display import Shown
+from racesim.parameters.printing import describe
 from racesim.planning.goals import FALSE_POSITIVES, Goal
 from racesim.report.export import cell_text, readable, with_error
 from racesim.report.figures.plans import plot_plan
@@ -121,9 +122,9 @@ class Plan(Shown):
             page.table(self.failures.drop(columns="design"), "Failures by design", rest="failures.csv")
         page.heading("What was simulated")
         page.facts({"People in each design": f"{planner.simulations:,}", "Seed": planner.seed})
-        estimator = getattr(planner.estimator, "__name__", planner.estimator)
-        parts = {"Generator": planner.generator, "Design": planner.design, "Estimator": estimator}
-        page.facts(parts | {"Goals": "\n".join(map(repr, planner.goals))}, code=True)
+        parts = {"Generator": planner.generator, "Design": planner.design, "Estimator": planner.estimator}
+        described = {name: describe(part) for name, part in parts.items()}
+        page.facts(described | {"Goals": "\n".join(map(repr, planner.goals))}, code=True)
         return page.write(folder)
 
     def _parts(self) -> list[str]:

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from racesim.contracts import OK, Estimator, FitsModel, offers
+from racesim.contracts import OK, FitsModel
 from racesim.io.groups import Groups
 from racesim.metrics.model_selection import state_choices
+from racesim.parameters.printing import describe
 from racesim.report.figures.choices import plot_model_selection
 from racesim.report.figures.participants import (
     MOST_PEOPLE,
@@ -41,16 +42,10 @@ def _setting(page: Page, fits: Any) -> None:
     page.heading("Data and estimators")
     _reading(page, fits.reading or f"{len(fits.trials):,} trials.")
     split = {"fitted apart by": ", ".join(fits.split)} if fits.split else {}
-    described = {name: _described(estimator) for name, estimator in fits.estimators.items()}
+    described = {name: describe(estimator) for name, estimator in fits.estimators.items()}
     page.facts({**described, **split, "seed": fits.seed, "racesim": version("racesim")}, code=True)
     if any(isinstance(estimator, FitsModel) for estimator in fits.estimators.values()):
         page.paragraph("A model gives the structure only: the values of its free parameters play no part.")
-
-
-def _described(estimator: object) -> str:
-    if offers(estimator, Estimator):
-        return repr(estimator)
-    return f"the function {getattr(estimator, '__name__', estimator)}"
 
 
 def _failures(page: Page, fits: Any) -> None:

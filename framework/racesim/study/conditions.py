@@ -11,9 +11,9 @@ import numpy as np
 from racesim.contracts import ChecksDesign, Generator, offers
 from racesim.errors import InputError, unknown_name
 from racesim.execution.adapters import as_estimator
+from racesim.parameters.printing import short_label
 from racesim.storage.fingerprints import fingerprint
-from racesim.study.changes import changed_parts, value_at
-from racesim.study.describing import short_label
+from racesim.study.changes import changed_parts, held_at
 from racesim.study.sweeps import Sweep
 
 RESERVED_COLUMNS = (
@@ -59,7 +59,7 @@ def build_conditions(
             raise InputError(f"{error}{place if variation.changes else ''}") from None
         all_parts.append(parts)
         given = {**variation.changes, **variation.labels}
-        rows.append({name: given[name] if name in given else _held(parts, name) for name in sweep.columns})
+        rows.append({name: given[name] if name in given else held_at(parts, name) for name in sweep.columns})
     columns = {name: _labels([row[name] for row in rows]) for name in sweep.columns}
     labels = [{name: column[number] for name, column in columns.items()} for number in range(len(rows))]
     for values, count in Counter(tuple(row.values()) for row in labels).items():
@@ -138,13 +138,6 @@ def _check(parts: Mapping[str, Any]) -> None:
     for name, part in parts.items():
         if name.startswith("estimators."):
             as_estimator(part, name)
-
-
-def _held(parts: Mapping[str, Any], path: str) -> Any:
-    try:
-        return value_at(parts, path)
-    except InputError:
-        return None  # a misspelt path is refused in the condition that sets it
 
 
 def _labels(values: list[Any]) -> list[Any]:

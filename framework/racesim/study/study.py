@@ -17,13 +17,13 @@ from racesim.execution.isolation import time_limits
 from racesim.execution.streams import global_state_kept
 from racesim.execution.workers import open_workers
 from racesim.files import new_file
+from racesim.parameters.printing import describe
 from racesim.storage.manifest import index_of
 from racesim.storage.shards import as_shard
 from racesim.storage.status import Status, status_of
 from racesim.storage.store import Store
 from racesim.study.cells import Cells
 from racesim.study.conditions import Condition, build_conditions, matching
-from racesim.study.describing import describe
 from racesim.study.forecast import Forecast, forecast
 from racesim.study.precision import FEWEST_REPLICATIONS, MOST_REPLICATIONS, Precision
 from racesim.study.replay import Replay, replay, write_trials

@@ -9,7 +9,7 @@ import attrs
 import pandas as pd
 
 from racesim.errors import InputError
-from racesim.study.describing import short_label
+from racesim.parameters.printing import short_label
 
 ROOTS = ("generator", "design", "estimators")
 BASELINE = "baseline"
