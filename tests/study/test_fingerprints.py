@@ -1,4 +1,5 @@
 import importlib
+import runpy
 import sys
 import textwrap
 
@@ -8,8 +9,9 @@ import pytest
 from scipy import stats
 
 import racesim as rs
-from racesim.execution import modules as sources
-from racesim.storage.fingerprints import fingerprint, value_digest
+from racesim.execution import modules
+from racesim.execution.digests import value_digest
+from racesim.execution.fingerprints import fingerprint
 
 CODE = """
 import dataclasses, enum, functools, attrs, numba
@@ -101,9 +103,8 @@ def test_comments_layout_and_unused_code_do_not(old, new):
 
 
 def test_it_is_the_same_in_another_process_and_after_use(script):
-    ending = (
-        "\nfrom racesim.storage.fingerprints import fingerprint\nfactorial(3)\nprint(fingerprint(estimator))"
-    )
+    ending = "\nfrom racesim.execution.fingerprints import fingerprint"
+    ending += "\nfactorial(3)\nprint(fingerprint(estimator))"
     assert script(CODE + ending).communicate()[0].strip() == printed(CODE)
 
 
@@ -130,7 +131,7 @@ def test_helpers_in_other_files_count(use, tmp_path, monkeypatch):
     assert found[0] == found[1] != found[2]
 
 
-def test_a_built_ins_algorithm_counts_for_those_that_use_it(tmp_path, monkeypatch):
+def test_a_built_ins_algorithm_counts_for_those_that_use_it(tmp_path):
     def digests(edit):
         root = tmp_path / str(len(list(tmp_path.iterdir())))
         (root / "tools").mkdir(parents=True)
@@ -143,8 +144,9 @@ def test_a_built_ins_algorithm_counts_for_those_that_use_it(tmp_path, monkeypatc
         }
         for name, text in (files | edit).items():
             (root / name).write_text(textwrap.dedent(text))
-        monkeypatch.setattr(sources, "PACKAGE_FOLDER", root)
-        return np.array([sources.source_digest("racesim.one"), sources.source_digest("racesim.two")])
+        sources = runpy.run_path(modules.__file__)["source_digest"].__wrapped__.__globals__
+        sources["PACKAGE_FOLDER"] = root
+        return np.array([sources["source_digest"](f"racesim.{name}") for name in ("one", "two")])
 
     before = digests({})
     assert (digests({"tools/a.py": "def first(): return 3"}) != before).tolist() == [True, False]

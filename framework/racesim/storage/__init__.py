@@ -1,1 +1,1 @@
-"""What racesim keeps on disk: output folders, the store of a study's results, and their fingerprints."""
+"""What racesim keeps on disk: output folders, and the store of a study's results."""

@@ -6,14 +6,18 @@ on one source. Conditions share the sources and cells that they have in common.
 
 import importlib.metadata
 import platform
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from racesim.errors import InputError
 from racesim.execution.adapters import Fitter, as_estimator
 from racesim.execution.data_sets import Simulated
+from racesim.execution.digests import digest, identity, value_digest
 from racesim.execution.engine import Source
+from racesim.execution.fingerprints import Fingerprint, fingerprint
+from racesim.execution.modules import BASE_LIBRARIES, users_files
 from racesim.execution.scheduler import Job
-from racesim.storage.fingerprints import BASE_LIBRARIES, digest, fingerprint, value_digest
 from racesim.storage.manifest import Manifest
 from racesim.study.conditions import Condition
 
@@ -29,6 +33,15 @@ class _Digests(NamedTuple):
     values: str
 
 
+class Part(NamedTuple):
+    """A generator, design or estimator. No other part of its study has its `key`."""
+
+    given: Any
+    key: str
+    digests: _Digests
+    found: Fingerprint
+
+
 class Cells:
     """The sources and cells of some conditions, as the code and its constants stand now.
 
@@ -39,13 +52,13 @@ class Cells:
         self, conditions: Sequence[Condition], seed: int, keep: tuple[str, ...], limits: Mapping[str, float]
     ) -> None:
         self.conditions, self.seed, self.keep = conditions, seed, keep
-        self.imported_late: set[str] = set()
         self.sources: dict[str, Source] = {}
         self.fitters: dict[str, Fitter] = {}
         self.source_of: list[Source] = []
         self.keys_of: list[dict[str, str]] = []
-        self._digests: dict[int, tuple[Any, _Digests]] = {}
-        self._data_kinds: dict[str, tuple[type, _Digests]] = {}
+        self.parts: dict[int, Part] = {}
+        self._by_digests: dict[_Digests, dict[str, Part]] = defaultdict(dict)
+        self._data_kinds: dict[str, tuple[type, str]] = {}
         adapted: dict[tuple[str, int], Fitter] = {}
         for condition in conditions:
             source = self._source(condition)
@@ -54,15 +67,25 @@ class Cells:
             for name, estimator in condition.estimators.items():
                 if (name, id(estimator)) not in adapted:
                     adapted[name, id(estimator)] = as_estimator(estimator, name, limits.get(name))
-                key = self.keys_of[-1][name] = digest(source.key, name, self._digested(estimator).code, keep)
+                key = self.keys_of[-1][name] = digest(source.key, name, self.part(estimator).key, keep)
                 self.fitters[key] = source.cells.setdefault(key, adapted[name, id(estimator)])
+
+    @property
+    def loaded_code(self) -> object:
+        """What idle workers must share with this run to serve it, or None if they must be new."""
+        return None if any(part.found.imported_late for part in self.parts.values()) else users_files()
+
+    def forget_results(self) -> None:
+        """Drops what the user's cached and compiled functions remember from before a change."""
+        for part in self.parts.values():
+            part.found.forget_results()
 
     def worth_checking(self, jobs: Sequence[Job]) -> list[Job]:
         """One job for each kind of generator with each design and estimators, and all with stored fits."""
         chosen: dict[object, Job] = {}
         for job in jobs:
             fitters = [self.fitters[key] for key in job.cells]
-            kind = self._data_kinds[job.source], *(self._digested(fitter.given) for fitter in fitters)
+            kind = self._data_kinds[job.source], *(self.part(fitter.given).key for fitter in fitters)
             chosen.setdefault(job if any(fitter.stored for fitter in fitters) else kind, job)
         return list(chosen.values())
 
@@ -97,20 +120,34 @@ class Cells:
 
     def ignore_side_effects(self) -> None:
         """Lets the state in which a run left the user's objects stand for that in which it found them."""
-        for part, before in self._digests.values():
-            if (after := _Digests(fingerprint(part), value_digest(part))) != before:
-                _before_run[after] = before
+        for part in (
+            part for parts in self._by_digests.values() for part in parts.values() if part.found.is_custom
+        ):
+            if (after := _Digests(fingerprint(part.given), value_digest(part.given))) != part.digests:
+                _before_run[after] = part.digests
 
     def _source(self, condition: Condition) -> Source:
-        generator, design = self._digested(condition.generator), self._digested(condition.design)
-        stream = digest(self.seed, generator.values, design.values)
-        key = digest(SCORING_VERSION, stream, generator.code, design.code)
+        generator, design = self.part(condition.generator), self.part(condition.design)
+        stream = digest(self.seed, generator.digests.values, design.digests.values)
+        key = digest(SCORING_VERSION, stream, generator.key, design.key)
         data = Simulated(condition.generator, condition.design, self.seed, stream)
-        self._data_kinds[key] = type(condition.generator), design
+        self._data_kinds[key] = type(condition.generator), design.key
         return self.sources.setdefault(key, Source(key, data, {}, digest(key, self.keep), condition.place))
 
-    def _digested(self, part: Any) -> _Digests:
-        if id(part) not in self._digests:
-            now = _Digests(fingerprint(part, self.imported_late), value_digest(part))
-            self._digests[id(part)] = part, _before_run.get(now, now)
-        return self._digests[id(part)][1]
+    def part(self, given: Any) -> Part:
+        if id(given) not in self.parts:
+            self.parts[id(given)] = self._new_part(given)
+        return self.parts[id(given)]
+
+    def _new_part(self, given: Any) -> Part:
+        found = Fingerprint(given)
+        for function, name in found.shared_generators:
+            raise InputError(
+                f"{function} draws from `{name}`, a random generator outside it, so its results would "
+                "depend on the workers and their order. Give the function a parameter `rng`."
+            )
+        now = _Digests(found.digest, value_digest(given))
+        digests = _before_run.get(now, now)
+        # Equal digests prove nothing, since a digest may miss what two parts differ in.
+        twins = self._by_digests[digests]
+        return twins.setdefault(identity(given), Part(given, digest(digests, len(twins)), digests, found))

@@ -11,8 +11,9 @@ import numpy as np
 from racesim.contracts import ChecksDesign, Generator, offers
 from racesim.errors import InputError, unknown_name
 from racesim.execution.adapters import as_estimator
+from racesim.execution.digests import identity
+from racesim.execution.fingerprints import fingerprint
 from racesim.parameters.printing import short_label
-from racesim.storage.fingerprints import fingerprint
 from racesim.study.changes import changed_parts, held_at
 from racesim.study.sweeps import Sweep
 
@@ -151,13 +152,13 @@ def _labels(values: list[Any]) -> list[Any]:
     distinct = {id(value): value for value in values}
     named = {key: (short_label(value), _identity(value)) for key, value in distinct.items()}
     alike: dict[str, list[str]] = {}
-    for text, identity in dict.fromkeys(named.values()):
-        alike.setdefault(text, []).append(identity)
+    for text, which in dict.fromkeys(named.values()):
+        alike.setdefault(text, []).append(which)
     return [
-        text if len(alike[text]) == 1 else f"{text} #{alike[text].index(identity) + 1}"
-        for text, identity in (named[id(value)] for value in values)
+        text if len(alike[text]) == 1 else f"{text} #{alike[text].index(which) + 1}"
+        for text, which in (named[id(value)] for value in values)
     ]
 
 
 def _identity(value: Any) -> str:
-    return "" if isinstance(value, int | float | str) else fingerprint(value)
+    return "" if isinstance(value, int | float | str) else identity(value)

@@ -50,6 +50,7 @@ class Run(Engine):
             list(cells.sources.values()), workers, progress=progress, keep=(*cells.keep, EXAMPLE)
         )
         self.cells, self.store, self.shard = cells, store, shard
+        cells.forget_results()
         self._fits = 0
         self._all_failed = stop_early
         self._redo = pd.DataFrame()

@@ -143,7 +143,7 @@ class Study:
         store = Store(temporary.name if temporary else str(out))
         store.check()
         with ExitStack() as stack:
-            pool = stack.enter_context(open_workers(workers, executor, code=cells.imported_late))
+            pool = stack.enter_context(open_workers(workers, executor, code=cells.loaded_code))
             claim = store.claimed(f"shard-{part[0]}-of-{part[1]}" if part else "run")
             run = Run(cells, store, pool, progress=progress, shard=part, stop_early=stop_early)
             stack.enter_context(run)
@@ -181,7 +181,7 @@ class Study:
         cells = self._cells()
         with (
             tempfile.TemporaryDirectory() as empty,
-            open_workers(workers, executor, code=cells.imported_late) as pool,
+            open_workers(workers, executor, code=cells.loaded_code) as pool,
             Run(cells, Store(out or empty), pool, progress=True, shard=as_shard(shard)) as run,
         ):
             run.store.check()
