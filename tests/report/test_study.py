@@ -55,13 +55,37 @@ def test_a_single_replication_makes_a_report(made_up, tmp_path, kind):
     assert "1 of 9 replications" in rs.write_report(tables, tmp_path, formats=()).read_text()
 
 
-def test_a_users_metric_joins_the_summary(made_up, tmp_path):
-    def largest(rows):
-        return rows.estimate.max()
-
-    page = rs.write_report(made_up("candidates"), tmp_path, metrics=[largest], formats=())
+def test_a_users_metric_joins_the_summary_and_has_its_figure(made_up, tmp_path):
+    tables = made_up("candidates")
+    page = rs.write_report(tables, tmp_path, metrics={"high": lambda rows: rows.estimate > 3}, formats="png")
     assert "Your metrics" in page.read_text()
-    assert {"largest", "mean"} <= set(pd.read_csv(tmp_path / "summary.csv").metric)
+    assert {"high", "mean"} <= set(pd.read_csv(tmp_path / "summary.csv").metric)
+    assert [path.name for path in tmp_path.glob("figures/high*")] == ["high.png"]
+
+
+def test_levels_that_are_nearly_alike_are_kept_apart_in_tables_and_figures(made_up, tmp_path):
+    tables = attrs.evolve(made_up("candidates"), conditions=pd.DataFrame({"stay": [0.50001, 0.50002]}))
+    assert ">0.50002<" in rs.write_report(tables, tmp_path, formats=()).read_text()
+    rows = rs.plot_confusion(tables).axes[0].get_yticklabels()
+    assert [row.get_text() for row in rows] == ["stay = 0.50001", "stay = 0.50002"]
+    ticks = rs.plot_metric(tables, "mean").axes[0].get_xticklabels()
+    assert [tick.get_text() for tick in ticks] == ["0.50001", "0.50002"]
+
+
+@pytest.mark.parametrize(("kind", "kept"), [("recovery", True), ("calibration", False)])
+def test_kept_people_get_errors_over_people(made_up, tmp_path, kind, kept):
+    assert ("errors over people" in rs.write_report(made_up(kind), tmp_path, formats=()).read_text()) == kept
+
+
+def test_missing_intervals_and_missing_truths_show_on_the_page(made_up, tmp_path):
+    tables = made_up("recovery")
+    rows = tables.estimates.copy()
+    rows.loc[(rows.target == "ssrt") & (rows.replication < 35), ["lower", "upper"]] = np.nan
+    other = rows[rows.target == "ssrt"].assign(condition=1, truth=np.nan)
+    changed = {"estimates": pd.concat([rows, other]), "conditions": pd.DataFrame({"model": ["one", "other"]})}
+    html = rs.write_report(attrs.evolve(tables, **changed), tmp_path, formats=()).read_text()
+    assert "lacks its interval 350 times" in html
+    assert re.findall(r">(one|other|ssrt)<", html.split("Without a true value</h2>")[1]) == ["other", "ssrt"]
 
 
 def test_messages_that_differ_in_their_numbers_show_the_range(made_up, tmp_path):

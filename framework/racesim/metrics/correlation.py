@@ -1,10 +1,15 @@
-"""Correlations between truths and estimates, across people or across the conditions of a sweep."""
+"""Correlations between truths and estimates, across people or across the conditions of a sweep.
+
+A family's are taken within its cells. Across them, knowing each cell's usual value would pass for recovery.
+"""
+
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
 
 from racesim.arrays import Floats, Integers
-from racesim.metrics.jackknife import Jackknife, positions_by_group
+from racesim.metrics.jackknife import FISHER_Z, Jackknife, Measurement, positions_by_group, with_t_interval
 from racesim.metrics.tables import StudyTables
 
 FEWEST_MEANS = 3
@@ -15,38 +20,68 @@ def pearson(jackknife: Jackknife, x: Floats, y: Floats) -> Floats:
     """The correlation over the rows that have both values, as a jackknife statistic."""
     missing = np.isnan(x + y)
     x, y = (jackknife.centred(np.where(missing, np.nan, values)) for values in (x, y))
-    mean_x = jackknife.mean(x)
-    mean_y = jackknife.mean(y)
-    spread = (jackknife.mean(x * x) - mean_x**2) * (jackknife.mean(y * y) - mean_y**2)
-    return np.clip((jackknife.mean(x * y) - mean_x * mean_y) / np.sqrt(spread), -1, 1)
+    spread = jackknife.covariance(x, x) * jackknife.covariance(y, y)
+    return np.clip(jackknife.covariance(x, y) / np.sqrt(spread), -1, 1)
 
 
-def correlation(rows: pd.DataFrame, jackknife: Jackknife) -> tuple[Floats, Floats, Floats]:
-    """Between truth and single estimates, in the groups where the truth varies."""
-    truth = rows["truth"].to_numpy(float)
-    estimate = rows["estimate"].to_numpy(float)
-    count = jackknife.total(~np.isnan(truth)) * jackknife.varies(truth)
-    if not count.any():
-        return count * np.nan, count * np.nan, count
-    value, error = jackknife.value_and_error(pearson(jackknife, truth, estimate))
-    defined = jackknife.varies(estimate)
-    return np.where(defined, value, np.nan), np.where(defined, error, np.nan), count
+def correlation(rows: pd.DataFrame, jackknife: Jackknife) -> Measurement:
+    """Between truth and single estimates, in the cells where the truth varies. Constant estimates have 0."""
+    truth = _varying_truth(rows, jackknife)
+    if np.isnan(truth).all():
+        return _nothing(jackknife)
+    estimate = np.where(np.isnan(truth), np.nan, rows["estimate"].to_numpy(float))
+    moves = jackknife.total(jackknife.varies(estimate)) > 0
+    statistic = np.where(np.r_[moves, moves[jackknife.part_group]], pearson(jackknife, truth, estimate), 0)
+    return jackknife.measured(statistic, truth, FISHER_Z)
 
 
-def correlation_of_means(rows: pd.DataFrame, jackknife: Jackknife) -> tuple[Floats, Floats, Floats]:
+def extreme_cell(pick: Callable[[Floats], np.intp], rows: pd.DataFrame, jackknife: Jackknife) -> Measurement:
+    """The correlation of the cell that `pick` takes, in groups that have several."""
+    result = np.array(_nothing(jackknife))
+    if jackknife.by_cell is not jackknife:
+        cells = correlation(rows, jackknife.by_cell)
+        for group, own in enumerate(positions_by_group(jackknife.cell_group, jackknife.groups)):
+            if len(own := own[cells.n[own] > 0]) > 1:
+                result[:, group] = [column[own[pick(cells.value[own])]] for column in cells]
+    return Measurement(*result)
+
+
+def correlation_of_means(rows: pd.DataFrame, jackknife: Jackknife) -> Measurement:
     """Between truth and mean estimate, where three or more truths are kept through the replications."""
-    result = np.tile([np.nan, np.nan, 0], (jackknife.groups, 1))
-    truth = rows["truth"].to_numpy(float)
+    truth = _varying_truth(rows, jackknife)
+    if np.isnan(truth).all():
+        return _nothing(jackknife)
+    case = pd.factorize(cases(rows) * jackknife.groups + jackknife.group)[0]
     estimate = rows["estimate"].to_numpy(float)
-    varies = jackknife.varies(truth)
-    if varies.any():
-        case = cases(rows)
-        replication = rows["replication"].to_numpy()
-        for group, own in enumerate(positions_by_group(jackknife.group, jackknife.groups)):
-            if varies[group]:
-                own = own[~np.isnan(truth[own])]
-                result[group] = _of_means(case[own], replication[own], truth[own], estimate[own])
-    return result[:, 0], result[:, 1], result[:, 2]
+    fits = np.bincount(case)[case]
+    mean_truth, mean = (np.bincount(case, values)[case] / fits for values in (truth, estimate))
+    kept = jackknife.total(abs(mean_truth - truth) > 1e-9 * abs(truth)) == 0
+    kept &= jackknife.total(~np.isnan(truth) / fits) > FEWEST_MEANS - 0.5
+    truth = np.where(kept[jackknife.group], truth, np.nan)
+    first = np.unique(case, return_index=True)[1]
+    means = pd.DataFrame({"truth": np.nan, "estimate": mean})
+    means.loc[first, "truth"] = truth[first]
+    measured = correlation(means, jackknife)._replace(n=jackknife.total(~np.isnan(truth)))
+    if (jackknife.part[first][case] == jackknife.part).all():
+        return measured  # The units are people, whom the jackknife can leave out.
+    mcse = np.zeros(jackknife.groups)
+    noise = (estimate - mean) / np.sqrt(fits * (fits - 1))
+    for group, own in enumerate(positions_by_group(jackknife.group, jackknife.groups)):
+        own = own[~np.isnan(truth[own])]
+        if len(own) and measured.value[group]:
+            codes = np.array([pd.factorize(each[own])[0] for each in (jackknife.part, case, jackknife.by_cell.group)])
+            mcse[group] = _error_of_means(codes, truth[own], mean[own], noise[own])
+    found = with_t_interval(measured.value, mcse, measured.n, jackknife.units)
+    return found._replace(lower=np.maximum(found.lower, -1), upper=np.minimum(found.upper, 1))
+
+
+def _varying_truth(rows: pd.DataFrame, jackknife: Jackknife) -> Floats:
+    truth = rows["truth"].to_numpy(float)
+    return np.where(jackknife.varies(truth), truth, np.nan)
+
+
+def _nothing(jackknife: Jackknife) -> Measurement:
+    return Measurement(*np.full((4, jackknife.groups), np.nan), *np.zeros((2, jackknife.groups)))
 
 
 def cases(rows: pd.DataFrame) -> Integers:
@@ -58,43 +93,35 @@ def cases(rows: pd.DataFrame) -> Integers:
     return pd.factorize(case)[0]
 
 
-def _of_means(case: Integers, replication: Integers, truth: Floats, estimate: Floats) -> tuple[float, ...]:
-    case = pd.factorize(case)[0]
-    replication = pd.factorize(replication)[0]
-    fits = np.bincount(case)
-    truths = np.bincount(case, truth) / fits
-    means = np.bincount(case, estimate) / fits
-    if len(fits) < FEWEST_MEANS or not np.allclose(truths[case], truth, rtol=1e-9, atol=0):
-        return np.nan, np.nan, 0
-    influence = np.zeros((replication.max() + 1, len(fits)))
-    influence[replication, case] = (estimate - means[case]) / np.sqrt(fits * (fits - 1))[case]
-    truths = truths - truths.mean()
-    means = means - means.mean()
-    length = np.linalg.norm(means)
-    truths = truths / np.linalg.norm(truths)
-    means = means / length
-    value = float(np.clip(truths @ means, -1, 1))
-    if fits.max() == 1:
-        return value, np.nan, len(truth)
-    influence = np.nan_to_num(influence) / length
-    return value, _error_of_means(value, truths, means, influence), len(truth)
-
-
-def _error_of_means(value: float, truths: Floats, means: Floats, influence: Floats) -> float:
-    """The delta method to second order; `truths` and `means` are centred unit vectors.
+def _error_of_means(codes: Integers, truth: Floats, mean: Floats, noise: Floats) -> float:
+    """The delta method to second order. `noise` is what each row adds to the error of its case's mean.
 
     Near r = 1 the estimated gradient is mostly noise, which adds twice the second-order term to the
     first-order one (and to the jackknife). That is taken off, and the rest counts if it stands out.
     """
-    across = influence - influence.mean(axis=1, keepdims=True)
+    unit, case, cell = codes
+    first_rows = np.unique(case, return_index=True)[1]
+    in_cell = np.eye(cell.max() + 1)[cell[first_rows]]
+
+    def centred(values: Floats) -> Floats:
+        return values - (values @ in_cell / in_cell.sum(axis=0)) @ in_cell.T
+
+    truths = centred(truth[first_rows])
+    truths /= np.linalg.norm(truths)
+    means = centred(mean[first_rows])
+    influence = np.zeros((unit.max() + 1, len(means)))
+    influence[unit, case] = np.nan_to_num(noise) / np.linalg.norm(means)
+    means /= np.linalg.norm(means)
+    value = truths @ means
+    across = centred(influence)
     across -= np.outer(across @ means, means)
     replications, size = across.shape
     gram = across @ across.T if replications < size else across.T @ across
     trace_of_square = max(np.sum(gram**2) - np.sum(np.sum(across**2, axis=1) ** 2), 0)
     second = value**2 * trace_of_square / 2
     first = np.sum((influence @ (truths - value * means)) ** 2) - 2 * second
-    noise = 2 * second * np.sqrt(2 * trace_of_square) / np.trace(gram)
-    return float(np.sqrt(second + (0 if first < 2 * noise else first)))
+    doubt = 2 * second * np.sqrt(2 * trace_of_square) / np.trace(gram)
+    return float(np.sqrt(second + (0 if first < 2 * doubt else first)))
 
 
 def held_paths(tables: StudyTables, rows: pd.DataFrame) -> list[str] | None:

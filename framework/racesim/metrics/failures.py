@@ -18,6 +18,7 @@ TREATMENTS = {
     "drop_replication": "A data set on which any estimator failed is left out for all estimators.",
 }
 NO_ESTIMATE = "no estimate"
+NO_INTERVAL = "no interval"
 NOTE_SEPARATOR = "; "
 
 
@@ -109,9 +110,14 @@ def count_messages(tables: StudyTables) -> pd.DataFrame:
     ok = estimates["status"] == OK
     noted = estimates["notes"].notna() & (estimates["notes"] != "")
     empty = ok & ~np.isfinite(estimates["estimate"])
+    has_interval = estimates["lower"].notna() & estimates["upper"].notna()
+    expected = has_interval.groupby([estimates["estimator"], estimates["target"]], observed=True).transform(
+        "any"
+    )
     found = [
         ("failure", estimates.loc[~ok, [*fit, "status"]]),
         (NO_ESTIMATE, estimates.loc[empty, [*fit, "target"]]),
+        (NO_INTERVAL, estimates.loc[ok & ~empty & ~has_interval & expected.eq(True), [*fit, "target"]]),
         ("note", estimates.loc[noted, [*fit, "notes"]]),
     ]
     parts = []
@@ -140,8 +146,8 @@ def failure_counts(results: Any) -> pd.DataFrame:
     """How many fits gave each message, by condition and estimator.
 
     `kind` is "failure" (an error, a time-out or no convergence: `message` is the status), "no estimate"
-    (the fit gave NaN for the target in `message`) or "note" (a caution or warning on a fit). `count` is
-    out of `fits`.
+    (the fit gave NaN for the target in `message`), "no interval" (for a target that other fits give one
+    for) or "note" (a caution or warning on a fit). `count` is out of `fits`.
     """
     tables = as_tables(results)
     return tables.with_conditions(count_messages(tables))

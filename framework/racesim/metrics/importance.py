@@ -9,7 +9,7 @@ import pandas as pd
 
 from racesim.arrays import Floats
 from racesim.errors import InputError
-from racesim.metrics.summary import MetricFunction, Names, by_condition
+from racesim.metrics.summary import Metrics, Names, by_condition
 from racesim.metrics.tables import as_tables
 
 NOISE, REST = "Monte Carlo noise", "higher interactions"
@@ -17,7 +17,7 @@ RESAMPLES = 400
 
 
 def factor_importance(
-    results: Any, metric: str | MetricFunction = "rmse", targets: Names = None, failures: str = "exclude"
+    results: Any, metric: Metrics = "rmse", targets: Names = None, failures: str = "exclude"
 ) -> pd.DataFrame:
     """The share of a metric's variance over conditions that each path, and each pair of paths, explains.
 

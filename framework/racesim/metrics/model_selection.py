@@ -1,20 +1,14 @@
 """How often each candidate model, or each number of states, is chosen."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
 from racesim.errors import InputError
-from racesim.metrics.definitions import Metric, RowMetric
+from racesim.metrics.definitions import Metric, share_of
 from racesim.metrics.failures import Selection, Selector
-from racesim.metrics.summary import Names, by_condition, measure, stacked
-from racesim.metrics.tables import DATA_SET, STATE_COUNTS, StudyTables, as_tables, chosen_names
-
-if TYPE_CHECKING:
-    pass
-
-# The sign that makes lower better.
-CRITERIA = {"dic": 1, "waic": 1, "loo": 1, "log_marginal_likelihood": -1, "aic": 1, "bic": 1}
+from racesim.metrics.summary import MEASURED, Names, by_condition, measure, stacked
+from racesim.metrics.tables import CRITERIA, DATA_SET, STATE_COUNTS, StudyTables, as_tables, chosen_names
 
 
 def candidates(tables: StudyTables) -> dict[str, list[str]]:
@@ -51,11 +45,11 @@ def wins_by_condition(tables: StudyTables, criteria: Names, failures: str) -> pd
         rows["share"] = best / best.groupby(data_set).transform("sum")
         complete = score.groupby(data_set).transform("size") == len(selections)
         undecided = pd.concat([rows.loc[~complete, DATA_SET], *(each.failed for each in selections)])
-        wins: dict[str, Metric] = {"wins": RowMetric(lambda rows: rows["share"])}
+        wins: dict[str, Metric] = {"wins": share_of(lambda rows: rows["share"])}
         for name in rivals[criterion]:
             own = Selection(rows[complete & (rows["estimator"] == name)], undecided.drop_duplicates())
             parts.append(measure(own, ["condition"], wins).assign(criterion=criterion, estimator=name))
-    return stacked(parts, ["condition", "criterion", "estimator", "value", "mcse", "n", "failed"])
+    return stacked(parts, ["condition", "criterion", "estimator", *MEASURED, "failed"])
 
 
 def state_choices(tables: StudyTables, failures: str) -> pd.DataFrame:

@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from racesim.arrays import Floats
 from racesim.errors import InputError
 from racesim.metrics.correlation import CASE, cases, pearson
-from racesim.metrics.definitions import error
+from racesim.metrics.definitions import error, width
 from racesim.metrics.failures import Selector
 from racesim.metrics.jackknife import Jackknife, independent_units, positions_by_group
 from racesim.metrics.tables import DATA_SET, NO_PARAMETERS, StudyTables, as_tables, chosen_names
@@ -79,14 +79,14 @@ def bimodal_estimates(results: Any, failures: str = "exclude") -> pd.DataFrame:
 def bimodal_cases(rows: pd.DataFrame) -> pd.DataFrame:
     case = cases(rows)
     truth, estimate = rows[["truth", "estimate"]].to_numpy(float).T
-    width = (rows["upper"] - rows["lower"]).to_numpy(float)
+    widths = width(rows)
     firsts = []
     histograms = []
     for own in positions_by_group(case, case.max(initial=0) + 1):
         enough = len(np.unique(estimate[own])) >= FEWEST_ESTIMATES
         if enough and np.allclose(truth[own], truth[own[0]], rtol=1e-9, atol=0):
             firsts.append(own[0])
-            histograms.append(_histogram(estimate[own], width[own]))
+            histograms.append(_histogram(estimate[own], widths[own]))
     found = rows.iloc[firsts][[*CASE, "truth"]].assign(valley_p=valley_p(np.reshape(histograms, (-1, BINS))))
     return found[found["valley_p"] < VALLEY_P].sort_values("valley_p")
 
@@ -113,15 +113,15 @@ def valley_p(histograms: Floats) -> Floats:
     """
     from scipy.special import betainc
 
-    sums = {width: sliding_window_view(histograms, width, axis=1).sum(axis=2) for width in WINDOWS}
+    sums = {size: sliding_window_view(histograms, size, axis=1).sum(axis=2) for size in WINDOWS}
     smallest = np.ones(len(histograms))
     for flank, counts in sums.items():
         left = np.maximum.accumulate(counts, axis=1)
         right = np.maximum.accumulate(counts[:, ::-1], axis=1)[:, ::-1]
-        for width in WINDOWS:
-            start = np.arange(flank, BINS - width - flank + 1)
-            peak = np.minimum(left[:, start - flank], right[:, start + width])
-            p = betainc(np.maximum(peak, 1e-9), sums[width][:, start] + 1, flank / (flank + width))
+        for size in WINDOWS:
+            start = np.arange(flank, BINS - size - flank + 1)
+            peak = np.minimum(left[:, start - flank], right[:, start + size])
+            p = betainc(np.maximum(peak, 1e-9), sums[size][:, start] + 1, flank / (flank + size))
             smallest = np.minimum(smallest, p.min(axis=1))
     return smallest
 
@@ -134,7 +134,7 @@ def trade_offs(
     `condition` is a row of the study's conditions. Columns: `target`, `other`, `value`, `mcse` and `n`.
     """
     rows = of_people(parameter_rows(as_tables(results), estimator, failures, condition)[1])
-    by_case = error(rows).groupby(cases(rows))
+    by_case = pd.Series(error(rows)).groupby(cases(rows))
     standardised = ((error(rows) - by_case.transform("mean")) / by_case.transform("std")).to_numpy()
     data_set = rows.groupby(DATA_SET, observed=True, dropna=False, sort=False).ngroup().to_numpy()
     target, names = pd.factorize(rows["target"])

@@ -1,6 +1,5 @@
 """Estimators against each other on the same data sets: their differences, and who wins where."""
 
-from collections import defaultdict
 from itertools import combinations
 from typing import Any
 
@@ -8,22 +7,28 @@ import attrs
 import numpy as np
 import pandas as pd
 
-from racesim.contracts import OK
-from racesim.metrics.definitions import Measurement, Metric, RowMetric, metrics_for
+from racesim.metrics.correlation import correlation
+from racesim.metrics.definitions import Metric, RowMetric, metrics_for
 from racesim.metrics.failures import Selection, Selector
-from racesim.metrics.jackknife import Jackknife
+from racesim.metrics.jackknife import Jackknife, Measurement, unanimous_error, with_t_interval
 from racesim.metrics.summary import COLUMNS, Names, by_condition, measure, split_keys, stacked, target_groups
-from racesim.metrics.tables import DATA_SET, StudyTables, as_tables, chosen_names
+from racesim.metrics.tables import DATA_SET, STATE, StudyTables, as_tables, chosen_names
 
 PAIRED_METRICS = ["accuracy", "chose_true", "bias", "rmse", "coverage", "interval_width"]
 KEYS = [*DATA_SET, "target"]
 SCORED = ["truth", "estimate", "lower", "upper", "on_bound"]
 WINS, LOSES, TIES = "wins", "loses", "no clear difference"
+GUESSES = "does not follow the truth"
 LEVEL = 0.05
 MOST_FAILED_SHARE = 0.05
-MOST_RELATIVE_BIAS = 0.1
-LEAST_COVERAGE = 0.9
-MOST_BELOW_CEILING = 0.1
+# The range in which a metric must lie, and what to say otherwise.
+SOUND = {
+    "relative_bias": (-0.1, 0.1, "the bias is {:+.0%} of the truth"),
+    "coverage": (0.9, 1, "95% intervals cover {:.0%} of truths"),
+    "correlation": (0.3, 1, "estimates correlate {:.2f} with the truth"),
+    "above_chance": (0.02, 1, "accuracy is at chance"),
+    "below_ceiling": (-1, 0.1, "accuracy is {:.0%} of trials below the ceiling"),
+}
 
 
 def paired_differences(
@@ -48,7 +53,7 @@ def paired_differences(
         chosen_names("estimator", reference, tables.estimators)
         pairs = [(name, reference) for name in tables.estimators if name != reference]
     table = differences_by_condition(tables, pairs, failures, metrics, targets, by=by, families=families)
-    return tables.with_conditions(table)
+    return tables.with_conditions(table.drop(columns="units"))
 
 
 def all_pairs(tables: StudyTables) -> list[tuple[str, str]]:
@@ -65,7 +70,7 @@ def differences_by_condition(
     by: Names = (),
     families: bool = False,
 ) -> pd.DataFrame:
-    """`paired_differences` for the given (estimator, reference) pairs, with conditions by number."""
+    """`paired_differences` for these (estimator, reference) pairs, with conditions by number, and `units`."""
     names = chosen_names("metric for a paired difference", metrics, PAIRED_METRICS)
     keys = split_keys(tables, by)
     groups = target_groups(tables.targets, targets, families)
@@ -77,7 +82,7 @@ def differences_by_condition(
             chosen = {name: metric for name, metric in metrics_for(target).items() if name in names}
             part = _difference(selector, (estimator, reference), groups[target], keys, chosen)
             parts.append(part.assign(estimator=estimator, reference=reference, target=target))
-    return stacked(parts, [*keys, "estimator", "reference", *COLUMNS[1:]])
+    return stacked(parts, [*keys, "estimator", "reference", *COLUMNS[1:], "units"])
 
 
 def _difference(
@@ -110,13 +115,18 @@ class _Difference:
         scores = self.metric.scores(rows), self.metric.scores(self.partners)
         both = ~np.isnan(scores[0] + scores[1])
         own, other = (self.metric.combine(jackknife, np.where(both, each, np.nan)) for each in scores)
-        return *jackknife.value_and_error(own - other), jackknife.total(both)
+        value, mcse, _, _, n, units = jackknife.measured(own - other, scores[0] + scores[1])
+        if self.metric.is_share:  # Two that have always agreed may yet differ.
+            mcse = np.where(mcse == 0, unanimous_error(units), mcse)
+        return with_t_interval(value, mcse, n, units)
 
 
 def standings(results: Any, estimator: str, failures: str = "exclude") -> pd.DataFrame:
     """An estimator's paired difference from each rival, in RMSE or state accuracy, with a `verdict`.
 
     It "wins" or "loses" where the difference is significant at 5% over the whole table, by Holm's method.
+    A good guess can have the least error, so there is no win for estimates that are unrelated to the truth
+    over the whole study, while the rival's follow it.
     """
     tables = as_tables(results)
     return tables.with_conditions(standings_by_condition(tables, estimator, failures))
@@ -129,7 +139,7 @@ def standings_by_condition(tables: StudyTables, estimator: str, failures: str) -
     pairs = [(estimator, rival) for rival in tables.estimators if rival != estimator]
     table = differences_by_condition(tables, pairs, failures, ["rmse", "accuracy"], families=True)
     value, mcse, n = table[["value", "mcse", "n"]].to_numpy(float).T
-    degrees = np.minimum(n, _units(tables, table, failures)) - 1
+    degrees = table.pop("units").to_numpy(float) - 1
     with np.errstate(invalid="ignore", divide="ignore"):
         p = np.nan_to_num(2 * stdtr(degrees, -abs(value / mcse)), nan=1)
     order = np.argsort(p)
@@ -137,37 +147,46 @@ def standings_by_condition(tables: StudyTables, estimator: str, failures: str) -
     clear[order] = np.logical_and.accumulate(p[order] * np.arange(len(p), 0, -1) <= LEVEL)
     clear &= abs(value) > 1e-12  # The same method, written another way, differs by rounding.
     better = np.where(table["metric"] == "accuracy", value > 0, value < 0)
-    return table.assign(verdict=np.select([n == 0, ~clear, better], ["no pairs", TIES, WINS], LOSES))
+    guessed = _guessed(tables, estimator, failures)
+    guesses = np.array(
+        [pair in guessed for pair in zip(table["reference"], table["target"], strict=True)], bool
+    )
+    cases = [n == 0, ~clear, ~better, guesses]
+    return table.assign(verdict=np.select(cases, ["no pairs", TIES, LOSES, GUESSES], WINS))
 
 
-def _units(tables: StudyTables, pairs: pd.DataFrame, failures: str) -> np.ndarray:
-    """The replications behind each difference, or its people where there is one: the jackknife's units."""
-    rows = tables.estimates
-    rows = rows[[*DATA_SET, "estimator"]][(rows["status"] == OK) | (failures == "include")]
-    unit = "replication" if rows["replication"].nunique() > 1 else "participant"
-    counts = rows.groupby(["condition", "estimator"], observed=True)[unit].nunique().to_dict()
-    each = zip(pairs["condition"], pairs["estimator"], pairs["reference"], strict=True)
-    return np.array([min(counts.get((condition, name), 0) for name in names) for condition, *names in each])
+def _guessed(tables: StudyTables, estimator: str, failures: str) -> set[tuple[str, str]]:
+    """The rivals and families for which the estimator's correlation may be 0, and is clearly the lower."""
+    selector = Selector(tables, failures)
+    groups = target_groups(tables.targets, None, families=True)
+    groups.pop(STATE, None)  # Its `truth` is the ceiling.
+    found = {
+        (name, target): row
+        for name in tables.estimators
+        for target, (rows, _) in selector.each(name, groups)
+        for row in measure(Selection(rows, rows[:0]), ["estimator"], {"r": correlation}).itertuples()
+    }
+    return {
+        (rival, target)
+        for (rival, target), theirs in found.items()
+        if (own := found.get((estimator, target))) and own.lower <= 0 and own.upper < theirs.lower
+    }
 
 
 def breakdowns(tables: StudyTables, estimator: str, failures: str) -> pd.DataFrame:
-    """The conditions in which an estimator is unfit for use, by two Monte Carlo errors, and why."""
+    """The conditions in which an estimator is unfit for use, beyond Monte Carlo error, and why."""
     summary = by_condition(tables, failures, families=True)
     summary = summary[summary["estimator"] == estimator]
     found = []
     for (condition, target), rows in summary.groupby(["condition", "target"], sort=False, dropna=False):
-        value = defaultdict(lambda: np.nan, zip(rows["metric"], rows["value"], strict=True))
-        margin = defaultdict(lambda: np.nan, zip(rows["metric"], 2 * rows["mcse"], strict=True))
         failed = rows["failed"].max()
         reasons = []
         if failed > MOST_FAILED_SHARE * (fits := rows["n"].max() + failed * (failures != "include")):
             reasons.append(f"{failed:,} of {fits:,} fits fail")
-        if abs(value["bias"]) - margin["bias"] > MOST_RELATIVE_BIAS * abs(value["truth"]) > 0:
-            reasons.append(f"the bias is {value['bias'] / abs(value['truth']):+.0%} of the truth")
-        if value["coverage"] + margin["coverage"] < LEAST_COVERAGE:
-            reasons.append(f"95% intervals cover {value['coverage']:.0%} of truths")
-        if value["below_ceiling"] - margin["below_ceiling"] > MOST_BELOW_CEILING:
-            reasons.append(f"accuracy is {100 * value['below_ceiling']:.0f} points below the ceiling")
+        for row in rows[rows["metric"].isin(list(SOUND))].itertuples():
+            least, most, reason = SOUND[row.metric]
+            if row.upper < least or row.lower > most:
+                reasons.append(reason.format(row.value))
         if reasons:
             found.append((condition, target, "; ".join(reasons)))
     return pd.DataFrame(found, columns=["condition", "target", "reason"])

@@ -1,5 +1,6 @@
 """A study's summary: every metric of every estimator and target, with its Monte Carlo error."""
 
+import logging
 import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
@@ -15,19 +16,30 @@ from racesim.metrics.definitions import (
     FunctionMetric,
     Metric,
     RowMetric,
+    is_p_value,
     metrics_for,
 )
 from racesim.metrics.failures import Selection, Selector
-from racesim.metrics.jackknife import Jackknife, independent_units
-from racesim.metrics.tables import STATE_COUNTS, StudyTables, as_tables, chosen_names, family
+from racesim.metrics.jackknife import Jackknife, Measurement, independent_units
+from racesim.metrics.tables import (
+    CRITERIA,
+    NO_PARAMETERS,
+    STATE_COUNTS,
+    StudyTables,
+    as_tables,
+    chosen_names,
+    family,
+)
 
 MetricFunction = Callable[[pd.DataFrame], Any]
 Metrics = str | MetricFunction | Iterable[str | MetricFunction] | Mapping[str, MetricFunction] | None
 Names = str | Iterable[str] | None
 TargetGroups = dict[str, list[str]]
 MOST_STATES = 50
+MOST_NAMED = 6
 SPLITS = ["participant", "replication"]
-COLUMNS = ["estimator", "target", "metric", "value", "mcse", "n", "failed"]
+MEASURED = ["value", "mcse", "lower", "upper", "n"]
+COLUMNS = ["estimator", "target", "metric", *MEASURED, "failed"]
 
 
 def summarise(
@@ -38,9 +50,12 @@ def summarise(
     *,
     targets: Names = None,
     families: bool = False,
+    errors_over: str = "replications",
 ) -> pd.DataFrame:
     """A row for each condition, estimator, target and metric, with `value`, `mcse`, `n` and `failed`.
 
+    `lower` and `upper` are the value's 95% Monte Carlo interval. Where people are kept through the
+    replications, `errors_over="people"` gives errors that also cover the choice of other people.
     Rows pool the people unless `by` is "participant" (or "replication"). `failures` is "exclude",
     "include" or "drop_replication". `metrics` holds names, and functions of a group's rows that return
     one number or a score for each row; None gives all built-in ones. `targets` limits the targets, and
@@ -48,9 +63,25 @@ def summarise(
     paths that it runs across.
     """
     tables = as_tables(results)
-    within = by_condition(tables, failures, metrics, targets, by=by, families=families)
+    within = by_condition(
+        tables, failures, metrics, targets, by=by, families=families, errors_over=errors_over
+    )
     groups = target_groups(tables.targets, targets, families)
+    if not {"bias", "rmse", "coverage"}.isdisjoint(wanted_metrics(metrics) or METRIC_NAMES):
+        _warn_of_missing_truths(tables, groups)
     return with_correlations_across(tables, within, failures, metrics, groups)
+
+
+def _warn_of_missing_truths(tables: StudyTables, groups: TargetGroups) -> None:
+    rows = tables.estimates[["target", "truth", "estimate"]]
+    lacking = set(rows["target"][rows["truth"].isna() & rows["estimate"].notna()].unique())
+    lacking -= {*NO_PARAMETERS, *CRITERIA, "loglik"}
+    names = [family(name) for name, cells in groups.items() if lacking.intersection(cells)]
+    if names := [name for name in dict.fromkeys(names) if not is_p_value(name)]:
+        listed = ", ".join([*names[:MOST_NAMED], "…"] if len(names) > MOST_NAMED else names)
+        logging.getLogger(__name__).warning(
+            "Without a true value, and so without bias or coverage: %s", listed
+        )
 
 
 def with_correlations_across(
@@ -89,8 +120,10 @@ def by_condition(
     *,
     by: Names = (),
     families: bool = False,
+    errors_over: str = "replications",
 ) -> pd.DataFrame:
     """The summary within conditions, which are given by number."""
+    of_people = chosen_names("errors_over", errors_over, ["replications", "people"]) == ["people"]
     groups = target_groups(tables.targets, targets, families)
     keys = split_keys(tables, by)
     selector = Selector(tables, failures)
@@ -102,7 +135,9 @@ def by_condition(
             suited = metrics_for(target, counts)
             if wanted is not None:
                 suited = {name: own or suited[name] for name, own in wanted.items() if own or name in suited}
-            parts.append(measure(selection, keys, suited).assign(estimator=estimator, target=target))
+            parts.append(
+                measure(selection, keys, suited, of_people).assign(estimator=estimator, target=target)
+            )
         if not selector.given(estimator):
             failed = selector.select(estimator, []).failed.groupby(keys, observed=True, dropna=False).size()
             parts.append(failed.reset_index(name="failed").assign(estimator=estimator, n=0))
@@ -121,7 +156,7 @@ def diagnostics_by_condition(tables: StudyTables) -> pd.DataFrame:
         measure(Selection(rows, rows[:0]), ["condition"], mean).assign(target=target)
         for target, rows in tables.truths.groupby("target", observed=True, sort=False)
     ]
-    return stacked(parts, ["condition", "target", "value", "mcse", "n"])
+    return stacked(parts, ["condition", "target", *MEASURED])
 
 
 def split_keys(tables: StudyTables, by: Names) -> list[str]:
@@ -140,13 +175,13 @@ def target_groups(present: list[str], targets: Names, families: bool) -> TargetG
     return groups
 
 
-def wanted_metrics(metrics: Metrics) -> dict[str, Metric | None] | None:
+def wanted_metrics(metrics: Metrics) -> dict[str, FunctionMetric | None] | None:
     """The metrics by name, with None for a built-in one."""
     if metrics is None:
         return None
     if isinstance(metrics, Mapping):
         return {name: FunctionMetric(name, function) for name, function in metrics.items()}
-    wanted: dict[str, Metric | None] = {}
+    wanted: dict[str, FunctionMetric | None] = {}
     for metric in [metrics] if isinstance(metrics, str) or callable(metrics) else metrics:
         if callable(metric):
             name = getattr(metric, "__name__", type(metric).__name__)
@@ -166,33 +201,28 @@ def _numbers_of_states(tables: StudyTables) -> list[float]:
     return list(np.arange(1, min(counts[np.isfinite(counts)].max(initial=0), MOST_STATES) + 1))
 
 
-def measure(selection: Selection, keys: list[str], metrics: dict[str, Metric]) -> pd.DataFrame:
+def measure(
+    selection: Selection, keys: list[str], metrics: dict[str, Metric], of_people: bool = False
+) -> pd.DataFrame:
     """The metrics for each group of rows. A group in which every fit failed has `n` 0 and no values."""
     rows, failed = selection
     every = pd.concat([rows[keys], failed[keys]]) if len(failed) else rows
     grouped = every.groupby(keys, observed=True, dropna=False)
     group = grouped.ngroup().to_numpy()
     labels = grouped.size().index
-    jackknife = Jackknife(group[: len(rows)], len(labels), independent_units(rows))
+    cell = pd.factorize(rows["target"])[0]
+    jackknife = Jackknife(group[: len(rows)], len(labels), independent_units(rows, of_people), cell)
     failures = np.bincount(group[len(rows) :], minlength=len(labels))
-    all_failed = np.bincount(jackknife.group, minlength=len(labels)) == 0
-    names = []
-    measured = []
-    for name, metric in metrics.items():
-        with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
-            value, mcse, n = metric(rows, jackknife)
-        if n.any() or (not len(rows) and name not in CORRELATIONS):
-            names.append(name)
-            measured.append((value, mcse, n))
-    value, mcse, n = np.reshape(measured, (len(names), 3, len(labels))).transpose(1, 2, 0)
-    group, position = np.nonzero((n > 0) | all_failed[:, None])
-    columns = {key: labels.get_level_values(key)[group] for key in keys} | {
-        "failed": failures[group],
-        "metric": np.array(names, dtype=object)[position],
-        "value": value[group, position],
-        "mcse": mcse[group, position],
-        "n": n[group, position].astype(int),
-    }
+    with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
+        found = {name: metric(rows, jackknife) for name, metric in metrics.items()}
+    names = [name for name, own in found.items() if own.n.any() or not (len(rows) or name in CORRELATIONS)]
+    shape = len(names), len(Measurement._fields), len(labels)
+    measured = Measurement(*np.reshape([found[name] for name in names], shape).transpose(1, 2, 0))
+    group, position = np.nonzero((measured.n > 0) | (jackknife.units == 0)[:, None])
+    n = measured.n[group, position].astype(int)
+    columns = {key: labels.get_level_values(key)[group] for key in keys}
+    columns |= {name: np.where(n, own[group, position], np.nan) for name, own in measured._asdict().items()}
+    columns |= {"metric": np.array(names, dtype=object)[position], "n": n, "failed": failures[group]}
     return pd.DataFrame(columns, copy=False)
 
 

@@ -13,6 +13,8 @@ STATE = "state"
 STATE_COUNTS = ("states", "states_bic", "states_aic")
 LOG_LIKELIHOOD = "log_likelihood"
 NO_PARAMETERS = (STATE, *STATE_COUNTS, LOG_LIKELIHOOD)
+# The sign that makes lower better.
+CRITERIA = {"dic": 1, "waic": 1, "loo": 1, "log_marginal_likelihood": -1, "aic": 1, "bic": 1}
 LABEL_COLUMNS = ("manipulation", "level")
 LONGEST_VALUE = 80
 DATA_SET = ["condition", "replication", "participant"]
@@ -23,7 +25,8 @@ class StudyTables:
     """A study's results as plain tables.
 
     `estimates` has a row for each `condition`, `replication`, `participant`, `estimator` and `target`,
-    with `truth`, `estimate`, `lower`, `upper`, `on_bound`, `rank`, `draws`, `status` and `notes`.
+    with `truth`, `estimate`, `lower`, `upper`, `on_bound`, `rank`, `draws`, `status` and `notes`, and
+    perhaps `sd` and `observations`.
     `conditions` is indexed by condition and has a column for each swept path. `truths` holds the
     design's diagnostics, `description` the study in words, and `example` one data set with its true and
     fitted states.

@@ -85,7 +85,7 @@ class _Limit(Goal):
 
     def measure(self, pool: Pool, people: Integers) -> pd.DataFrame:
         rows = pool.sessions[0].dropna(subset="estimate")
-        value, mcse, _ = FOR_PARAMETERS[self.metric](rows, _each_person(rows))
+        value, mcse, *_ = FOR_PARAMETERS[self.metric](rows, _each_person(rows))
         return pd.DataFrame({"metric": self.metric, "value": value, "mcse": mcse})
 
 

@@ -8,11 +8,11 @@ import pandas as pd
 
 from racesim.display import Shown
 from racesim.parameters.printing import describe
+from racesim.metrics.jackknife import Z95
 from racesim.planning.goals import FALSE_POSITIVES, Goal
 from racesim.report.export import cell_text, readable, with_error
 from racesim.report.figures.plans import plot_plan
 from racesim.report.page import PAGE, Page
-from racesim.report.style import Z95
 
 FILES = (PAGE, "plan.csv", "failures.csv")
 

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Callable
+from functools import partial
 from math import floor, isfinite, log10
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from racesim.errors import unknown_name
+from racesim.errors import InputError, unknown_name
 from racesim.report.text import latex_text, markdown_text
 
 MOST_DECIMALS = 8
@@ -22,13 +23,24 @@ def with_error(value: float, error: float, digits: int = 2) -> str:
     return f"{value:z.{decimals}f} ± {error:.{decimals}f}"
 
 
-def cell_text(value: Any) -> str:
-    """A cell as text: empty if it is missing, and a number to four significant digits."""
+def cell_text(value: Any, digits: int = 4) -> str:
+    """A cell as text: empty if it is missing, and a number to so many significant digits."""
     if np.ndim(value) == 0 and pd.isna(value):
         return ""
     if isinstance(value, float | np.floating):
-        return f"{value:.0f}" if 1e4 <= abs(float(value)) < 1e12 else f"{value:z.4g}"
+        return f"{value:.0f}" if 10**digits <= abs(float(value)) < 1e12 else f"{value:z.{digits}g}"
     return str(value)
+
+
+def level_texts(levels: pd.Series) -> pd.Series:
+    """Levels as text, with as many digits as it takes to keep them apart."""
+    levels = levels.astype(object)
+    count = levels.dropna().map(repr).nunique()
+    for digits in range(4, 18):
+        texts = levels.map(partial(cell_text, digits=digits))
+        if texts[levels.notna()].nunique() == count:
+            return texts.astype(object)
+    return levels.map(repr).where(levels.notna(), "")  # such as 1 beside "1"
 
 
 def is_numeric(column: pd.Series) -> bool:
@@ -40,7 +52,8 @@ def readable(table: pd.DataFrame, columns: str | None = None) -> pd.DataFrame:
     """A summary with `value` and `mcse` in one cell, and a column for each level of `columns` if given."""
     if {"value", "mcse"} <= set(table.columns):
         cells = [with_error(*pair) for pair in zip(table["value"], table["mcse"], strict=True)]
-        table = table.assign(value=cells).drop(columns="mcse")
+        levels = {name: level_texts(table[name]) for name in table.columns[: list(table).index("value")]}
+        table = table.assign(**levels, value=cells).drop(columns=["mcse", "lower", "upper"], errors="ignore")
     if columns is None:
         return table
     for name in (columns, "value"):
@@ -49,8 +62,10 @@ def readable(table: pd.DataFrame, columns: str | None = None) -> pd.DataFrame:
     table = table.reset_index(drop=True)
     keys = [name for name in table.columns if name not in (columns, "value", "n", "failed")]
     row = table[keys].map(str).groupby(keys, sort=False, dropna=False).ngroup() if keys else 0
-    cells = pd.DataFrame({"row": row, "level": table[columns].map(cell_text), "value": table["value"]})
-    spread = cells.groupby(["row", "level"], observed=True)["value"].last().unstack()[cells["level"].unique()]
+    cells = pd.DataFrame({"row": row, "level": level_texts(table[columns]), "value": table["value"]})
+    if cells.duplicated(["row", "level"]).any():
+        raise InputError(f"Two rows differ in nothing but their values, so {columns!r} cannot be spread.")
+    spread = cells.pivot(index="row", columns="level", values="value")[cells["level"].unique()]
     labels = table.loc[~cells["row"].duplicated(), keys]
     return pd.concat([labels.reset_index(drop=True), spread.reset_index(drop=True)], axis=1)
 

@@ -1,7 +1,7 @@
 """The pages of real trials: their description, and their fits."""
 
 from importlib.metadata import version
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,9 +19,6 @@ from racesim.report.figures.participants import (
 )
 from racesim.report.figures.states import plot_state_behaviour, plot_states
 from racesim.report.page import Page
-
-if TYPE_CHECKING:
-    pass
 
 
 def fit_page(fits: Any) -> Page:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import pandas as pd
 
 from racesim.metrics.tables import StudyTables, family
-from racesim.report.export import cell_text
+from racesim.report.export import level_texts
 
 _IN_SECONDS = re.compile(
     r"(^|\.)(ssrt(_sd|_mean|_median)?|t0|mu|sigma|tau|deadline|rt\.(mean|sd|shift)|ssd\.(start|step|up|down))$"
@@ -15,10 +15,12 @@ METRIC_LABELS = {
     "accuracy": "Share of trials in the right state",
     "rmse": "RMSE",
     "sd": "SD",
+    "empirical_se": "Empirical SE",
+    "model_se": "Model SE",
+    "bias_eliminated_coverage": "Bias-eliminated coverage",
     "chose_true": "Share that chose the true number",
-    "correlation_of_means": "Correlation of means",
 }
-IN_TARGET_UNITS = {"truth", "mean", "sd", "bias", "rmse", "interval_width"}
+IN_TARGET_UNITS = {"truth", "mean", "sd", "bias", "rmse", "empirical_se", "model_se", "interval_width"}
 
 
 def unit(name: str, source: StudyTables | str | Iterable[str] = "") -> str:
@@ -69,20 +71,23 @@ def condition_columns(tables: StudyTables) -> pd.DataFrame:
     """The fewest columns that tell the conditions apart, under short headings."""
     conditions = tables.conditions
     if {"manipulation", "level"} <= set(conditions.columns):
-        return pd.concat([conditions["manipulation"].map(short_path), conditions["level"]], axis=1)
-    return conditions[tables.varied_paths].rename(columns=lambda path: path_label(path, tables))
+        return pd.concat(
+            [conditions["manipulation"].map(short_path), level_texts(conditions["level"])], axis=1
+        )
+    texts = {path: level_texts(conditions[path]) for path in tables.varied_paths}
+    return pd.DataFrame(texts, conditions.index).rename(columns=lambda path: path_label(path, tables))
 
 
 def condition_labels(tables: StudyTables) -> pd.Series:
     """One line for each condition, empty if there is only one."""
     columns = condition_columns(tables)
     if "manipulation" in columns:
-        labels = [": ".join(dict.fromkeys(filter(None, map(cell_text, row)))) for row in columns.to_numpy()]
+        labels = [": ".join(dict.fromkeys(filter(None, row))) for row in columns.to_numpy()]
     else:
         labels = [levels_label(columns.loc[[number]]) for number in columns.index]
     return pd.Series(labels, index=columns.index, dtype=object)
 
 
 def levels_label(levels: pd.DataFrame) -> str:
-    """The first row as `name = value, ...`."""
-    return ", ".join(f"{name} = {cell_text(column.iloc[0])}" for name, column in levels.items())
+    """The first row of texts as `name = value, ...`."""
+    return ", ".join(f"{name} = {column.iloc[0]}" for name, column in levels.items())

@@ -25,7 +25,10 @@ SECTIONS: tuple[Section, ...] = (
     recovery.calibration,
     recovery.recovery,
     scores.errors,
+    scores.intervals,
+    scores.other_people,
     scores.population,
+    scores.rejections,
     scores.factors,
     scores.own_metrics,
     scores.comparisons,
@@ -57,9 +60,8 @@ def write_report(
     within = by_condition(tables, failures)
     own = [] if metrics is None else [by_condition(tables, failures, metrics)]
     groups = target_groups(tables.targets, None, families=False)
-    page.csv(
-        with_correlations_across(tables, pd.concat([within, *own]), failures, None, groups), "summary.csv"
-    )
+    every = pd.concat([within, *own]).drop_duplicates(["condition", "estimator", "target", "metric"])
+    page.csv(with_correlations_across(tables, every, failures, None, groups), "summary.csv")
     if notes := tables.description.get("notes"):
         # The page breaks its own lines, except before a blank one, an indented one or a list's item.
         page.paragraph(re.sub(r"(?<=\S)\n(?![\s*-]|\d+[.)] )", " ", notes))

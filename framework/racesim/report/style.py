@@ -23,7 +23,6 @@ FONTS = (
 MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*")
 GREY, LIGHT_GREY = "#555555", "#DDDDDD"
 PAGE_WIDTH = 7.2  # inches: two columns of a journal
-Z95 = 1.959963984540054
 MOST_LINES = 5
 # Where a label may break, from the best places to the worst. A unit stays with its name.
 _BREAKS = (r"(?<= )(?!\(s\))", r"(?<=[,(])(?!s\))|(?=\[)", r"(?<=[a-z][._=/])")
@@ -102,6 +101,12 @@ def panels(
 def series_style(position: int) -> dict[str, Any]:
     """The colour and marker of the series at this position."""
     return {"color": COLOURS[position % len(COLOURS)], "marker": MARKERS[position % len(MARKERS)]}
+
+
+def bars(summary: Any) -> Any:
+    """How far the intervals of a summary's rows reach below and above their values."""
+    value, lower, upper = summary[["value", "lower", "upper"]].to_numpy(float).T
+    return [abs(value - lower), abs(upper - value)]
 
 
 def shade_rows(panel: "Axes", count: int) -> None:

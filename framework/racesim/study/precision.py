@@ -52,9 +52,6 @@ class Precision:
             asked = " of ".join(repr(name) for name in (self.metric, self.target, self.estimator) if name)
             raise InputError(f"The results have no {asked}, so its error cannot be brought down.")
         errors = summary["mcse"].astype(float).fillna(np.inf)
-        # A share of 0 or 1 shows no spread, although the next replication may well differ.
-        unanimous = (errors == 0) & self._is_share()
-        errors = errors.mask(unanimous, 1 / (summary["n"] + 2))
         return errors.groupby(summary["condition"].map(lambda n: source_of[n])).max().to_dict()
 
     def next_replications(self, now: Mapping[str, int], errors: Mapping[str, float]) -> dict[str, int]:
@@ -75,6 +72,3 @@ class Precision:
     def check(self, estimators: Mapping[str, Any]) -> None:
         if self.estimator is not None and self.estimator not in estimators:
             raise unknown_name("estimator", self.estimator, estimators, "until=")
-
-    def _is_share(self) -> bool:
-        return self.metric == "coverage" or self.metric.startswith("chose_")

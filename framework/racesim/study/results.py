@@ -31,7 +31,19 @@ if TYPE_CHECKING:
     from racesim.metrics import StudyTables
 
 FIT = ["condition", "replication", "participant", "estimator"]
-SCORES = ["target", "truth", "estimate", "lower", "upper", "on_bound", "rank", "draws", "status", "notes"]
+SCORES = [
+    "target",
+    "truth",
+    "estimate",
+    "lower",
+    "upper",
+    "on_bound",
+    "rank",
+    "draws",
+    "status",
+    "notes",
+    "sd",
+]
 EXPORTED = [*FIT[1:], "target", "truth", "estimate", "lower", "upper", "status", "notes"]
 ROWS_A_WRITE = 100_000
 NEXT_STEPS = "See .summary(), .estimates() and .report()."

@@ -1,5 +1,6 @@
 """A metric by condition, with a series for each estimator, and how conditions are shared out among panels."""
 
+from functools import partial
 from itertools import product
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -9,11 +10,12 @@ import pandas as pd
 from racesim.errors import InputError
 from racesim.metrics.recovery import parameters
 from racesim.metrics.rivals import differences_by_condition
-from racesim.metrics.summary import MetricFunction, Names, by_condition
+from racesim.metrics.summary import Metrics, Names, by_condition, wanted_metrics
 from racesim.metrics.tables import STATE, StudyTables, as_tables, chosen_names
-from racesim.report.export import cell_text
+from racesim.report.export import cell_text, level_texts
 from racesim.report.labels import (
     IN_TARGET_UNITS,
+    condition_columns,
     condition_labels,
     levels_label,
     metric_label,
@@ -23,7 +25,7 @@ from racesim.report.labels import (
 )
 from racesim.report.style import (
     GREY,
-    Z95,
+    bars,
     most_lines,
     one_line,
     panels,
@@ -42,14 +44,12 @@ MOST_TICKS = 8
 BASELINE = "baseline"
 MOST_PANELS = 36
 MOST_CHARACTERS = 64  # of level labels, side by side under one panel
-FROM_ZERO = ("rmse", "sd", "interval_width")
-IDEAL = {"bias": 0.0, "coverage": 0.95}
+FROM_ZERO = ("rmse", "sd", "empirical_se", "model_se", "interval_width")
+IDEAL = {"bias": 0.0, "relative_bias": 0.0, "coverage": 0.95, "bias_eliminated_coverage": 0.95}
 CHARACTERS_PER_INCH = 18
 OUTLYING_ERROR, OUTLYING_VALUE = 50, 10  # times the median error, and times the largest of the other values
-BENCHMARKS: dict[str, dict[str, Any]] = {
-    "ceiling": {"color": "black", "ls": "--"},
-    "chance": {"color": GREY, "ls": ":"},
-}
+# What a metric is to be read against. Each estimator has its own, except for the ceiling.
+BENCHMARKS = {"accuracy": ["ceiling", "chance"], "model_se": ["empirical_se"]}
 
 
 class View(NamedTuple):
@@ -94,9 +94,10 @@ def views(tables: StudyTables) -> list[View]:
         return [View("", "Condition (row of the sweep, from 0)", conditions.index.to_series())]
     if settings.ngroups == len(conditions):
         return [View("", "", condition_labels(tables))]
-    names = {path: path_label(path, tables) for path in paths}
+    labels = condition_columns(tables).iloc[:, [paths.index(path) for path in others]]
     return [
-        View(levels_label(own[others].rename(columns=names)), names[along], own[along]) for _, own in settings
+        View(levels_label(labels.loc[own.index]), path_label(along, tables), own[along])
+        for _, own in settings
     ]
 
 
@@ -105,7 +106,7 @@ def _around_baseline(
 ) -> View:
     both = pd.concat([baseline, own])
     is_baseline = both["manipulation"] == BASELINE
-    levels = both["level"].map(cell_text).astype(object).mask(is_baseline, BASELINE)
+    levels = level_texts(both["level"]).mask(is_baseline, BASELINE)
     moved = [path for path in paths if both[path].nunique() > 1]
     if moved:
         numbers = pd.to_numeric(both[moved[0]].astype(object), errors="coerce")
@@ -120,9 +121,7 @@ def _around_baseline(
 
 
 @styled
-def plot_metric(
-    results: Any, metric: str | MetricFunction, targets: Names = None, failures: str = "exclude"
-) -> "Figure":
+def plot_metric(results: Any, metric: Metrics, targets: Names = None, failures: str = "exclude") -> "Figure":
     """A metric by condition and estimator, with 95% Monte Carlo intervals.
 
     `metric` is a name or a function, as in `summarise`. `targets` are parameters or their families, whose
@@ -130,8 +129,8 @@ def plot_metric(
     its panel's edge.
     """
     tables = as_tables(results)
-    name = metric if isinstance(metric, str) else getattr(metric, "__name__", type(metric).__name__)
-    metrics = [metric, *BENCHMARKS] if metric == "accuracy" else [metric]
+    name = _one_name(metric)
+    metrics = [name, *BENCHMARKS[name]] if isinstance(metric, str) and name in BENCHMARKS else metric
     summary = by_condition(tables, failures, metrics, _default_targets(tables, name, targets), families=True)
     return _draw(tables, summary, name, IDEAL.get(name))
 
@@ -159,19 +158,26 @@ def plot_differences(
     return _draw(tables, table.assign(estimator=table["reference"]), metric, 0, f"{estimator} minus ")
 
 
+def _one_name(metric: Metrics) -> str:
+    names = list(wanted_metrics(metric) or ())
+    if len(names) != 1:
+        raise InputError(f"A figure shows one metric; got {metric!r}.")
+    return names[0]
+
+
 def _default_targets(tables: StudyTables, metric: str, targets: Names) -> Names:
-    special = {"accuracy": STATE, "chose_true": "states"}
+    special = {"accuracy": STATE, "above_chance": STATE, "chose_true": "states"}
     return (special.get(metric) or parameters(tables) or None) if targets is None else targets
 
 
 def one_target(
-    tables: StudyTables, metric: str | MetricFunction, target: str | None, failures: str
+    tables: StudyTables, metric: Metrics, target: str | None, failures: str
 ) -> tuple[pd.DataFrame, str]:
     """The metric's summary for the target, or for the first one that has it, and its axis label."""
-    targets = _default_targets(tables, str(metric), target)
+    targets = _default_targets(tables, _one_name(metric), target)
     summary = by_condition(tables, failures, metric, targets, families=True).dropna(subset="value")
     if summary.empty:
-        raise InputError(f"This study has no {getattr(metric, '__name__', metric)} to show.")
+        raise InputError(f"This study has no {_one_name(metric)} to show.")
     first = summary.iloc[0]
     label = metric_label(first["metric"], first["target"], tables)
     return summary[summary["target"] == first["target"]], label
@@ -234,7 +240,7 @@ def _upright_panels(labels: list[str], each: int) -> tuple["Figure", list["Axes"
 def _sideways_panels(titles: list[str], view: View, series: int, label: str) -> tuple["Figure", list["Axes"]]:
     """A panel for each title, with a row for each of the view's levels."""
     titles = [wrapped(title, 24) for title in titles]
-    rows = [wrapped(cell_text(x), 24) for x in view.levels]
+    rows = [wrapped(text, 24) for text in level_texts(view.levels)]
     row_height = max(0.08 + 0.07 * series, 0.04 + 0.12 * most_lines(rows))
     height = 0.5 + 0.13 * most_lines(titles) + len(rows) * row_height
     columns = min(_columns(len(titles)), 3 if len(rows) > 1 else 4)
@@ -255,23 +261,27 @@ def _draw_view(
     rows = summary[summary["metric"] == metric].astype({"value": float, "mcse": float})
     rows = rows.assign(outlying=_is_outlying(rows))
     step = gap * (0.12 if view.is_numeric else 0.7) / max(len(series), 3 - sideways)
+    tick = max(step / 2, 0.06 * gap)
     for position, (name, style) in enumerate(series.items()):
         own = rows[rows["estimator"] == name].set_index("condition").reindex(levels.index)
         at = places + step * (position - (len(series) - 1) / 2)
         outlying = own["outlying"].eq(True).to_numpy()
         value = own["value"].mask(outlying)
-        bar = Z95 * own["mcse"]
+        bar = bars(own)
         if sideways:
             panel.errorbar(value, at, xerr=bar, ls="", **style)
         else:
             panel.errorbar(at, value, bar, ls="-" if view.is_numeric else "", **style)
         for place, beyond in zip(at[outlying], own["value"][outlying], strict=True):
             _point_beyond(panel, place, beyond, style["color"], sideways)
-    for name, style in BENCHMARKS.items():
-        level = summary[summary["metric"] == name].groupby("condition")["value"].mean().reindex(levels.index)
-        if level.notna().any():
-            lines = panel.vlines if sideways else panel.hlines
-            lines(level, places - 0.4 * gap, places + 0.4 * gap, lw=0.8, label=name, **style)
+        for benchmark in BENCHMARKS.get(metric, ()):
+            level = summary[(summary["metric"] == benchmark) & (summary["estimator"] == name)]
+            level = level.set_index("condition")["value"].reindex(levels.index)
+            lines = partial(panel.vlines if sideways else panel.hlines, lw=0.8, label=metric_name(benchmark))
+            if benchmark == "ceiling" and level.notna().any():
+                lines(level, places - 0.4 * gap, places + 0.4 * gap, color="black", ls="--")
+            elif level.notna().any():
+                lines(level, at - tick, at + tick, color=GREY, zorder=3)
     if sideways:
         panel.set_ylim(places[-1] + 0.5, -0.5)
         panel.tick_params(left=False)
@@ -279,7 +289,7 @@ def _draw_view(
         shade_rows(panel, len(places))
     else:
         every = -(-len(places) // MOST_TICKS) if view.is_numeric else 1
-        _label_levels(panel, places[::every], [cell_text(level) for level in levels[::every]])
+        _label_levels(panel, places[::every], list(level_texts(levels)[::every]))
         panel.set(title=wrapped(view.title, 28), xlabel=wrapped(view.axis, 28))
         panel.set_xlim(places[0] - 0.5 * gap, places[-1] + 0.5 * gap)
 
@@ -288,7 +298,7 @@ def _is_outlying(rows: pd.DataFrame) -> pd.Series:
     """Values that a few runaway fits have carried so far off that they would flatten all the others."""
     errors = rows["mcse"]
     noisy = errors > OUTLYING_ERROR * errors[errors > 0].quantile(0.5, "lower")
-    return noisy & (rows["value"].abs() > OUTLYING_VALUE * (rows["value"].abs() + Z95 * errors)[~noisy].max())
+    return noisy & (rows["value"].abs() > OUTLYING_VALUE * (rows["value"].abs() + 2 * errors)[~noisy].max())
 
 
 def _point_beyond(panel: "Axes", place: float, value: float, colour: str, sideways: bool) -> None:

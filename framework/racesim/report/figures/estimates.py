@@ -8,13 +8,22 @@ import pandas as pd
 
 from racesim.errors import InputError
 from racesim.metrics.correlation import CASE, cases, held_paths, representatives
-from racesim.metrics.definitions import FOR_PARAMETERS, error
+from racesim.metrics.definitions import CORRELATIONS, FOR_PARAMETERS, error
 from racesim.metrics.failures import Selection
 from racesim.metrics.recovery import bimodal_cases, of_people, parameter_rows, trade_offs, truth_varies
 from racesim.metrics.summary import Names, measure, target_groups
 from racesim.metrics.tables import StudyTables, as_tables, family
 from racesim.report.labels import unit
-from racesim.report.style import COLOURS, PAGE_WIDTH, one_line, panels, shared_legend, styled, wrapped
+from racesim.report.style import (
+    COLOURS,
+    PAGE_WIDTH,
+    one_line,
+    panels,
+    series_style,
+    shared_legend,
+    styled,
+    wrapped,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -44,6 +53,7 @@ def plot_recovery(
 ) -> "Figure":
     """Truth against estimate, a panel a parameter family, with both correlations and the coverage.
 
+    Each of a family's cells has its own colour, and the correlations are taken within cells.
     A truth that is kept through the replications shows its mean estimate and the central 95% of its
     estimates. Redrawn truths show single fits. Without a `condition` (a row of the study's conditions),
     it is the first if the truth varies among people, and otherwise those that differ from the first only in
@@ -106,11 +116,19 @@ def _families(
 
 
 def _annotations(rows: pd.DataFrame) -> list[str]:
-    metrics = {name: FOR_PARAMETERS[name] for name in ANNOTATIONS}
+    metrics = {name: FOR_PARAMETERS[name] for name in ("coverage", *CORRELATIONS)}
     measured = measure(Selection(rows, rows[:0]), ["estimator"], metrics).dropna(subset="value")
-    errors = [f" ± {max(mcse, 0.001):.3f}" if mcse > 0 else "" for mcse in measured["mcse"]]
-    texts = measured["metric"].map(ANNOTATIONS)
-    return list(map("{} {:.3f}{}".format, texts, measured["value"], errors))
+    value, mcse = (measured.set_index("metric")[column] for column in ("value", "mcse"))
+    errors = {name: f" ± {max(own, 0.001):.3f}" for name, own in mcse[mcse > 0].items()}
+    lines = [
+        f"{text} {value[name]:z.3f}{errors.get(name, '')}"
+        for name, text in ANNOTATIONS.items()
+        if name in value
+    ]
+    if "lowest_correlation" in value:
+        span = f"by cell {value['lowest_correlation']:z.2f} to {value['highest_correlation']:z.2f}"
+        lines.insert(len(lines) - ("coverage" in value), span)
+    return lines
 
 
 def _fences(rows: pd.DataFrame) -> tuple[float, float]:
@@ -134,18 +152,21 @@ def recovery_conditions(tables: StudyTables, rows: pd.DataFrame) -> list[int]:
 
 
 def _draw_recovery(panel: "Axes", rows: pd.DataFrame) -> None:
-    if truth_varies(rows, CASE):
-        shown = rows.iloc[:: -(-len(rows) // MOST_POINTS)]
-        size = 1.5 if len(shown) > 300 else 2.5
-        panel.plot(shown["truth"], shown["estimate"], "o", ms=size, mew=0, alpha=0.6, rasterized=True)
-    else:
-        by_case = rows.groupby(cases(rows))
-        every = slice(MOST_POINTS)
-        truth = by_case["truth"].first()[every]
-        estimates = by_case["estimate"]
-        lower, upper = (estimates.quantile(share)[every] for share in (0.025, 0.975))
-        panel.vlines(truth, lower, upper, color=COLOURS[5], lw=0.6)
-        panel.plot(truth, estimates.mean()[every], "o", ms=2.5, mew=0)
+    redrawn = truth_varies(rows, CASE)
+    cells = rows.groupby("target", observed=True, sort=False)
+    most = -(-MOST_POINTS // cells.ngroups)
+    for position, (_, own) in enumerate(cells):
+        style: dict[str, Any] = series_style(position) | {"ls": "", "mew": 0, "ms": 2.5}
+        if redrawn:
+            own = own.iloc[:: -(-len(own) // most)]
+            style["ms"] = 1.5 if len(rows) > 300 else 2.5
+            panel.plot(own["truth"], own["estimate"], alpha=0.6, rasterized=True, **style)
+        else:
+            by_case = own.groupby(cases(own))
+            truth = by_case["truth"].first()[:most]
+            lower, upper = (by_case["estimate"].quantile(share)[:most] for share in (0.025, 0.975))
+            panel.vlines(truth, lower, upper, color=style["color"], alpha=0.45, lw=0.6)
+            panel.plot(truth, by_case["estimate"].mean()[:most], **style)
 
 
 @styled
@@ -196,7 +217,7 @@ def plot_estimates(
 
 
 def _people_to_show(rows: pd.DataFrame, bimodal: pd.DataFrame) -> list[str]:
-    squared = error(rows) ** 2
+    squared = pd.Series(error(rows) ** 2, rows.index)
     relative = squared / squared.groupby(rows["target"], observed=True).transform("mean")
     ranked = list(relative.groupby(rows["participant"]).mean().sort_values().index)
     flagged = list(bimodal["participant"].unique())

@@ -7,15 +7,15 @@ import pandas as pd
 
 from racesim.errors import InputError
 from racesim.metrics.importance import NOISE, factor_importance
-from racesim.metrics.summary import MetricFunction
+from racesim.metrics.jackknife import Z95
+from racesim.metrics.summary import Metrics
 from racesim.metrics.tables import StudyTables, as_tables, chosen_names
-from racesim.report.export import cell_text, with_error
+from racesim.report.export import level_texts, with_error
 from racesim.report.figures.by_condition import IDEAL, one_target
 from racesim.report.labels import path_label, short_path
 from racesim.report.style import (
     GREY,
     PAGE_WIDTH,
-    Z95,
     ink_on,
     panels,
     series_style,
@@ -37,7 +37,7 @@ def _levels(tables: StudyTables, path: str) -> tuple[pd.Series, list[str]]:
     column = tables.conditions[path]
     numeric = column.dtype.kind in "if"
     codes, levels = pd.factorize(column if numeric else column.map(str), sort=numeric, use_na_sentinel=False)
-    return pd.Series(codes, index=column.index), [cell_text(level) for level in levels]
+    return pd.Series(codes, index=column.index), list(level_texts(pd.Series(levels)))
 
 
 def _two_or_more_paths(tables: StudyTables) -> list[str]:
@@ -48,7 +48,7 @@ def _two_or_more_paths(tables: StudyTables) -> list[str]:
 
 @styled
 def plot_nested_loop(
-    results: Any, metric: str | MetricFunction = "bias", target: str | None = None, failures: str = "exclude"
+    results: Any, metric: Metrics = "bias", target: str | None = None, failures: str = "exclude"
 ) -> "Figure":
     """A metric in every condition along one axis, with each path's level traced underneath."""
     tables = as_tables(results)
@@ -60,9 +60,10 @@ def plot_nested_loop(
     size: dict[str, Any] = {"height": (0.3 + sum(heights)) / 2, "width": PAGE_WIDTH}
     figure, (top, bottom) = panels(2, columns=1, sharex=True, height_ratios=heights, **size)
     for name, own in summary.groupby("estimator", sort=False):
-        value, mcse = own.set_index("condition").reindex(order.index)[["value", "mcse"]].to_numpy(float).T
+        own = own.set_index("condition").reindex(order.index)
+        value = own["value"].to_numpy(float)
         style = series_style(tables.estimators.index(name))
-        low, high = (np.append(value + sign * Z95 * mcse, np.nan) for sign in (-1, 1))
+        low, high = (np.append(own[end].to_numpy(float), np.nan) for end in ("lower", "upper"))
         top.fill_between(edges, low, high, step="post", color=style["color"], alpha=0.25, lw=0)
         top.stairs(value, edges, baseline=None, color=style["color"], lw=0.8)
         # The estimators take turns with their markers, so that equal curves both show.
@@ -87,7 +88,7 @@ def plot_nested_loop(
 @styled
 def plot_heat_map(
     results: Any,
-    metric: str | MetricFunction = "rmse",
+    metric: Metrics = "rmse",
     target: str | None = None,
     failures: str = "exclude",
     *,
@@ -136,7 +137,7 @@ def plot_heat_map(
 
 @styled
 def plot_factors(
-    results: Any, metric: str | MetricFunction = "rmse", target: str | None = None, failures: str = "exclude"
+    results: Any, metric: Metrics = "rmse", target: str | None = None, failures: str = "exclude"
 ) -> "Figure":
     """The share of a metric's variance over the conditions that each factor explains, the largest first."""
     tables = as_tables(results)

@@ -23,7 +23,7 @@ from racesim.report.style import (
     GREY,
     LIGHT_GREY,
     PAGE_WIDTH,
-    Z95,
+    bars,
     one_line,
     panels,
     shared_legend,
@@ -76,10 +76,11 @@ def plot_coverage(
     for fits, colour, label in bands:
         low, high = np.transpose([_range_of_nominal(count) for count in fits])
         panel.barh(height, high - low, 1, low, color=colour, label=label, zorder=0)
-    value = pooled["value"]
-    bar = Z95 * pooled["mcse"]
-    bars = np.minimum([bar, bar], [value, 1 - value])
-    panel.errorbar(value, height, xerr=bars, fmt="o", color=COLOURS[0], label=pooling)
+    panel.errorbar(pooled["value"], height, xerr=bars(pooled), fmt="o", color=COLOURS[0], label=pooling)
+    missing = by_condition(own, "include", "no_interval").query("value > 0")
+    if len(missing):
+        at = 1 - missing["value"], height[missing["target"]]
+        panel.plot(*at, "x", color=COLOURS[1], label="share that has an interval")
     panel.axvline(NOMINAL, color="black", lw=0.6)
     panel.set_yticks(height, labels)
     panel.use_sticky_edges = False
@@ -117,16 +118,19 @@ def plot_zip(
     figure, axes = panels(len(summary), height=2.6, sharex=True, sharey=True)
     for panel, row in zip(axes, summary.itertuples(), strict=True):
         rows = selector.select(row.estimator, targets).rows
-        rows = rows[(rows["condition"] == condition) & ~np.isnan(covered(rows))]
+        rows = rows.assign(covers=covered(rows)).dropna(subset="covers")
+        rows = rows[rows["condition"] == condition]
         arm = np.where(error(rows) > 0, rows["estimate"] - rows["lower"], rows["upper"] - rows["estimate"])
-        order = np.lexsort([abs(error(rows)) / arm, 1 - covered(rows)])
+        order = np.lexsort([abs(error(rows)) / arm, 1 - rows["covers"]])
         picks = np.unique(np.linspace(0, len(rows) - 1, MOST_INTERVALS).astype(int))
         centile = 100 * (picks + 0.5) / len(rows)
         rows = rows.iloc[order[picks]]
         lower, upper = (rows[end] - rows["truth"] for end in ("lower", "upper"))
         for covers, colour, label in ((1, COLOURS[5], "covers"), (0, COLOURS[1], "misses")):
-            own = covered(rows) == covers
+            own = rows["covers"] == covers
             panel.hlines(centile[own], lower[own], upper[own], color=colour, lw=0.6, label=label)
+        if (bare := (upper - lower).isna()).any():
+            panel.axhspan(centile[bare].min(), 100, color=LIGHT_GREY, lw=0, label="no interval")
         panel.axvline(0, color="black", lw=0.6)
         panel.axhline(95, color="black", lw=0.6, ls="--")
         panel.set_title(f"{wrapped(row.estimator)}\ncoverage {with_error(row.value, row.mcse)}")

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from racesim.errors import unknown_name
+from racesim.metrics.jackknife import Z95
 from racesim.report.labels import levels_label, metric_label
-from racesim.report.style import Z95, panels, series_style, shared_legend, styled, wrapped
+from racesim.report.style import panels, series_style, shared_legend, styled, wrapped
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

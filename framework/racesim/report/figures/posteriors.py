@@ -13,6 +13,7 @@ from racesim.diagnostics.mixing import Repeats, common_targets, repeated_draws, 
 from racesim.diagnostics.sampled_fits import one_model
 from racesim.errors import InputError
 from racesim.estimators.comparison.scores import MARGINAL
+from racesim.metrics.jackknife import Z95
 from racesim.metrics.summary import Names, target_groups
 from racesim.report.labels import unit
 from racesim.report.style import (
@@ -20,7 +21,6 @@ from racesim.report.style import (
     GREY,
     LIGHT_GREY,
     PAGE_WIDTH,
-    Z95,
     panels,
     series_style,
     shared_legend,

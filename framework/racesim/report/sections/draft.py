@@ -1,12 +1,14 @@
 """What every section works from."""
 
+import re
+from collections.abc import Iterable
 from functools import cached_property
 
 import attrs
 import numpy as np
 import pandas as pd
 
-from racesim.metrics.summary import Metrics, by_condition
+from racesim.metrics.summary import MEASURED, Metrics, by_condition
 from racesim.metrics.tables import NO_PARAMETERS, StudyTables, beside, family
 from racesim.report.export import readable
 from racesim.report.labels import condition_columns, condition_labels
@@ -57,10 +59,14 @@ class Draft:
             rows = rows.iloc[np.lexsort([pd.factorize(rows["target"])[0], rows["condition"].to_numpy(int)])]
         table = readable(rows, columns)
         if columns == "metric":
-            keys = [key for key in rows if key not in ("metric", "value", "mcse", "n", "failed")]
+            keys = [key for key in rows if key not in ("metric", *MEASURED, "failed")]
             counts = rows.groupby(keys, sort=False, dropna=False)[["n", "failed"]].max()
             table = pd.concat([table.rename(columns=_heading), counts.reset_index(drop=True)], axis=1)
         self.page.table(beside(condition_columns(self.tables), table), caption, rest=rest, **options)
+
+    def metric_table(self, summary: pd.DataFrame, metrics: Iterable[str], caption: str) -> None:
+        """Shows these metrics of a summary side by side."""
+        self.table(summary[summary["metric"].isin(list(metrics))], caption, "metric", "summary.csv")
 
     def whose(self, estimators: str | list[str], condition: int | None) -> str:
         """Whose figure it is, for a caption."""
@@ -71,4 +77,4 @@ class Draft:
 
 
 def _heading(metric: str) -> str:
-    return {"rmse": "RMSE", "sd": "SD"}.get(metric, metric.replace("_", " "))
+    return re.sub(r"\b(rmse|sd|se)\b", lambda short: short[0].upper(), metric.replace("_", " "))

@@ -4,9 +4,9 @@ import re
 
 import pandas as pd
 
-from racesim.metrics.failures import TREATMENTS, count_fits, count_messages
+from racesim.metrics.failures import NO_ESTIMATE, NO_INTERVAL, TREATMENTS, count_fits, count_messages
 from racesim.metrics.summary import diagnostics_by_condition
-from racesim.report.export import cell_text
+from racesim.report.export import level_texts
 from racesim.report.sections.draft import Draft
 
 MOST_LEVELS_LISTED = 12
@@ -51,7 +51,7 @@ def study(draft: Draft) -> None:
 
 
 def _levels(draft: Draft, path: str) -> str:
-    levels = list(dict.fromkeys(filter(None, map(cell_text, draft.tables.conditions[path]))))
+    levels = list(dict.fromkeys(filter(None, level_texts(draft.tables.conditions[path]))))
     return ", ".join([*levels[:MOST_LEVELS_LISTED], "…"] if len(levels) > MOST_LEVELS_LISTED else levels)
 
 
@@ -60,13 +60,15 @@ def failures(draft: Draft) -> None:
     messages = count_messages(draft.tables)
     fits = count_fits(draft.tables).sum()
     page.heading("Failures")
-    failed = messages.loc[messages["kind"] == "failure", "count"].sum()
-    empty = messages.loc[messages["kind"] == "no estimate", "count"].sum()
+    totals = messages.groupby("kind")["count"].sum()
+    failed, empty, bare = totals.reindex(["failure", NO_ESTIMATE, NO_INTERVAL], fill_value=0)
     text = f"{failed:,} of {fits:,} fits failed with an error, a time-out or no convergence."
     if empty:
         text += f" The others gave no number for a target {empty:,} times, which counts as a failure there."
+    if bare:
+        text += f" An estimate lacks its interval {bare:,} times, which counts against its coverage."
     text += f" {TREATMENTS[draft.failures]} No data set is redrawn."
-    page.paragraph(text, alert=bool(failed or empty))
+    page.paragraph(text, alert=bool(failed or empty or bare))
     if messages.empty:
         return
     page.csv(draft.tables.with_conditions(messages), "failures.csv")

@@ -2,10 +2,11 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from racesim.metrics.correlation import CASE, FEWEST_MEANS
-from racesim.metrics.definitions import CORRELATIONS
+from racesim.metrics.definitions import CORRELATIONS, covered
 from racesim.metrics.ranks import COLUMNS, PASSES, ranked_targets, verdicts_by_condition
 from racesim.metrics.recovery import (
     FEWEST_ESTIMATES,
@@ -59,13 +60,12 @@ def recovery(draft: Draft) -> None:
     page.heading("Recovery")
     if scatters:
         _show_scatters(draft, dict(list(scatters.items())[:MOST_SHOWN]))
-    tabled = [*CORRELATIONS, "coverage"]
+    tabled = [*CORRELATIONS, "coverage", "no_interval"]
     pools, cells = (draft.of_people(rows) for rows in (draft.by_family, draft.summary))
     if pools["metric"].isin(list(CORRELATIONS)).any():
-        draft.table(pools[pools["metric"].isin(tabled)], "By parameter family", "metric")
+        draft.metric_table(pools, tabled, "By parameter family. Lowest and highest are of its cells")
     if draft.by_family is not draft.summary:
-        cells = cells[cells["metric"].isin(["bias", "rmse", *tabled])]
-        draft.table(cells, "By parameter", "metric", "summary.csv")
+        draft.metric_table(cells, ["bias", "rmse", *tabled], "By parameter")
     for name in detailed[:MOST_DETAILED]:
         _details(draft, name)
     if len(scatters) > MOST_SHOWN or len(detailed) > MOST_DETAILED or len(tables.conditions) > 1:
@@ -96,7 +96,7 @@ def _show_scatters(draft: Draft, scatters: dict[str, list[Scatter]]) -> None:
         draft.page.paragraph(
             "The correlation of means sets each truth against the mean of its estimates over replications. "
             "It flatters a single fit, whose own correlation stands beside it. Both grow with the spread "
-            "of the truths, and a family's pools its cells."
+            "of the truths, and a family's are taken within its cells, which differ in colour."
         )
     leading = scatters[first][0]
     if len(names) > 1 and len(leading.families) == 1 and all(own[0] == leading for own in scatters.values()):
@@ -122,7 +122,7 @@ def _details(draft: Draft, name: str) -> None:
     arguments = (tables, name, condition, draft.failures)
     place = draft.whose(name, condition)
     first = of_people(rows[rows["condition"] == condition])
-    if (first["lower"].notna() & first["upper"].notna() & ~first["on_bound"]).any():
+    if not np.isnan(covered(first)).all():
         caption = f"{place} Coverage, without truths that lie on a bound. {BARS}"
         page.figure(plot_coverage(*arguments), f"coverage-{name}", caption)
     if first["replication"].nunique() < FEWEST_ESTIMATES:
@@ -156,7 +156,14 @@ def calibration(draft: Draft) -> None:
     for (name, condition), own in list(fits)[:MOST_CALIBRATIONS]:
         faults = [f"{row.target} ({row.verdict})" for row in own.itertuples() if row.verdict != PASSES]
         verdict = f"Fails on {', '.join(faults)}." if faults else f"All {len(own)} targets pass."
-        page.paragraph(f"{draft.whose(name, condition)} {verdict}", alert=bool(faults))
+        unrelated = draft.summary.query(
+            "estimator == @name and condition == @condition and metric == 'correlation' and not lower > 0"
+        )
+        if len(idle := own["target"][own["target"].isin(unrelated["target"])]):
+            verdict += (
+                f" Draws from the prior pass too, and these show no sign of the truth: {', '.join(idle)}."
+            )
+        page.paragraph(f"{draft.whose(name, condition)} {verdict}", alert=bool(faults or len(idle)))
         caption = "A curve that leaves the grey band fails."
         figure = plot_calibration(tables, name, condition, draft.failures)
         page.figure(figure, f"calibration-{name} {condition_labels(tables)[condition]}", caption)

@@ -1,17 +1,19 @@
 """The metrics by condition: errors of estimates, accuracy of states, and comparisons of estimators."""
 
+from racesim.metrics.correlation import CASE
+from racesim.metrics.definitions import is_p_value
 from racesim.metrics.importance import factor_importance
 from racesim.metrics.model_selection import candidates, state_choices, wins_by_condition
-from racesim.metrics.recovery import parameters
+from racesim.metrics.recovery import parameters, truth_varies
 from racesim.metrics.rivals import all_pairs, differences_by_condition
-from racesim.metrics.summary import by_condition
+from racesim.metrics.summary import Metrics, by_condition, target_groups, wanted_metrics
 from racesim.metrics.tables import NO_PARAMETERS, STATE, STATE_COUNTS, family
 from racesim.report.figures.by_condition import MOST_PANELS, plot_metric, views
 from racesim.report.figures.choices import CRITERION_LABELS, plot_confusion, plot_model_selection
 from racesim.report.figures.factorial import plot_factors, plot_heat_map, plot_nested_loop
 from racesim.report.figures.intervals import plot_zip
 from racesim.report.figures.states import plot_states
-from racesim.report.labels import condition_labels
+from racesim.report.labels import condition_labels, metric_name
 from racesim.report.sections.draft import BARS, Draft
 
 MOST_VIEWS = 12
@@ -19,7 +21,8 @@ MOST_FAMILY_PANELS = 16
 MOST_FAMILY_FIGURES = 3
 FEWEST_FACTORIAL_CONDITIONS = 12
 MOST_GENERATORS = 30
-TABLED = ["truth", "bias", "rmse", "coverage", "interval_width"]
+TABLED = ["truth", "bias", "relative_bias", "rmse", "coverage", "no_interval", "interval_width"]
+ON_ERRORS = ["empirical_se", "model_se", "coverage", "bias_eliminated_coverage"]
 MOST_GRID_ROWS = 80
 
 
@@ -37,20 +40,20 @@ def leading_families(draft: Draft) -> list[str]:
     return list(rivals.sort_values(ascending=False, kind="stable").index)
 
 
-def show_metric(draft: Draft, metric: str, families: list[str], caption: str) -> None:
-    """The metric by condition, in as many figures as the sweep needs."""
+def show_metric(draft: Draft, metric: str, families: list[str], caption: str, own: Metrics = None) -> None:
+    """The metric by condition, in as many figures as the sweep needs. `own` defines a user's."""
     tables = draft.tables
     panels = len(views(draft.tables))
     if panels == 1:
-        figure = plot_metric(tables, metric, families[:MOST_FAMILY_PANELS], draft.failures)
+        figure = plot_metric(tables, own or metric, families[:MOST_FAMILY_PANELS], draft.failures)
         draft.page.figure(figure, metric, f"{caption} {BARS}")
         return
     for name in families[:MOST_FAMILY_FIGURES]:
         if panels <= (MOST_PANELS if "manipulation" in tables.conditions else MOST_VIEWS):
-            figure = plot_metric(tables, metric, name, draft.failures)
+            figure = plot_metric(tables, own or metric, name, draft.failures)
             note = BARS
         elif len(tables.varied_paths) > 1:
-            figure = plot_nested_loop(tables, metric, name, draft.failures)
+            figure = plot_nested_loop(tables, own or metric, name, draft.failures)
             note = "Shading is the 95% Monte Carlo interval; the steps underneath give each path's level."
         else:
             continue
@@ -67,29 +70,89 @@ def errors(draft: Draft) -> None:
         show_metric(draft, "rmse", families, "Root mean squared error.")
     if len(families) > (MOST_FAMILY_FIGURES if len(views(draft.tables)) > 1 else MOST_FAMILY_PANELS):
         draft.page.paragraph("rs.plot_metric(results, metric, target) draws the other parameters.")
-    rows = draft.by_family[draft.by_family["target"].isin(families) & draft.by_family["metric"].isin(TABLED)]
-    draft.table(rows, "By parameter family. Times are in seconds", "metric", "summary.csv")
-    intervals = rows[(rows["metric"] == "coverage") & (rows["n"] > 0)]
-    if len(intervals):
-        name = min(intervals["target"], key=families.index)
-        condition = intervals.loc[intervals["target"] == name, "condition"].iloc[0]
-        label = ", ".join(filter(None, [name, condition_labels(draft.tables)[condition]]))
-        caption = f"Zip plot of {label}. With the right coverage, the intervals above the dashed line miss."
-        draft.page.figure(plot_zip(draft.tables, name, condition, draft.failures), "zip", caption)
+    rows = draft.by_family[draft.by_family["target"].isin(families)]
+    draft.metric_table(rows, TABLED, "By parameter family. Times are in seconds")
+
+
+def _having(draft: Draft, metric: str) -> list[str]:
+    """The leading families that have this metric."""
+    rows = draft.by_family[(draft.by_family["metric"] == metric) & (draft.by_family["n"] > 0)]
+    return [name for name in leading_families(draft) if name in set(rows["target"])]
+
+
+def intervals(draft: Draft) -> None:
+    if not (families := _having(draft, "coverage")):
+        return
+    draft.page.heading("Intervals")
+    draft.page.paragraph(
+        "The model SE is the error that the fits state, and the empirical SE is the SD of their actual "
+        "errors. Bias-eliminated coverage is that of the truth plus the bias: where it is right and coverage "
+        "is not, bias is the cause. A fit that lacks its interval counts as a miss."
+    )
+    if len(draft.tables.conditions) > 1 or len(draft.tables.estimators) > 1:
+        show_metric(draft, "model_se", families, "Stated errors beside actual ones.")
+    rows = draft.by_family[draft.by_family["target"].isin(families)]
+    draft.metric_table(rows, ON_ERRORS, "By parameter family. Times are in seconds")
+    name = families[0]
+    condition = rows.query("target == @name and metric == 'coverage' and n > 0")["condition"].iloc[0]
+    label = ", ".join(filter(None, [name, condition_labels(draft.tables)[condition]]))
+    caption = f"Zip plot of {label}. With the right coverage, the intervals above the dashed line miss."
+    draft.page.figure(plot_zip(draft.tables, name, condition, draft.failures), "zip", caption)
+
+
+def rejections(draft: Draft) -> None:
+    """For p values, and for the targets that may lie on either side of 0."""
+    estimates = draft.tables.estimates
+    signed = set(estimates["target"][(estimates["lower"] < 0) & estimates["truth"].notna()].unique())
+    rows = draft.summary[(draft.summary["metric"] == "rejection_rate") & (draft.summary["n"] > 0)]
+    targets = [name for name in rows["target"].unique() if name in signed or is_p_value(name)]
+    if not targets:
+        return
+    draft.page.heading("Power and Type I error")
+    draft.page.paragraph(
+        "The rejection rate is the share of fits whose 95% interval excludes 0, or whose p is below 0.05. "
+        "It is the Type I error where there is no true effect, and otherwise the power."
+    )
+    # Cells may differ in whether they have an effect, so a figure that pooled them would mean nothing.
+    if plain := [name for name in targets if name == family(name)]:
+        show_metric(draft, "rejection_rate", plain, "Rejection rate.")
+    rows = draft.summary[draft.summary["target"].isin(targets)]
+    draft.metric_table(rows, ["truth", "rejection_rate", "no_interval"], "By target")
+
+
+def other_people(draft: Draft) -> None:
+    """Where people differ and are kept, the errors that a claim about people in general has."""
+    rows = draft.tables.estimates[[*CASE, "replication", "truth"]]
+    families = leading_families(draft)
+    if not families or rows["replication"].nunique() < 2 or (people := rows["participant"].nunique()) < 2:
+        return
+    cells = target_groups(draft.tables.targets, families, families=True)
+    own = {name: rows[rows["target"].isin(targets)] for name, targets in cells.items()}
+    differing = [name for name in families if truth_varies(own[name], ["condition", "target"])]
+    if kept := [name for name in differing if not truth_varies(own[name], CASE)]:
+        draft.page.heading("Other people")
+        draft.page.paragraph(
+            f"Every replication has the same {people:,} people, and the errors elsewhere on this page hold "
+            "for just these. Here they also cover the choice of other people from the same population."
+        )
+        metrics = ["bias", "rmse", "coverage", "correlation", "correlation_of_means"]
+        summary = by_condition(
+            draft.tables, draft.failures, metrics, kept, families=True, errors_over="people"
+        )
+        draft.table(summary, "By parameter family, with errors over people", "metric")
 
 
 def population(draft: Draft) -> None:
     known = parameters(draft.tables)
     targets = draft.population_targets.intersection([*known, *map(family, known)])
-    pools = draft.by_family[draft.by_family["metric"].isin(TABLED) & draft.by_family["target"].isin(targets)]
-    cells = draft.summary[draft.summary["metric"].isin(TABLED) & draft.summary["target"].isin(targets)]
+    pools, cells = (rows[rows["target"].isin(targets)] for rows in (draft.by_family, draft.summary))
     if cells.empty:
         return
     draft.page.heading("The whole sample")
     draft.page.paragraph("A whole sample gives one estimate of each of these, so they rest on few fits.")
-    draft.table(pools, "By parameter family. Times are in seconds", "metric", "summary.csv")
-    if len(cells) > len(pools):
-        draft.table(cells, "By parameter", "metric", "summary.csv")
+    draft.metric_table(pools, TABLED, "By parameter family. Times are in seconds")
+    if cells["target"].nunique() > pools["target"].nunique():
+        draft.metric_table(cells, TABLED, "By parameter")
 
 
 def factors(draft: Draft) -> None:
@@ -141,20 +204,25 @@ def model_recovery(draft: Draft) -> None:
 
 
 def own_metrics(draft: Draft) -> None:
-    if draft.metrics is not None:
-        rows = by_condition(draft.tables, draft.failures, draft.metrics, families=True)
-        draft.page.heading("Your metrics")
-        draft.table(rows, "By parameter family", "metric", "summary.csv")
+    if draft.metrics is None:
+        return
+    rows = by_condition(draft.tables, draft.failures, draft.metrics, families=True)
+    draft.page.heading("Your metrics")
+    leading = leading_families(draft)
+    for name, own in (wanted_metrics(draft.metrics) or {}).items():
+        having = list(rows["target"][(rows["metric"] == name) & (rows["n"] > 0)].unique())
+        if families := [target for target in leading if target in having] or having:
+            show_metric(draft, name, families, f"{metric_name(name)}.", {name: own.function} if own else None)
+    draft.table(rows, "By parameter family", "metric", "summary.csv")
 
 
 def without_truth(draft: Draft) -> None:
-    known = {*NO_PARAMETERS, *map(family, parameters(draft.tables))}
-    rows = draft.summary.dropna(subset="target")
-    rows = rows[~rows["target"].map(family).isin(known) & rows["metric"].isin(["mean", "sd"])]
-    if len(rows):
-        draft.page.heading("Other quantities")
+    rows = draft.summary[~draft.summary["target"].isin(NO_PARAMETERS) & (draft.summary["n"] > 0)]
+    has_truth = (rows["metric"] == "truth").groupby([rows["condition"], rows["estimator"], rows["target"]])
+    if len(rows := rows[~has_truth.transform("any").astype(bool)]):
+        draft.page.heading("Without a true value")
         draft.page.paragraph("The generator has no truth by these names, so they have no bias or coverage.")
-        draft.table(rows, "Mean and SD over data sets", "metric", "summary.csv")
+        draft.metric_table(rows, ["mean", "sd"], "Mean and SD over data sets")
 
 
 def accuracy(draft: Draft) -> None:
@@ -163,8 +231,9 @@ def accuracy(draft: Draft) -> None:
         return
     draft.page.heading("State accuracy")
     draft.page.paragraph(
-        "Accuracy is the share of trials given their true state. The ceiling is the accuracy of each trial's "
-        "most probable state under the true parameters, and chance is the share of the commonest true state."
+        "Fitted states are matched to the true ones as well as possible, and accuracy is the share of trials "
+        "then in their true state. Chance is the same for an estimator's own states, shifted in time so that "
+        "they say nothing. The ceiling is for each trial's most probable state under the true parameters."
     )
     show_metric(draft, "accuracy", [STATE], "Accuracy by condition.")
     draft.table(rows, "Accuracy, and its SD over people", "metric", "summary.csv")

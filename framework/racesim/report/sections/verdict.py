@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from racesim.metrics.rivals import LOSES, WINS, breakdowns, standings_by_condition
+from racesim.metrics.rivals import GUESSES, LOSES, WINS, breakdowns, standings_by_condition
 from racesim.metrics.tables import StudyTables
 from racesim.report.export import with_error
 from racesim.report.figures.by_condition import MOST_PANELS, plot_differences, views
@@ -36,6 +36,8 @@ def verdict_lines(tables: StudyTables, name: str, failures: str = "exclude") -> 
         for outcome in (WINS, LOSES):
             conditions = rows.loc[rows["verdict"] == outcome, "condition"]
             parts.append(f"  {outcome} {len(conditions)}: {listing(conditions)}")
+        if guesses := (rows["verdict"] == GUESSES).sum():
+            parts.append(f"  has the smaller error in {guesses}, but {GUESSES} from one to the next")
         lines.append("\n".join(parts))
     broken = [
         f"  {labels[row.condition]}: {row.reason}" for row in breakdowns(tables, name, failures).itertuples()
@@ -58,7 +60,8 @@ def verdict(draft: Draft) -> None:
     page.paragraph(
         "A win or a loss is a paired difference in RMSE or accuracy that is significant at 5% over all "
         "comparisons. An estimator breaks where over 5% of its fits fail, its bias is over 10% of the "
-        "truth, its coverage is under 90%, or its accuracy is over 10 points below the ceiling."
+        "truth, its coverage is under 90%, its correlation with the truth is under 0.3, or its accuracy is "
+        "within 2 points of chance or over 10 below the ceiling."
     )
     standings = standings_by_condition(tables, name, draft.failures)
     if not standings["n"].any():
