@@ -91,7 +91,9 @@ def test_intervals_hold_with_ten_replications(make_tables, people):
 def test_a_mean_has_students_interval(make_tables):
     estimate = np.random.default_rng(6).normal(size=(1, 10, 1))
     row = rs.summarise(make_tables(0, {"a": estimate}), metrics="bias").iloc[0]
-    assert (row.lower, row.upper) == pytest.approx(stats.ttest_1samp(estimate.ravel(), 0).confidence_interval())
+    assert (row.lower, row.upper) == pytest.approx(
+        stats.ttest_1samp(estimate.ravel(), 0).confidence_interval()
+    )
 
 
 @pytest.mark.parametrize("hits", [0, 1, 7, 10])
@@ -101,7 +103,9 @@ def test_a_share_has_wilsons_interval_and_never_an_error_of_zero(make_tables, hi
 
     tables = make_tables(0, {"a": np.where(np.arange(10) < hits, 0, 5).reshape(1, 10, 1)}, half_width=1)
     for row in rs.summarise(tables, metrics=["coverage", near]).itertuples():
-        assert (row.lower, row.upper) == pytest.approx(stats.binomtest(hits, 10).proportion_ci(method="wilson"))
+        assert (row.lower, row.upper) == pytest.approx(
+            stats.binomtest(hits, 10).proportion_ci(method="wilson")
+        )
         assert row.mcse > 0.09
 
 

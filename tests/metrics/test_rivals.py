@@ -17,3 +17,10 @@ def test_a_better_estimator_wins(make_tables):
     noise = np.random.default_rng(0).normal(size=(2, 1, 10, 10))
     tables = make_tables(0.0, {"a": noise[0], "b": 3 * noise[1]})
     assert list(rs.standings(tables, "a").verdict) == ["wins"]
+
+
+@pytest.mark.parametrize(("follows", "verdict"), [(0, "does not follow the truth"), (1, "wins")])
+def test_a_good_guess_wins_nothing(make_tables, follows, verdict):
+    truth, noise, other = np.random.default_rng(0).normal(size=(3, 1, 10, 20))
+    tables = make_tables(truth, {"a": follows * truth + 0.1 * noise, "b": truth + 2 * other})
+    assert list(rs.standings(tables, "a").verdict) == [verdict]

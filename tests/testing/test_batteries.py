@@ -22,9 +22,11 @@ def test_the_command_says_where_an_estimator_wins_and_breaks(tmp_path):
     verdicts = (
         pd.read_csv(out / "standings.csv").query("reference == 'integration'").set_index("manipulation")
     )
-    assert verdicts.verdict["baseline"] == "wins"
-    assert verdicts.verdict["stopping"].tolist() == ["wins", "loses"]
-    assert verdicts.verdict["design.trials"].tolist() == ["no pairs", "wins", "wins"]
+    guess = "does not follow the truth"
+    assert verdicts.verdict["baseline"] == guess
+    assert "wins 0: nowhere" in result.output
+    assert verdicts.verdict["stopping"].tolist() == [guess, "loses"]
+    assert verdicts.verdict["design.trials"].tolist() == ["no pairs", guess, guess]
 
 
 def test_a_copy_of_a_rival_ties_with_it_everywhere():

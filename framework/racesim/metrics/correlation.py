@@ -69,7 +69,9 @@ def correlation_of_means(rows: pd.DataFrame, jackknife: Jackknife) -> Measuremen
     for group, own in enumerate(positions_by_group(jackknife.group, jackknife.groups)):
         own = own[~np.isnan(truth[own])]
         if len(own) and measured.value[group]:
-            codes = np.array([pd.factorize(each[own])[0] for each in (jackknife.part, case, jackknife.by_cell.group)])
+            codes = np.array(
+                [pd.factorize(each[own])[0] for each in (jackknife.part, case, jackknife.by_cell.group)]
+            )
             mcse[group] = _error_of_means(codes, truth[own], mean[own], noise[own])
     found = with_t_interval(measured.value, mcse, measured.n, jackknife.units)
     return found._replace(lower=np.maximum(found.lower, -1), upper=np.minimum(found.upper, 1))

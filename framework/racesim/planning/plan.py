@@ -7,8 +7,8 @@ import attrs
 import pandas as pd
 
 from racesim.display import Shown
-from racesim.parameters.printing import describe
 from racesim.metrics.jackknife import Z95
+from racesim.parameters.printing import describe
 from racesim.planning.goals import FALSE_POSITIVES, Goal
 from racesim.report.export import cell_text, readable, with_error
 from racesim.report.figures.plans import plot_plan

@@ -52,7 +52,8 @@ def readable(table: pd.DataFrame, columns: str | None = None) -> pd.DataFrame:
     """A summary with `value` and `mcse` in one cell, and a column for each level of `columns` if given."""
     if {"value", "mcse"} <= set(table.columns):
         cells = [with_error(*pair) for pair in zip(table["value"], table["mcse"], strict=True)]
-        levels = {name: level_texts(table[name]) for name in table.columns[: list(table).index("value")]}
+        labels = table.iloc[:, : list(table).index("value")].select_dtypes(exclude=["integer", "bool"])
+        levels = {name: level_texts(column) for name, column in labels.items()}
         table = table.assign(**levels, value=cells).drop(columns=["mcse", "lower", "upper"], errors="ignore")
     if columns is None:
         return table
