@@ -5,7 +5,7 @@ import pytest
 import rdata
 
 from racesim.errors import InputError
-from racesim.io import delimited, limits, read_trials
+from racesim.io import delimited, formats, read_trials
 
 ALL = "participant trial stimulus response correct rt ssd"
 
@@ -82,7 +82,7 @@ def test_a_lone_column_keeps_its_decimal_commas(read):
         ("id,rt\n1,\n1,\n", "a.csv", "'rt' is empty"),
         ("id,rt\n1,0.5\n", "a.xlsx", "Cannot read"),
         ("id,rt\n1,0.5\n", "a.csv.gz", "Cannot read"),
-        ("id,rt\n1,0.5\n", "a.sav", "Save .* as CSV"),
+        ("id,rt\n1,0.5\n", "a.mat", "Save .* as CSV"),
     ],
 )
 def test_a_broken_file_is_refused_with_its_cause(read, text, name, message):
@@ -92,7 +92,7 @@ def test_a_broken_file_is_refused_with_its_cause(read, text, name, message):
 
 @pytest.mark.parametrize("limit", ["MOST_BYTES", "MOST_ROWS", "MOST_COLUMNS"])
 def test_input_past_a_limit_is_refused(limit, clean, read, monkeypatch):
-    monkeypatch.setattr(limits, limit, 5)
+    monkeypatch.setattr(formats, limit, 5)
     with pytest.raises(InputError, match=r"more than 5 .* limit"):
         read(clean)
 
@@ -107,8 +107,8 @@ def test_the_participant_is_the_part_of_the_path_that_differs(clean, same, tmp_p
     (tmp_path / "people.csv").write_text("name,age\n007,40\n")
     for source in ([tmp_path / "lab_*" / "task.csv"], tmp_path):
         same(read_trials(source, columns={"ssd": "ssd"}, quiet=True))
-    patterned = read_trials(tmp_path / "lab_*", participant_pattern=r"lab_0*(\w+)", quiet=True)
-    assert list(patterned["participant"].unique()) == ["7", "NA"]
+    patterned = read_trials(tmp_path / "lab_*", participant_pattern=r"(lab_\w+)", quiet=True)
+    assert list(patterned["participant"].unique()) == ["lab_007", "lab_7", "lab_NA"]
 
 
 def test_files_with_other_headers_keep_their_order(clean, same, tmp_path):

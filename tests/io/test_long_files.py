@@ -11,7 +11,7 @@ def test_labels_and_quoted_line_breaks_may_first_come_late(tmp_path, monkeypatch
     people = [f"p{row // 10}" for row in range(3000)]
     remarks = ["fine"] * 1500 + ["dozed\n\noff"] * 1500
     rows = [
-        f"{who},{0.3 + row / 1e4},{remark if row < 1500 else chr(34) + remark + chr(34)}"
+        f"{who},{0.3 + row * 7 % 10 / 50},{remark if row < 1500 else chr(34) + remark + chr(34)}"
         for row, (who, remark) in enumerate(zip(people, remarks, strict=True))
     ]
     (path := tmp_path / "trials.csv").write_text("\n".join(['"participant","rt","remark"', *rows, ""]))

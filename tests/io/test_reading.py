@@ -63,7 +63,7 @@ def test_a_response_column_overrules_a_time(lab, clean, read, same):
 
 def test_a_heap_of_times_that_nothing_explains_is_asked_about(choice, read, same):
     heaped = choice[["participant"]].assign(rt=choice["rt"].fillna(2))
-    with pytest.raises(InputError, match=r"pile up at 2 s.*--set deadline=2"):
+    with pytest.raises(InputError, match=r"(?s)pile up at 2 s.*--set deadline=2"):
         read(heaped)
     same(read(heaped, deadline=2), "rt", choice)
     same(read(heaped, codes={"no_response": []}), "rt", heaped)
@@ -104,9 +104,9 @@ def test_units_are_found_column_by_column_in_spite_of_outliers(rt, ssd, clean, r
             "may not all count from the go stimulus",
         ),
         (lambda t: t.drop(columns="StopDelay"), "--column ssd=NAME"),
-        (lambda t: t.assign(Kind=t["Kind"].mask(t.index == 5, "catch")), "--code stop="),
+        (lambda t: t.assign(Kind=t["Kind"].mask(t.index == 5, "catch")), "--code stop=Stop --code go=Go`"),
         (lambda t: t.assign(Kind=t["Kind"].mask(t.index == t["RT"].idxmax())), "'Kind' is empty"),
-        (lambda t: t.assign(StopDelay=t["StopDelay"].where(t.index > 20)), "stop trial has no delay"),
+        (lambda t: t.assign(StopDelay=t["StopDelay"].where(t.index > 20)), "stop trials have no delay"),
         (lambda t: t.assign(ssd=t["StopDelay"] + 100), "delay could be any of"),
         (lambda t: t.rename(columns={"RT": "a.rt"}).assign(b_rt=t["RT"] + 9), "could be any of"),
         (lambda t: t.rename(columns={"Subject": "Nr"}).replace("NA", "8"), "--column participant=Nr"),
@@ -155,12 +155,14 @@ def test_columns_that_only_seem_to_mark_stop_trials(lab, clean, read, same):
     blocks = clean.assign(
         ssd=clean["ssd"].where(clean["trial"] > 40), condition=np.where(clean["trial"] > 40, "stop", "go")
     )
-    same(read(blocks), expected=blocks)
+    with pytest.raises(InputError, match="--keep condition=stop"):
+        read(blocks)
+    same(read(blocks, keep={"condition": ["go", "stop"]}), expected=blocks)
 
 
 def test_fixed_delays_on_every_row_leave_two_codes_open(lab, read):
     fixed = lab.assign(StopDelay=100 + lab.index % 7 * 50, Kind=lab["Kind"].map({"Go": 1, "Stop": 2}))
-    with pytest.raises(InputError, match=r"perhaps one of .*'Kind'"):
+    with pytest.raises(InputError, match="--column signal=Kind --code stop=2"):
         read(fixed)
 
 
@@ -320,12 +322,8 @@ def test_an_unknown_layout_prints_a_file_that_reads_it_once_filled_in(lab, read,
     with pytest.raises(InputError, match="--layout FILE") as error:
         read(odd)
     text = str(error.value).partition("\n\n")[2]
-    assert tomllib.loads(text)["columns"] == {"rt": "NAME"}
-    for role, name in [("participant", "wer"), ("signal", "art"), ("ssd", "verzug")]:
-        text = text.replace(f'# {role} = "NAME"', f'{role} = "{name}"')
-    (tmp_path / "lab.toml").write_text(
-        text.replace('rt = "NAME"', 'rt = "zeit"').replace("# stop = []", "stop = [4]")
-    )
+    assert tomllib.loads(text) == {"columns": {"rt": "zeit"}}
+    (tmp_path / "lab.toml").write_text(f'{text}\nparticipant = "wer"\nsignal = "art"\nssd = "verzug"')
     same(read(odd, layout=tmp_path / "lab.toml"))
 
 

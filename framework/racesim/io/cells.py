@@ -1,7 +1,8 @@
 """Columns as labels or as numbers. The work is done once for each distinct value, not for each row."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import reduce
 from math import nan
 from typing import Any
 from unicodedata import normalize
@@ -15,7 +16,9 @@ from racesim.io.names import MISSING, NO_RESPONSE, PERHAPS_NO_RESPONSE, plain
 
 Codes = NDArray[Any]  # positions among labels, -1 for none
 Marks = NDArray[np.int8]  # 1 right, 0 wrong, -1 unknown
+Labels = pd.Categorical
 _WHOLE = re.compile(r"(-?\d+)(\.0+|,00?)")
+_THOUSANDS = re.compile(r"(?<=\d)([ '](?=\d{3}\b)|,(?=\d{3}\.)|\.(?=\d{3},))")
 _DIGITS = str.maketrans(",\N{MINUS SIGN}_", ".-?")  # Python would read 1_2 as twelve.
 
 
@@ -28,9 +31,7 @@ def text(value: Any) -> str:
 def number(label: str) -> float | None:
     """The number in a cell, NaN if it says that there is none, and None if it holds something else."""
     try:
-        return float(
-            re.sub(r"(?<=\d) (?=\d{3}\b)", "", normalize("NFKC", label)).translate(_DIGITS).strip("[]")
-        )
+        return float(_THOUSANDS.sub("", normalize("NFKC", label)).translate(_DIGITS).strip("[]"))
     except ValueError:
         nothing = label.casefold() in MISSING | PERHAPS_NO_RESPONSE or plain(label) in NO_RESPONSE
         return nan if nothing else None
@@ -51,12 +52,37 @@ def folded(label: str) -> str:
     return word.removesuffix(".") if word[:-1].isalpha() else word
 
 
-def as_labels(column: pd.Series, missing: Iterable[str] = MISSING) -> pd.Categorical:
+def as_labels(column: pd.Series) -> pd.Categorical:
     """Text labels. The first spelling of each word stands for the others. Single letters keep their case."""
     codes, values = distinct(column)
-    spellings: dict[str, str | None] = dict.fromkeys(missing)
+    spellings: dict[str, str | None] = dict.fromkeys(MISSING)
     labels = [spellings.setdefault(value if len(value) == 1 else folded(value), value) for value in values]
     return relabelled(codes, labels)
+
+
+def as_numbers(column: pd.Series, nothing: Iterable[str]) -> tuple[Floats, Booleans]:
+    """Floats, and the rows that hold neither a number nor a word for none."""
+    if column.dtype.kind in "fiu":
+        return column.to_numpy(dtype=np.float64, na_value=np.nan), np.zeros(0, dtype=bool)
+    codes, texts = distinct(column)
+    thousands = all(re.fullmatch(r"[^,]*|[1-9]\d?,\d{3}", text) for text in texts)  # 1,097 beside 839
+    if thousands and any(re.fullmatch(r"[1-9]\d\d", text) for text in texts):
+        texts = [text.replace(",", "") for text in texts]
+    words = {word.casefold() for word in nothing if number(word) is None}
+    values = [nan if text.casefold() in words else number(text) for text in texts] + [nan]
+    return np.array(values, dtype=float)[codes], np.array([value is None for value in values])[codes]
+
+
+def has_values(column: pd.Series) -> bool:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return any(text(value).casefold() not in MISSING for value in column.array.categories)
+    return bool(column.head(1000).notna().any() or column.notna().any())
+
+
+def as_names(column: pd.Series) -> pd.Categorical:
+    """Labels as they are spelt. A participant may well be called NA."""
+    codes, values = distinct(column)
+    return relabelled(codes, [value or None for value in values])
 
 
 def categorical(codes: Codes, labels: Iterable[str]) -> pd.Categorical:
@@ -88,11 +114,12 @@ def relabelled(codes: Codes, labels: Sequence[str | None]) -> pd.Categorical:
 
 def where(labels: pd.Categorical, test: Callable[[str], Any], missing: bool = False) -> Booleans:
     """The rows whose label passes a test."""
-    return recoded(labels.codes, [int(bool(test(label))) for label in labels.categories], missing).view(bool)
+    passed = [int(bool(test(label))) for label in labels.categories.tolist()]
+    return recoded(labels.codes, passed, missing).view(bool)
 
 
-def among(labels: pd.Categorical, values: Iterable[str]) -> Booleans:
-    """The rows with one of these values, whatever their letter case or the spelling of a number."""
+def those(labels: Iterable[str], values: Iterable[str]) -> list[str]:
+    """The labels that are one of these values, whatever their letter case or the spelling of a number."""
 
     def key(value: str) -> str | float:
         value = {"true": "1", "false": "0"}.get(value.casefold(), value)
@@ -100,7 +127,25 @@ def among(labels: pd.Categorical, values: Iterable[str]) -> Booleans:
         return value.casefold() if amount is None or np.isnan(amount) else amount
 
     wanted = {key(text(value)) for value in values}
-    return where(labels, lambda label: key(label) in wanted, missing=bool(wanted & MISSING))
+    return [label for label in labels if key(label) in wanted]
+
+
+def among(labels: pd.Categorical, values: Collection[str]) -> Booleans:
+    """The rows with one of these values."""
+    empty = any(value.casefold() in MISSING for value in values)
+    return where(labels, set(those(labels.categories.tolist(), values)).__contains__, empty)
+
+
+def alike(labels: pd.Categorical, rows: Booleans) -> Booleans:
+    """The rows whose label also occurs on these rows."""
+    return np.isin(labels.codes, pd.unique(labels.codes[rows]))
+
+
+def by_appearance(labels: pd.Categorical) -> pd.Categorical:
+    """The same labels, with those that occur as the categories, in the order in which they do."""
+    order = pd.unique(labels.codes[changes(labels.codes)])
+    in_order = np.array_equal(order, np.arange(len(labels.categories)))
+    return labels if in_order else labels.set_categories(labels.categories[order])
 
 
 def counts(labels: pd.Categorical, rows: Booleans | None = None) -> dict[str, int]:
@@ -110,16 +155,21 @@ def counts(labels: pd.Categorical, rows: Booleans | None = None) -> dict[str, in
         tally = [int(np.count_nonzero(codes == code)) for code in range(size)]
     else:
         tally = np.bincount(codes + 1, minlength=size + 1)[1:].tolist()
-    return {label: count for label, count in zip(labels.categories, tally, strict=True) if count}
+    return {label: count for label, count in zip(labels.categories.tolist(), tally, strict=True) if count}
 
 
-def spread(values: NDArray[Any], size: int = 50_000) -> NDArray[Any]:
-    """Values from all over a long column: enough to tell what is typical of it."""
-    return values[:: len(values) // size | 1]
+def changes(*keys: Codes) -> Booleans:
+    """The first row, and those that differ from the row above in any key."""
+    return np.r_[True, reduce(np.logical_or, (key[1:] != key[:-1] for key in keys))]
+
+
+def repeats(*keys: Codes) -> Booleans:
+    """The rows whose keys are those of an earlier row."""
+    return pd.DataFrame(dict(enumerate(keys))).duplicated().to_numpy()
 
 
 def sample(values: NDArray[Any], rows: Booleans, size: int = 50_000) -> NDArray[Any]:
-    """`spread`, of these rows only."""
+    """Values from all over these rows: enough to tell what is typical of them."""
     step = np.count_nonzero(rows) // size | 1
     return values[::step][rows[::step]]
 
@@ -138,7 +188,13 @@ def blanked(values: Floats, rows: Booleans) -> Floats:
     return values
 
 
-def listed(values: Iterable[Any], most: int = 6) -> str:
-    """Quoted values for a message."""
-    shown = [repr(str(value)[:40]) for value in values]
-    return ", ".join(shown[:most]) + (", ..." if len(shown) > most else "")
+def and_more(files: list[str]) -> str:
+    return files[0] + (f" and {len(files) - 1:,} more like it" if len(files) > 1 else "")
+
+
+def listed(values: Iterable[Any], most: int = 12) -> str:
+    """Quoted values for a message, with their counts if they come as a dict."""
+    shown = [repr(own if len(own) <= 60 else f"{own[:25]}...{own[-32:]}") for own in map(str, values)]
+    if isinstance(values, dict):
+        shown = [f"{label} ({count:,})" for label, count in zip(shown, values.values(), strict=True)]
+    return ", ".join(shown[:most]) + (f" and {len(shown) - most:,} more" if len(shown) > most else "")

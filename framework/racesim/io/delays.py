@@ -1,149 +1,133 @@
-"""Stop-signal delays: their column, their unit, and which of several was in force."""
+"""Stop-signal delays: their column, and the delay that was in force on each stop trial."""
 
 import numpy as np
-import pandas as pd
 
-from racesim.arrays import Booleans, Floats
-from racesim.io import cells, names, staircases, times
-from racesim.io.layout import UNITS_PER_SECOND, option
-from racesim.io.names import plain
-from racesim.io.sheet import Sheet
+from racesim.arrays import Booleans, Floats, Integers
+from racesim.io import cells, names, times
+from racesim.io.sheet import EVIDENCE, Sheet
+
+NO_DELAY_CODES = (*times.NEGATIVE_CODES, *times.LARGE_CODES)
+SAME = 1e-4  # seconds
 
 
 def delay_columns(sheet: Sheet, vague: bool) -> list[str]:
-    stated = sheet.stated_columns("ssd")
-    if stated is not None:
+    if (stated := sheet.stated_columns("ssd")) is not None:
         return stated
-    named = [
-        *sheet.known_columns("ssd"),
-        *sheet.usual_columns("ssd"),
-        *filter(names.names_ssd, sheet.unused()),
-    ]
-    if vague and not named:
-        named = [name for name in sheet.unused() if plain(name) in names.VAGUE_DELAYS]
-    return list(dict.fromkeys(named))
+    named = list(dict.fromkeys([*sheet.candidates("ssd"), *filter(names.names_ssd, sheet.unused())]))
+    return named or [name for name in sheet.unused() if vague and names.plain(name) in names.VAGUE_DELAYS]
 
 
-def read_ssd(sheet: Sheet, stop: Booleans, rt: Floats, people: pd.Categorical) -> Floats:
+class StopTrials:
+    """The rows of the stop trials, how each ended, and whether it follows one of the same person's."""
+
+    def __init__(self, sheet: Sheet, responded: Booleans) -> None:
+        self.rows = np.flatnonzero(sheet.stop)
+        self.stopped = ~responded.take(self.rows)
+        self.follows = ~cells.changes(sheet.people.codes.take(self.rows))
+
+    def share_logged_after(self, delays: Floats) -> float:
+        """How often the delay moves with the outcome of its own trial rather than of the trial before.
+
+        Only where the two outcomes differ does this tell them apart. It is 0 for a staircase logged as it was
+        in force, under one half for fixed delays, and 1 for one logged after it moved. Weak evidence gives 0.
+        """
+        moves, stopped = np.diff(delays[:EVIDENCE]), self.stopped[:EVIDENCE]
+        telling = self.follows[1:EVIDENCE] & (stopped[1:] != stopped[:-1]) & (np.abs(moves) > SAME)
+        count, own = telling.sum(), (((moves > 0) == stopped[1:]) & telling).sum()
+        return own / count if count and (own - count / 2 > 1.5 * np.sqrt(count) or own == count >= 7) else 0.0
+
+
+def read_ssd(sheet: Sheet, rt: Floats, responded: Booleans) -> Floats:
     """The delay in force in seconds, on the stop trials only."""
-    columns = delay_columns(sheet, vague=True)
-    sheet.roles["ssd"] = columns
-    if not columns:
-        raise sheet.refuse(
-            f"{sheet.roles['signal'][0]!r} marks stop trials, but no column is named like their delay. Give "
-            f"{option('columns', 'ssd', 'NAME')}, or {option('columns', 'signal', '')} if this is no "
-            "stop-signal task."
-        )
-    stated = "ssd" in sheet.stated.columns
-    if not stated and len(columns) > 1:
-        columns = [name for name in columns if sheet.holds_numbers(name)] or columns
-    delays = {name: _in_seconds(sheet, name, stop, rt, people) for name in columns}
-    stops = staircases.StopTrials(stop, rt, people)
-    split = (
-        len(columns) > 1 and np.sum([~np.isnan(seconds) for seconds, _ in delays.values()], axis=0).max() == 1
-    )
-    if stated or split:
-        name, *others = columns
-        logged = delays[name][0]
-        for other in others:
-            logged = times.merged(
-                sheet, "ssd", np.where(stop, logged, np.nan), np.where(stop, delays[other][0], np.nan)
-            )
-    else:
-        name = _choose(sheet, {name: seconds for name, (seconds, _) in delays.items()}, stops)
-        logged = delays[name][0]
-        sheet.roles["ssd"] = [name]
-    on_stops = logged.take(stops.rows)
-    if not stated:
-        _refuse_unplayed_signals(sheet, name, on_stops, stops)
-    on_go_rows = sheet.roles["signal"] and not np.isnan(cells.spread(logged)[~cells.spread(stop)]).all()
-    sheet.notes.append(
-        f"{name!r} is in {delays[name][1]}" + ("; it is ignored on go trials." if on_go_rows else ".")
-    )
-    absent = np.isnan(on_stops)
-    if absent.any() and "no_ssd" not in sheet.stated.codes:
-        raise sheet.refuse(
-            f"this stop trial has no delay in {name!r} ({np.count_nonzero(absent):,} have none). Name "
-            f"another column with {option('columns', 'ssd', 'NAME')}, or leave them out with "
-            f"{option('codes', 'no_ssd', 'NA')}.",
-            int(stops.rows[absent.argmax()]),
-        )
-    ssd = np.full(len(sheet), np.nan)
-    # Single precision leaves noise in the eighth decimal, which would split equal delays.
-    ssd[stops.rows] = _without_noise(staircases.delays_in_force(sheet, name, logged, on_stops, stops))
+    if not (columns := sheet.take("ssd", delay_columns(sheet, vague=True))):
+        marked = sheet.tally(signal := sheet.roles["signal"][0], sheet.stop)
+        finding = f"{signal!r} marks stop trials, {cells.listed(marked)}, but no column is named like an SSD."
+        question = sheet.ask(f"{finding} If one has it, give `--column ssd=NAME`.", likely=False)
+        question.offer("If these are no-go trials, to be left out", drop={signal: marked})
+        raise question.offer("If they are ordinary trials", columns={"signal": ""})
+    stated, stops = "ssd" in sheet.stated.columns, StopTrials(sheet, responded)
+    columns = columns if stated else list(filter(sheet.holds_numbers, columns)) or columns
+    found = {name: _in_seconds(sheet, name, stops.rows, rt) for name in columns}
+    if not stated and len(found) > 1 and np.isfinite(list(found.values())).sum(axis=0).max() > 1:
+        columns = sheet.roles["ssd"] = [_choose(sheet, found, stops)]
+    name, delays = columns[0], times.merged(sheet, "ssd", [found[name] for name in columns])
+    absent = np.isnan(delays) & ~np.isfinite(sheet.numbers(name).take(stops.rows))
+    if absent.any() and not names.MISSING & {*map(str.casefold, sheet.codes("no_ssd"))}:
+        question = sheet.ask(f"stop trials have no delay in {name!r}: {absent.sum():,}.", stops.rows[absent])
+        raise question.offer("To leave them out", codes={"no_ssd": [*sheet.codes("no_ssd"), "NA"]})
+    zero = delays == 0  # A measured delay may be 0 when the response came before the signal.
+    unplayed = zero.sum() >= 3 and not stops.stopped[zero].any() and "delays" not in sheet.stated.accept
+    if unplayed and 2 * len(np.unique(others := cells.sample(delays, ~zero, 2000))) > len(others):
+        finding = f"{name!r} looks measured, and is 0 on {zero.sum():,} stop trials, which all failed."
+        question = sheet.ask(f"{finding} Name the scheduled delay with `--column ssd=NAME`.", likely=False)
+        raise question.offer("If those delays were 0", accept="delays")
+    delays, ssd = _in_force(sheet, name, delays, stops), np.full(len(sheet), np.nan)
+    rounded = np.round(delays, 4) + 0.0  # Single precision leaves noise, which would split equal delays.
+    ssd[stops.rows] = np.where(np.abs(delays - rounded) < 1e-6, rounded, delays)
     return ssd
 
 
-def _without_noise(delays: Floats) -> Floats:
-    noise = np.abs(cells.spread(delays) - np.round(cells.spread(delays), 4))
-    if 0 < np.fmax.reduce(noise) < 1e-6:
-        rounded = np.round(delays, 4) + 0.0
-        return np.where(np.abs(delays - rounded) < 1e-6, rounded, delays)
-    return delays
+def _in_seconds(sheet: Sheet, name: str, rows: Integers, rt: Floats) -> Floats:
+    """A column's delays on the stop trials. An extreme that lies far from all others may be a code."""
+    values, typical_rt = sheet.times(name, "no_ssd").take(rows), np.median(cells.sample(rt, rt > 0))
+    for edge in () if "delays" in sheet.stated.accept else (np.fmax.reduce(values), np.fmin.reduce(values)):
+        own, suspect = values == edge, edge in NO_DELAY_CODES or abs(edge) > 10_000 * typical_rt
+        if suspect and not (~own & (np.abs(values - edge) < 0.3 * abs(edge))).any():
+            question = sheet.ask(f"{name!r} is {edge:g} on {own.sum():,} stop trials: a code?", rows[own])
+            question.offer("To leave them out", codes={"no_ssd": [*sheet.codes("no_ssd"), f"{edge:g}"]})
+            raise question.offer("If it is a real delay", accept="delays")
+    return times.in_seconds(sheet, "ssd", name, values, rows, typical_rt)
 
 
-def _in_seconds(
-    sheet: Sheet, name: str, stop: Booleans, rt: Floats, people: pd.Categorical
-) -> tuple[Floats, str]:
-    values = times.without_codes(sheet, name, "no_ssd")
-    values = cells.blanked(values, (values == -999) | (values == -9999))
-    sizes = np.abs(cells.sample(values, stop))
-    sizes = sizes[sizes > 1e-6]
-    if not len(sizes):
-        return values, "s"
-    typical, typical_rt = float(np.median(sizes)), float(np.nanmedian(cells.spread(rt)))
-    if unit := times.stated_unit(sheet, "ssd"):
-        if not 0.002 < typical / UNITS_PER_SECOND[unit] < 20:
-            raise sheet.refuse(f"{name!r} cannot be in {unit}: its median is {typical:g}.")
-        return values / UNITS_PER_SECOND[unit], unit
-    if 30 <= typical < 5000 * typical_rt:
-        unit = "ms"
-    elif typical < 5 * typical_rt and (typical < typical_rt or (sizes != np.round(sizes)).any()):
-        unit = "s"
-    else:
-        raise sheet.refuse(
-            f"the unit of {name!r} is unclear: its median is {typical:g}, beside response times of "
-            f"{typical_rt:.3g} s. Give {option('units', 'ssd', 's')} or {option('units', 'ssd', 'ms')}; "
-            "frames must be converted first."
-        )
-    return times.in_seconds(sheet, "ssd", name, values, unit, people, stop), unit
-
-
-def _choose(sheet: Sheet, delays: dict[str, Floats], stops: staircases.StopTrials) -> str:
+def _choose(sheet: Sheet, delays: dict[str, Floats], stops: StopTrials) -> str:
     """Of several columns, the delay that was in force, and the scheduled one rather than the measured one."""
-    if len(delays) == 1:
-        return next(iter(delays))
-    on_stops = {name: np.round(seconds[stops.rows], 5) for name, seconds in delays.items()}
-    complete = [name for name, values in on_stops.items() if not np.isnan(values).any()] or list(delays)
+    complete = [name for name in delays if not np.isnan(delays[name]).any()] or list(delays)
     in_force = [name for name in complete if stops.share_logged_after(delays[name]) < 0.95] or complete
-    variety = {name: len(np.unique(cells.spread(on_stops[name]))) for name in in_force}
+    variety = {name: len(np.unique(np.round(delays[name][:EVIDENCE], 5))) for name in in_force}
     best = min(in_force, key=variety.__getitem__)
-    for name in delays.keys() - {best}:
-        gaps = np.abs(on_stops[name] - on_stops[best])
+    for name in delays:
+        gaps = np.abs(delays[name] - delays[best])
         if name not in in_force:
             reason = "is logged after the staircase moved" if name in complete else "has gaps"
-        elif not (gaps > 1e-4).any():
+        elif not (gaps > SAME).any():
             continue
         elif variety[name] > 1.5 * variety[best] and np.median(gaps) < 0.035:
             reason = "is the measured delay"
         else:
-            raise sheet.refuse(
-                f"the delay could be any of {cells.listed(delays)}, and they differ. Give "
-                f"{option('columns', 'ssd', 'NAME')}."
-            )
+            question = sheet.ask(f"the delay could be any of {cells.listed(in_force)}.", likely=False)
+            for own in in_force:
+                question.offer(f"If it is {own!r}", columns={"ssd": own})
+            raise question
         sheet.notes.append(f"The delay is {best!r}, not {name!r}, which {reason}.")
     return best
 
 
-def _refuse_unplayed_signals(sheet: Sheet, name: str, delays: Floats, stops: staircases.StopTrials) -> None:
-    """A measured delay may be 0 when the response came first, and the scheduled one is then lost."""
-    zero = delays == 0
-    if np.count_nonzero(zero) >= 3 and not stops.stopped[zero].any():
-        others = cells.spread(delays[~zero], 2000)
-        if len(np.unique(others)) > 0.5 * len(others):
-            raise sheet.refuse(
-                f"{name!r} looks measured, and is 0 on {np.count_nonzero(zero):,} failed stops, where the "
-                "response may have come before the signal. Name the scheduled delay with "
-                f"{option('columns', 'ssd', 'NAME')}, or give {option('columns', 'ssd', name)} if those "
-                "delays were 0."
-            )
+def _in_force(sheet: Sheet, name: str, delays: Floats, stops: StopTrials) -> Floats:
+    """Undo the staircase's step where a file logs each delay after it."""
+    stated, rows, stopped, follows = sheet.stated.ssd_logged, stops.rows, stops.stopped, stops.follows
+    after = stops.share_logged_after(delays) if stated is None else float(stated == "after")
+    if after <= 0.6:
+        return delays
+    previous = np.where(follows, np.roll(delays, 1), np.nan)
+    direction = np.where(stopped, 1.0, -1.0)
+    moves, step = np.round((delays - previous) * direction, 5), np.zeros(len(delays))
+    for outcome in (stopped, ~stopped):
+        sizes, counts = np.unique(moves[outcome & (moves > SAME)], return_counts=True)
+        if not len(sizes):
+            raise sheet.ask(f"{name!r} follows no staircase, so no step can be undone.")
+        step[outcome] = sizes[counts.argmax()]
+    # The last value logged is the one in force, unless the staircase was reset or is one of several.
+    at_bound = np.abs(delays - np.where(stopped, np.nanmax(delays), np.nanmin(delays))) < SAME
+    logged = sheet.numbers(name)
+    above = logged[rows - 1] * np.nanmax(np.abs(delays)) / np.nanmax(np.abs(logged[rows]))
+    in_force = delays - direction * step
+    for candidate in (np.where(cells.changes(sheet.people.codes)[rows], np.nan, above), previous):
+        move = (delays - candidate) * direction
+        fits = (np.abs(move - step) < SAME) | (at_bound & (move > -SAME) & (move < step))
+        in_force = np.where(fits, candidate, in_force)
+    if stated is None and (after < 0.95 or cells.share(np.abs(in_force - previous) < SAME, follows) < 0.9):
+        question = sheet.ask(f"{name!r} moves with its own trial's outcome, as if logged after the step.")
+        question.offer("If it was, and the commonest step is to be undone", ssd_logged="after")
+        raise question.offer("If it is the delay in force", ssd_logged="before")
+    sheet.notes.append(f"{name!r} is logged after the staircase moved; each trial gets the delay in force.")
+    return in_force

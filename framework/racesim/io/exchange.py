@@ -1,12 +1,24 @@
 """The trial table in the layouts of other packages."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
-from racesim.errors import unknown_name
-from racesim.trials import COLUMNS, numeric_column, require_columns, response_times, seconds_column
+from racesim.errors import InputError, unknown_name
+from racesim.trials import (
+    COLUMNS,
+    STOP,
+    kinds_of,
+    numeric_column,
+    require_columns,
+    response_times,
+    seconds_column,
+)
 
 BEESTS_MISSING = -999
+ACCURACY = {1: "correct", 0: "error"}
+NO_LEVEL = re.compile(r"^(true|false|t|f|na|nr|go|ss|[^a-z]*)$|\.", re.IGNORECASE)
 
 
 def convert_trials(trials: pd.DataFrame, layout: str) -> pd.DataFrame:
@@ -20,20 +32,25 @@ def convert_trials(trials: pd.DataFrame, layout: str) -> pd.DataFrame:
         raise unknown_name("layout", layout, converters)
     require_columns(trials, ["rt"], f"The {layout} layout")
     trials = trials.reset_index(drop=True)
+    kind, kinds = kinds_of(trials)
+    if (kind > STOP).any():
+        raise InputError(f"The {layout} layout cannot hold {kinds[kind.max()]} trials. Leave them out.")
     return converters[layout.lower()](trials if "participant" in trials else trials.assign(participant=1))
 
 
-def _choices(trials: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
+def _choices(trials: pd.DataFrame, package: str) -> tuple[pd.Series, pd.Series]:
     responded = response_times(trials) > 0
+    stimulus = response = pd.Series("correct" if "correct" in trials else "go", trials.index, dtype="string")
     if {"stimulus", "response"} <= set(trials):
         stimulus, response = trials["stimulus"].astype("string"), trials["response"].astype("string")
-    else:
-        stimulus = response = pd.Series(
-            "correct" if "correct" in trials else "go", trials.index, dtype="string"
-        )
-        if "correct" in trials:
-            response = (
-                pd.Series(numeric_column(trials, "correct")).map({1: "correct", 0: "error"}).astype("string")
+    elif "correct" in trials:
+        response = pd.Series(numeric_column(trials, "correct")).map(ACCURACY).astype("string")
+    for what, rows in [("response", response.isna() & responded), ("stimulus", stimulus.isna())]:
+        if rows.any():
+            raise InputError(
+                f"{package}'s layout cannot hold a {what} of unknown choice, and {rows.sum():,} trials have "
+                f"one, from row {rows.argmax() + 1} on. To write all trials without their choices, give "
+                "`--column response= --column correct=`, or in Python drop these two columns."
             )
     return stimulus, response.where(responded)
 
@@ -48,30 +65,29 @@ def _delays(trials: pd.DataFrame) -> dict[str, np.ndarray]:
 
 
 def _dmc(trials: pd.DataFrame) -> pd.DataFrame:
-    stimulus, response = _choices(trials)
+    """No two of DMC's factors may share a level, and R reads some words as flags or numbers."""
+    stimulus, response = _choices(trials, "DMC")
+    labels = {*stimulus, *response.dropna()}
+    if len({label.upper() for label in labels}) == len(labels) and not any(map(NO_LEVEL.search, labels)):
+        stimulus, response = stimulus.str.lower(), response.str.upper()
+    else:
+        s, r = ("s", "r") if all(map(str.isdigit, labels)) else ("stim_", "resp_")
+        stimulus, response = s + stimulus.str.replace(".", "_"), r + response.str.replace(".", "_")
     delays = _delays(trials)
     kinds = {"SS": np.where(np.isinf(delays["SSD"]), "GO", "SS")} if delays else {}
     rt = response_times(trials)
     factors = _factors(trials, ["s", "S", "SS", "R", "RT", "SSD"])
-    answers = {"R": response.str.upper().where(rt > 0, "NR"), "RT": rt}
+    answers = {"R": response.where(rt > 0, "NR"), "RT": rt}
     return pd.DataFrame({"s": trials["participant"], "S": stimulus, **factors, **kinds, **answers, **delays})
 
 
 def _emc2(trials: pd.DataFrame) -> pd.DataFrame:
-    stimulus, response = _choices(trials)
+    stimulus, response = _choices(trials, "EMC2")
     numbers = trials.groupby("participant", observed=True).cumcount() + 1
     factors = _factors(trials, ["subjects", "trials", "S", "R", "SSD"])
     answers = {"R": response, "rt": response_times(trials)}
-    return pd.DataFrame(
-        {
-            "subjects": trials["participant"],
-            "trials": numbers,
-            "S": stimulus,
-            **factors,
-            **_delays(trials),
-            **answers,
-        }
-    )
+    who = {"subjects": trials["participant"], "trials": numbers}
+    return pd.DataFrame({**who, "S": stimulus, **factors, **_delays(trials), **answers})
 
 
 def _beests(trials: pd.DataFrame) -> pd.DataFrame:

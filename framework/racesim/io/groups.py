@@ -9,17 +9,19 @@ from numpy.typing import NDArray
 
 from racesim.arrays import Integers
 from racesim.errors import InputError
-from racesim.io import limits
-from racesim.io.names import find_column
+from racesim.io import cells
+from racesim.io.formats import within
+from racesim.io.names import find_column, usual
+from racesim.io.order import is_tidy, numbering, ranks, sorting
+
+MOST_LEVELS = 1_000  # of a column that splits estimates or holds true states
 
 
 def factor_columns(trials: pd.DataFrame, names: str | Iterable[str] | None) -> list[str]:
     """The columns that a user means, each with no more levels than a factor may have."""
-    found = [
-        find_column(name, trials.columns) for name in ([names] if isinstance(names, str) else names or ())
-    ]
+    found = [find_column(name, trials) for name in ([names] if isinstance(names, str) else names or ())]
     for name in found:
-        limits.within(limits.MOST_LEVELS, trials[name].nunique(), "levels", f"Column {name!r}")
+        within(MOST_LEVELS, trials[name].nunique(), "levels", f"Column {name!r}")
     return list(dict.fromkeys(found))
 
 
@@ -51,7 +53,7 @@ class Groups:
         people = _codes(table["participant"], sort=False)
         order, group = _running_order(table, people), people
         for name in self.split:
-            group = group * np.intp(limits.MOST_LEVELS + 1) + _codes(table[name], sort=True)
+            group = group * np.intp(MOST_LEVELS + 1) + _codes(table[name], sort=True)
             group = np.unique(group, return_inverse=True)[1]
         if self.split:
             order = np.arange(len(table)) if order is None else order
@@ -87,23 +89,12 @@ def _codes(column: pd.Series, sort: bool) -> NDArray[np.integer]:
 
 
 def _running_order(table: pd.DataFrame, people: NDArray[np.integer]) -> Integers | None:
-    """By person, and by block and trial number where those are unique. None if the rows are in that order."""
-    order = np.argsort(people, kind="stable") if (people[1:] < people[:-1]).any() else None
-    if "trial" not in table or table["trial"].dtype.kind not in "iuf" or table["trial"].hasnans:
-        return order
-    rows = slice(None) if order is None else order
-    trial = table["trial"].to_numpy()
-    ordered, who = trial[rows], people[rows]
-    backwards = (ordered[1:] < ordered[:-1]) & (who[1:] == who[:-1])
-    if not backwards.any():
-        return order
-    own, keys = table[people == who[backwards.argmax()]], [people, trial]
-    if own["trial"].duplicated().any():
-        if "block" not in table or own.duplicated(["block", "trial"]).any():
-            return order
-        numbered = table["block"].dtype.kind in "iuf"
-        block = table["block"].to_numpy() if numbered else pd.factorize(table["block"])[0]
-        if not (backwards & (block[rows][1:] == block[rows][:-1])).any():
-            return order
-        keys.insert(1, block if numbered else pd.factorize(people * np.intp(block.max() + 2) + block)[0])
-    return order if pd.DataFrame(dict(enumerate(keys))).duplicated().any() else np.lexsort(keys[::-1])
+    """By person, and by session, block and trial where these tell the trials apart. None if it is so."""
+    if "trial" in table and table["trial"].dtype.kind in "iuf" and not table["trial"].hasnans:
+        trial, columns = table["trial"].to_numpy(), list(map(str, table))
+        parts = [*usual("session", columns)[:1], *filter(columns.__contains__, ("run", "block"))]
+        if not is_tidy(people, trial):
+            keys = numbering([people, *(ranks(cells.as_labels(table[own]), people) for own in parts)], trial)
+            if keys and not is_tidy(*keys):
+                return sorting(*keys)
+    return sorting(people)

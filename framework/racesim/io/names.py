@@ -7,63 +7,66 @@ from functools import lru_cache
 
 from racesim.errors import InputError, unknown_name
 
-# Compared without case and punctuation. The earlier name wins.
+
+def _set(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
+# Regular expressions for names without case and punctuation. The earlier one wins.
+_NUMBER = "(number|num|nr|no|n|id|idx|index|code|key|count|counter)?"
+_PERSON = "(participant|subjects?|subj|sub|srcsubject|pp|ppt|vp|person|observer|proband)"
 USUAL_COLUMNS = {
-    role: names.split()
-    for role, names in {
-        "participant": "participant participantid subject subjectid subjects subj subjid subjidx sub subid "
-        "participantnumber participantnr participantno participantcode subjectnumber subjectnr subjectno "
-        "subjectnum subjnum subjnr subno subnum subjectkey srcsubjectid workerid prolificpid prolificid "
-        "participantprivateid participantpublicid pp ppn ppid ppt pid sid vp vpn person personid observer "
-        "userid id",
-        "block": "block blocknumber blocknum blocknr blockno blockn blockid blockidx blockindex "
-        "currentblock run",
-        "trial": "trial trialnumber trialnum trialnr trialno trialn trialinblock currenttrial",
-        "signal": "signal sspresented stopsignal sstrialtype ss stop isstop stoptrial isstoptrial "
-        "signalpresent stopsignalpresent stopsignalcondition gostop stopgo trialtype",
-        "ssd": "ssd stopsignaldelay ssdelay stopdelay signaldelay laddertime ssdms ssds ssdsec",
-        "rt": "rt reactiontime responsetime latency resptime rtms rts rtsec reactiontimems responsetimems",
-        "stimulus": "stimulus stim",
-        "response": "response resp choice responsetype keypress key keypressed responsekey button "
-        "responsebutton subjectresponsebutton subjectresponse answer",
-        "correct": "correct accuracy acc iscorrect corr correcttrial responsecorrect correctgo "
-        "subjectresponsecorrectness",
-        "correct_response": "correctresponse correctchoiceresponse correctkey correctanswer corrans corrresp "
-        "correctresp cresp expectedresponse",
-        "deadline": "deadline responsedeadline",
-    }.items()
+    "rt": "rt (rt|reactiontime|responsetime|latency|resptime)(ms|msec|s|sec)?",
+    "participant": f"participant {_PERSON}{_NUMBER} (worker|prolificp?|participantprivate)id "
+    "(participantpublic|part|p|s|user)id id",
+    "session": f"(session|sess|ses|visit|day|timepoint){_NUMBER}",
+    "block": f"block (current)?block{_NUMBER} run",
+    "trial": "trial trial(number|num|nr|no|n|inblock)|currenttrial "
+    "(global)?trial(num|idx|index|count|counter)",
+    "signal": "signal|sspresented|stopsignal|sstrialtype|ss|(is)?stop(trial)? "
+    "(stop)?signal(present|condition)|gostop|stopgo trialtype",
+    "ssd": "ssd (stopsignal|ss|stop|signal)delay laddertime|ssd(ms|s|sec)",
+    "stimulus": "stimulus stim",
+    "response": "response resp|choice|responsetype key(press|pressed)?|responsekey "
+    "(subject)?(response)?button|subjectresponse answer",
+    "correct": "correct accuracy|acc|iscorrect|corr|correct(trial|go) "
+    "(subject)?(response|resp|choice|trial|answer)?(correct|correctness|accuracy|acc) "
+    "(is|response|resp|choice)?(errors?|err|incorrect|wrong)",
+    "correct_response": "(correct|corr|c|expected)(choiceresponse|response|resp|key|answer|ans)",
+    "deadline": "(response)?deadline",
 }
-# Names that mean a stop-signal delay only in a file that has stop trials.
-VAGUE_DELAYS = {"soa", "delay"}
-
+VAGUE_DELAYS = _set("soa delay")  # a stop-signal delay only in a file that has stop trials
 SWEPT = ("generator.", "design.", "estimators.")  # the columns of a study's conditions
+SUMMARIES = _set("mean avg average median sd total max min log z prev previous last next")
 
-MISSING = {"", "na", "n/a", "#n/a", "nan", "-nan", "null", "undefined", ".", "<na>"}
-YES = {"1", "true", "t", "yes", "y"}
-NO = {"0", "false", "f", "no", "n"}
-NO_RESPONSE = {"nr", "noresponse", "noresp", "nonresponse", "timeout", "omission", "tooslow", "noanswer"}
-PERHAPS_NO_RESPONSE = {"none", "miss", "missed", "0", "-1", "-99", "-999", "[]", "-"}
-RIGHT = YES | {"correct", "correctresponse", "hit", "corr"}
-WRONG = NO | NO_RESPONSE | {"-1", "incorrect", "incorrectresponse", "error", "wrong", "miss", "incorr", "err"}
-PRACTICE = {"practice", "practise", "prac", "pract", "warmup"}
-# These may also be a condition or a stimulus, so they count only in a column that names a phase.
-PERHAPS_PRACTICE = {
-    "training",
-    "train",
-    "demo",
-    "instruction",
-    "instructions",
-    "instr",
-    "fixation",
-    "feedback",
+MISSING = _set("na n/a #n/a #null! nan -nan null undefined . <na>") | {""}
+YES = _set("1 true t yes y")
+NO = _set("0 false f no n")
+NO_RESPONSE = _set("nr noresponse noresp nonresponse nokey timeout timedout omission tooslow noanswer")
+PERHAPS_NO_RESPONSE = _set("none miss missed 0 -1 -99 -999 [] -")
+RIGHT = _set("correct correctresponse hit corr")
+ERRORS = _set("incorrect incorrectresponse error errors wrong incorr err")
+WRONG = ERRORS | NO_RESPONSE | _set("-1 -999 miss missed none")
+OUTCOMES = RIGHT | WRONG | _set("succ success successful unsuccessful acc accuracy inhibited fail failed")
+MISSES = NO_RESPONSE | _set("miss missed response go nogo stop")
+NEGATIONS = _set("no non not post after without")
+
+# Values that are left out in any column; and those that may also be a condition or a stimulus.
+PRACTICE = _set("practice practise prac pract warmup uebung übung oefen oefening trening pratique practica")
+NOT_TRIALS = PRACTICE | _set("training train demo example tutorial instruction instructions instr fixation")
+NOT_TRIALS |= {"feedback"}
+PAUSES = NOT_TRIALS | _set("blank rest break iti isi pause end welcome intro consent ready thanks confidence")
+OTHER_KINDS = _set("ignore continue noncritical")  # a signal that asks for no stop
+DOUBTFUL = _set("catch filler buffer dummy check calibration familiarization familiarisation")
+MAIN = _set("test testing main exp experiment experimental real")
+EXCLUSION_FLAGS = _set("include included exclude excluded censor censored outlier")
+# The names of columns that mark the part of the session, a block or the kind of trial; and those of factors.
+MARKERS = {
+    "part": _set("phase stage part section task loop procedure display screen"),
+    "block": _set("block blocktype blockcode blockname session running"),
+    "kind": _set("trial trialtype trialcode type kind event"),
 }
-PHASES = {"phase", "stage", "part", "block", "procedure", "running", "task", "trial", "event", "blockcode"}
-NOT_TRIALS = (
-    PRACTICE | PERHAPS_PRACTICE | {"blank", "rest", "break", "iti", "isi", "pause", "baseline", "end"}
-)
-OUTCOMES = {"succ", "success", "acc", "accuracy", "correct", "corr", "inhibited", "fail", "failed"}
-OTHER_SCREENS = NOT_TRIALS | {"welcome", "intro", "consent", "ready", "start", "thanks", "confidence"}
-NEGATIONS = {"no", "non", "not", "post", "after", "without"}
+FACTORS = _set("condition cond run round level day list state")
 
 
 def plain(name: str) -> str:
@@ -73,59 +76,69 @@ def plain(name: str) -> str:
 
 @lru_cache(maxsize=4096)
 def words(name: str) -> frozenset[str]:
-    """The words of a name such as `StopFailureRT` or `key_resp.rt`, in lower case."""
-    return frozenset(word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", name))
+    """The words of a name such as `StopFailureRT`, in lower case. `warm-up` and `no go` are one word each."""
+    spaced = " ".join(re.findall(r"[A-Z]+(?![a-z])|[^\W\d_][^\W\dA-Z_]*|\d+", name)).lower()
+    return frozenset(re.sub(r"\b(warm(?= up)|no(?= go\b| resp)|non(?= critical)) ", r"\1", spaced).split())
 
 
+def says(label: str, these: frozenset[str]) -> bool:
+    """Whether a value has one of these words, and does not deny it."""
+    return bool(words(label) & these) and not words(label) & NEGATIONS
+
+
+def marks(name: str) -> str | None:
+    """What a column such as `Phase`, `block_name` or `TrialType` marks, going by its name."""
+    own = words(re.sub(r"\[.*", "", name))
+    rest = own - _set("id name label code number nr no num exp test current").union(*MARKERS.values())
+    return None if rest else next((marker for marker, these in MARKERS.items() if own & these), None)
+
+
+def usual(role: str, columns: Iterable[str]) -> list[str]:
+    """The columns that have one of a role's usual names, the likeliest first."""
+    plains = {name: plain(name) for name in columns}
+    patterns = USUAL_COLUMNS[role].split()
+    found = [name for pattern in patterns for name in plains if re.fullmatch(pattern, plains[name])]
+    return list(dict.fromkeys(found))
+
+
+@lru_cache(maxsize=4096)
 def names_rt(name: str) -> bool:
     """Whether a column is named like the response times of single trials."""
-    derived = {"mean", "avg", "average", "median", "sd", "max", "min", "log", "z", "prev", "previous", "last"}
-    parts = frozenset() if name.startswith(SWEPT) else words(name)
-    says_rt = "rt" in parts or plain(name) in ("gort", "stoprt", "stopfailurert", "rtexp")
-    spelt_out = any(usual in plain(name) for usual in ("reactiontime", "responsetime"))
-    return plain(name) in USUAL_COLUMNS["rt"] or (
-        ((says_rt and "time" not in parts) or spelt_out)
-        and not parts & (derived | {"ss", "deadline", "limit"})
-    )
+    parts = words(name)
+    spelt_out = re.search("^(go|stop)rt$|(reaction|response)time", plain(name))
+    other = parts & (SUMMARIES | _set("deadline limit timeout timestamp")) or name.startswith(SWEPT)
+    says_rt = spelt_out or ("rt" in parts and "time" not in parts and parts != {"ss", "rt"})
+    return bool(usual("rt", [name]) or (says_rt and not other))
 
 
 def names_ssd(name: str) -> bool:
-    parts = frozenset() if name.startswith(SWEPT) else words(name)
-    says_ssd = "ssd" in parts or ("delay" in parts and bool(parts & {"stop", "signal", "ss"}))
-    other = {
-        "mean",
-        "avg",
-        "average",
-        "step",
-        "max",
-        "min",
-        "start",
-        "initial",
-        "index",
-        "idx",
-        "onset",
-        "rt",
-    }
-    return plain(name) in USUAL_COLUMNS["ssd"] or (says_ssd and not parts & other)
+    parts = words(name)
+    says_ssd = "ssd" in parts or ("delay" in parts and parts & _set("stop signal ss"))
+    other = parts & (SUMMARIES | _set("step start initial index idx onset rt acc resp cresp"))
+    return bool(usual("ssd", [name]) or (says_ssd and not other and not name.startswith(SWEPT)))
 
 
-def trial_kind(label: str) -> str | None:
-    """ "go" or "stop" for a value such as `GO`, `failed stop` or `no_signal`."""
-    parts, joined = words(label), plain(label)
-    says_stop = bool(parts & {"stop", "ss", "signal"}) or joined.startswith(("stop", "sstrial"))
-    if parts & NEGATIONS:
-        return "go" if says_stop else None
-    says_go = "go" in parts or joined in ("ns", "nosignal", "nostop", "nonstop", "gotrial", "nstrial")
-    return None if says_go == says_stop else "go" if says_go else "stop"
+def kind(label: str) -> str:
+    """What a value such as `GO`, `failed stop` or `no_signal` says: go, stop, nogo, other or nothing."""
+    parts = words(label)
+    if parts & OTHER_KINDS or (parts & PAUSES and parts <= PAUSES | {"trial", "screen"}):
+        return "other"
+    says_stop = bool(parts & _set("stop ss signal")) or plain(label).startswith(("stop", "sstrial"))
+    says_go = "go" in parts or plain(label) in _set("ns nosignal nostop nonstop gotrial nstrial")
+    if says_stop and parts & NEGATIONS:
+        return "go"
+    if says_go == says_stop:
+        return "nogo" if "nogo" in parts and not says_go else ""
+    return "go" if says_go else "stop"
 
 
-def matching(pattern: str, columns: Iterable[str]) -> list[str]:
-    """The columns with this name, or failing that, with this name in another letter case."""
-    columns = list(columns)
-    if pattern in columns:
+def matching(pattern: str, names: Iterable[str]) -> list[str]:
+    """The names that equal this one, or else that fit it in any letter case, with * for anything."""
+    names = list(names)
+    if pattern in names:
         return [pattern]
     escaped = pattern.strip().casefold().replace("[", "[[]").replace("?", "[?]")
-    return [name for name in columns if fnmatchcase(name.casefold(), escaped)]
+    return [name for name in names if fnmatchcase(name.casefold(), escaped)]
 
 
 def find_column(name: str, columns: Iterable[str], where: str = "the data") -> str:

@@ -1,156 +1,164 @@
 """Which rows are trials."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
+from racesim.arrays import Booleans
 from racesim.io import cells, names
-from racesim.io.layout import option
+from racesim.io.layout import Lists
 from racesim.io.names import find_column, matching, plain, words
 from racesim.io.participants import identifiers
-from racesim.io.sheet import Sheet
+from racesim.io.sheet import NoTrialsError, Sheet
 
 TOTALS = {"total", "totals", "sum", "mean", "average", "grandtotal"}
 UNITS = {"", "s", "sec", "seconds", "ms", "msec", "milliseconds"}
-EXCLUSION_FLAGS = {"include", "included", "exclude", "excluded", "censor", "censored", "outlier"}
 
 
 def leave_out_filler(sheet: Sheet) -> None:
-    """Empty rows, the header again where files were joined, a row of units and a last row of totals."""
-    empty = np.full(len(sheet), len(sheet.header) > 1)  # In a lone column, it is a trial without a response.
+    """Empty rows, the header again where files were joined, a first row of units and a last row of totals."""
+    empty = np.full(len(sheet), sheet.frame.shape[1] > 1)  # In a lone column, it is an omission.
     for name in sorted(sheet.columns, key=lambda name: sheet.frame[name].dtype.kind not in "iu"):
-        empty &= ~sheet.filled(name)
-        if not empty.any():
-            break
+        empty = empty & ~sheet.filled(name) if empty.any() else empty
+    if empty.any() and sheet.roles["participant"]:  # who may be called NA
+        empty &= identifiers(sheet).codes < 0
     sheet.leave_out(empty, "that are empty")
-    if len(sheet.columns) > 1 and all(sheet.frame[name].dtype.kind == "O" for name in sheet.columns):
-        repeats = [cells.among(sheet.labels(name), [name]) for name in sheet.columns[-2:]]
-        sheet.leave_out(repeats[0] & repeats[1], "that repeat the header")
-    ends = (
-        np.flatnonzero(np.diff(sheet.file_numbers(), append=-1))
-        if len(sheet.origins) > 1
-        else [len(sheet) - 1]
-    )
-    starts = np.r_[0, np.add(ends, 1)[:-1]]
-    units = np.zeros(len(sheet), dtype=bool)
-    if any(sheet.frame[name].dtype.kind == "O" for name in filter(names.names_rt, sheet.columns)):
-        first = sheet.frame[sheet.columns].iloc[starts]
-        first = first.astype(object).where(first.notna(), "")
-        units[starts] = first.map(lambda cell: plain(str(cell)) in UNITS).all(axis=1)
-    totals = np.zeros(len(sheet), dtype=bool)
-    for name in sheet.columns:
-        if sheet.frame[name].dtype.kind == "O":
-            for label in sheet.frame[name].iloc[ends].dropna().unique():
-                if plain(str(label)) in TOTALS:
-                    rows = (sheet.frame[name] == label).to_numpy(dtype=bool, na_value=False)
-                    totals |= rows & (np.count_nonzero(rows) == np.count_nonzero(rows[ends]))
-    sheet.leave_out(totals | units, "of units or totals")
+    text = list(filter(sheet.is_text, sheet.columns))
+    if len(text) > 1 and (again := sheet.stated.rt_among(text)):
+        sheet.leave_out(sheet.rows(again[0], again[:1]), "that repeat the header")
+    starts = np.flatnonzero(cells.changes(sheet.files))
+    ends, filler = np.r_[starts[1:], len(sheet)] - 1, np.zeros(len(sheet), dtype=bool)
+    if sheet.stated.rt_among(text):
+        first = sheet.frame[sheet.columns].iloc[starts].astype("string").fillna("")
+        filler[starts] = first.map(lambda cell: plain(cell) in UNITS).all(axis=1)
+    for name in text:
+        if totals := [str(cell) for cell in sheet.frame[name].iloc[ends] if plain(str(cell)) in TOTALS]:
+            filler |= (rows := sheet.rows(name, totals)) & (rows.sum() == len(totals))
+    sheet.leave_out(filler, "of units or totals")
 
 
-def leave_out_as_stated(sheet: Sheet) -> set[str]:
-    """Apply `keep` and `drop`. Gives the columns that they name, on which nothing more is guessed."""
-    from_path = [
-        name for name in sheet.origins if name not in ("file", "rows") and not matching(name, sheet.header)
-    ]
-    named = set()
-    for keeping, rules in [(True, sheet.stated.keep), (False, sheet.stated.drop)]:
-        for given, values in rules.items():
-            name = find_column(given, [*sheet.header, *from_path], sheet.name)
-            labels = sheet.from_path(name) if name in from_path else sheet.labels(name)
-            hits = cells.among(labels, values)
-            if not hits.any() and (keeping or name not in from_path):
-                present = cells.listed(cells.counts(labels), 12)
-                problem = f"no row has {name} {cells.listed(values)}; it has {present}."
-                if keeping:
-                    raise sheet.refuse(problem)
-                sheet.notes.append(problem[0].upper() + problem[1:])
-            sheet.leave_out(hits != keeping, f"whose {name} is {'not ' * keeping}{cells.listed(values)}")
-            named.add(name)
-    for pattern, values in sheet.known.drop.items():
-        for name in set(matching(pattern, sheet.columns)) - named:
-            sheet.leave_out(cells.among(sheet.labels(name), values), f"of practice ({name} is {values[0]})")
-    return named
+def leave_out_as_stated(sheet: Sheet) -> None:
+    """Apply `keep` and `drop`: the user's, and the program's for the columns that the user leaves open."""
+    for given, values in sheet.stated.keep.items():
+        name = (sheet.find(given) or [find_column(given, sheet.frame, sheet.name)])[0]
+        if not (rows := sheet.rows(name, values)).any():
+            found = cells.listed(sheet.tally(name))
+            raise NoTrialsError(f"{sheet.name}: no row has {name} {cells.listed(values)}; it has {found}.")
+        sheet.leave_out(~rows, "as stated", name)
+    for given, values in sheet.stated.drop.items():
+        for name in set(sheet.find(given)) - {"file"}:
+            if not (rows := sheet.rows(name, values)).any():
+                sheet.notes.append(f"No row to drop has {name} {cells.listed(values)}.")
+            sheet.leave_out(rows, "as stated", name)
+    for keeping, rules in [(True, sheet.program.keep), (False, sheet.program.drop)]:
+        for name in sheet.unsettled(sheet.like(rules)):
+            sheet.leave_out(_fitting(sheet, rules, name) != keeping, "that are no test trials there", name)
 
 
-def leave_out_practice(sheet: Sheet, settled: set[str]) -> None:
+def _fitting(sheet: Sheet, rules: Lists, *columns: str) -> Booleans:
+    """The rows on which any of these columns has one of the values that the rules give it."""
+    rows = np.zeros(len(sheet), dtype=bool)
+    for pattern, values in rules.items():
+        for name in matching(pattern, columns):
+            rows |= sheet.rows(name, [hit for value in values for hit in matching(value, sheet.tally(name))])
+    return rows
+
+
+def name_loops(sheet: Sheet) -> None:
+    """Add the column `loop`, with the loops that ran during each row."""
+    counters = {name.rpartition(".")[0]: name for name in sheet.logged("loops")}
+    if counters and "loop" not in sheet.frame:
+        running = np.column_stack([sheet.filled(name) for name in counters.values()])
+        patterns, codes = np.unique(running, axis=0, return_inverse=True)
+        loops = ["+".join(np.array(list(counters))[pattern]) or None for pattern in patterns]
+        sheet.add("loop", cells.relabelled(codes.ravel(), loops))
+
+
+def keep_first_responses(sheet: Sheet) -> None:
+    """In a log of events, a trial is the first response to a screen, or the end of its time."""
+    screens = sheet.logged("screens")
+    for kind in sheet.unsettled(sheet.like(sheet.program.responses)[:1]):
+        late = _fitting(sheet, sheet.program.timeouts, *sheet.columns)
+        answered = _fitting(sheet, sheet.program.responses, kind)
+        screen = pd.MultiIndex.from_arrays([sheet.stop, *(sheet.labels(name).codes for name in screens)])
+        sheet.add("timed_out", late)
+        sheet.leave_out(~answered & ~(late & screen.isin(screen[answered])), "that are no responses", kind)
+        for trial in sheet.candidates("trial")[:1]:
+            keys = [sheet.labels(name).codes for name in (*sheet.roles["participant"], *screens, trial)]
+            sheet.leave_out(~cells.changes(sheet.files, *keys), "that follow a trial's first response", kind)
+
+
+def leave_out_practice(sheet: Sheet) -> None:
     """Rows that a column calls practice, instructions and the like."""
-    for name in sheet.unused():
-        parts = words(name)
-        if name in settled:
-            continue
-        if parts - {"is", "trial", "block"} and parts - {"is", "trial", "block"} <= names.PRACTICE | {
-            "training"
-        }:
-            rows = cells.where(
-                sheet.labels(name), lambda label: label.casefold() in names.YES | names.PRACTICE
-            )
-        elif sheet.frame[name].dtype.kind == "O" and (tally := sheet.few_labels(name, 40)):
-            telling = names.PRACTICE | (names.PERHAPS_PRACTICE if parts & names.PHASES else set())
-            labels = [
-                label for label in tally if words(label) & telling and not words(label) & names.NEGATIONS
-            ]
-            if not labels or parts & {"stim", "stimulus", "word", "item", "target", "text"}:
-                continue
-            rows = cells.among(sheet.labels(name), labels)
-        else:
-            continue
-        if rows.any() and _leaves_everybody_trials(sheet, rows):
-            found = cells.listed(cells.counts(sheet.labels(name), rows), 4)
-            sheet.leave_out(rows, f"of practice or instructions ({name} is {found})")
-    for name in sheet.unused():
-        if plain(name) in EXCLUSION_FLAGS and name not in settled and len(sheet.few_labels(name, 2)) == 2:
-            sheet.notes.append(
-                f"Column {name!r} flags rows, and all of them are read. To follow it, give "
-                f"{option('keep', name, str(plain(name).startswith('in')))}."
-            )
-
-
-def _leaves_everybody_trials(sheet: Sheet, rows: cells.Booleans) -> bool:
-    """False for a label such as the "practice" of a group of people, which no other group has."""
-    if not sheet.roles["participant"]:
-        return not rows.all()
-    people = identifiers(sheet)
-    return (
-        bool(cells.counts(people, rows).keys() & cells.counts(people, ~rows).keys())
-        or (people.codes[rows] < 0).all()
-    )
+    for name in sheet.unsettled(dict.fromkeys(sheet.unused() + sheet.find("phase") + sheet.roles["block"])):
+        own, marker, values = words(name) - {"is", "trial", "block"}, names.marks(name), []
+        if own and own <= names.PRACTICE | {"training"}:
+            values = [*names.YES, *names.PRACTICE]
+        elif sheet.is_text(name) and not own & {"stim", "stimulus", "word", "item", "target", "text"}:
+            telling = names.NOT_TRIALS if marker else names.PRACTICE
+            values = [label for label in sheet.levels(name) if names.says(label, telling)]
+        if values and (rows := sheet.rows(name, values)).any():
+            people = identifiers(sheet)  # A group of people may be called "practice", too.
+            if marker or (cells.alike(people, ~rows) | (people.codes < 0))[rows].any():
+                sheet.leave_out(rows, "of practice or instructions", name)
 
 
 def leave_out_other_events(sheet: Sheet) -> None:
     """In a log that has a row for every screen, the rows that lack what only trials have."""
-    timed = sheet.timed()
-    markers = [name for pattern in sheet.known.trial_markers for name in matching(pattern, sheet.columns)]
-    if sheet.known.name == "PsychoPy":
-        loops = [name for name in markers if sheet.filled(name)[timed].all()]
-        outside = np.any([~sheet.filled(name) for name in loops] or [np.zeros_like(timed)], axis=0)
-        sheet.leave_out(outside, "outside the loop of trials")
-    elif markers:
-        marked = np.any([sheet.filled(name) for name in markers], axis=0)
-        alike = [_like_marked(sheet.labels(name), marked) for name in _screen_columns(sheet)]
-        if len(alike) > 1 and not (marked & ~timed).any():  # Misses may have no accuracy, and must stay.
-            marked |= np.all(alike, axis=0) & ~timed
-        sheet.leave_out(~marked, f"of other screens ({cells.listed(markers)} empty)")
-    elif sheet.known.trial_markers:
-        for name in _screen_columns(sheet) if not sheet.stated.keep else ():
-            if len(np.unique(sheet.labels(name).codes)) > 1:
-                kinds = cells.listed(cells.counts(sheet.labels(name)))
-                raise sheet.refuse(
-                    f"this log has rows of several kinds ({name} is {kinds}), and no column marks the "
-                    f"trials. Name them with {option('keep', 'COLUMN', 'VALUE')}."
-                )
-    elif sheet.known.name == "BIDS events":
-        for name in matching("trial_type", sheet.columns):
-            labels = sheet.labels(name)
-            missed = cells.where(
-                labels, lambda label: plain(label) in names.NO_RESPONSE or "miss" in label.lower()
-            )
-            sheet.leave_out(~_like_marked(labels, timed) & ~missed, f"whose {name} never has a response time")
+    if markers := sheet.logged("markers"):
+        marked, timed = np.any([sheet.filled(name) for name in markers], axis=0), sheet.timed()
+        kinds = [name for name in filter(names.marks, sheet.unused()) if sheet.is_text(name)]
+        if len(kinds) > 1 and not (marked & ~timed).any():  # Misses may have no accuracy, and must stay.
+            marked |= np.all([cells.alike(sheet.labels(name), marked) for name in kinds], axis=0) & ~timed
+        sheet.leave_out(~marked & ~sheet.stop, f"of other screens, without {cells.listed(markers)}")
+    for name in sheet.unsettled(sheet.logged("events")):
+        labels = sheet.labels(name)
+        trials = cells.alike(labels, sheet.timed() | sheet.stop)
+        trials |= cells.where(labels, lambda label: words(label) & names.MISSES)
+        if name == "stimulus":  # A rare one may have been missed every time.
+            trials |= pd.Series(labels.codes).groupby(labels.codes).transform("size").to_numpy() < 10
+        sheet.leave_out(~trials, "of events that never have a response time", name)
+    if "markers" in sheet.program.logs and not markers:
+        for name in sheet.unsettled(filter(sheet.levels, sheet.unused())):
+            if 0 < cells.share(empty := ~sheet.filled(name), sheet.timed()) < 0.5:
+                question = sheet.ask(f"{name!r} is empty on {empty.sum():,} rows of this log.", empty)
+                question.offer("If those are other screens", keep={name: sheet.levels(name)})
+                raise question.offer("If they are trials", keep={name: sheet.tally(name)})
 
 
-def _screen_columns(sheet: Sheet) -> list[str]:
-    """The columns of a log that say what kind of screen a row is."""
-    named = [name for name in sheet.unused() if words(name) & (names.PHASES - {"block"})]
-    return [name for name in named if sheet.frame[name].dtype.kind == "O" and sheet.few_labels(name, 40)]
+def ask_about_parts(sheet: Sheet) -> None:
+    """Every value of a column that marks the part of the session, or the kind of trial, must be explained."""
+    for name in sheet.unsettled(sheet.unused() + sheet.find("phase") + sheet.roles["block"]):
+        marker = "screen" if name in sheet.logged("screens") else names.marks(name)
+        if (marker or plain(name) in names.FACTORS) and sheet.levels(name):
+            doubt, likely = _doubt(sheet, name, marker, tally := sheet.tally(name))
+            if 0 < len(likely) < len(tally):
+                question = sheet.ask(f"{name!r} is {cells.listed(tally)}. {doubt}.")
+                question.offer(f"If the task's trials are {cells.listed(likely)}", keep={name: likely})
+                raise question.offer("To read them all, perhaps with `--split`", keep={name: tally})
+        if plain(name) in names.EXCLUSION_FLAGS and len(sheet.levels(name, 2)) == 2:
+            advice = f"--keep {name}={plain(name).startswith('in')}"
+            sheet.notes.append(f"{name!r} flags rows, but all are read. To follow it, give `{advice}`.")
 
 
-def _like_marked(labels: pd.Categorical, marked: cells.Booleans) -> cells.Booleans:
-    return np.isin(labels.codes, np.unique(labels.codes[marked]))
+def _doubt(sheet: Sheet, name: str, marker: str | None, tally: dict[str, int]) -> tuple[str, list[str]]:
+    """What is in doubt about a column's values, and those of them that are likely to be trials."""
+    in_runs = len(tally) > 1 and sheet.in_runs(name)
+    if in_runs and (stops := sheet.tally(name, sheet.stop)):
+        rate = sum(stops.values()) / sum(tally[label] for label in stops)
+        mixed = [label for label in tally if label in stops or (1 - rate) ** tally[label] > 0.02 / len(tally)]
+        if rate < 0.9 and len(mixed) < len(tally):
+            return "Some have no stop trials, and people go faster where they expect none", mixed
+    usual = [label for label in tally if not names.says(label, names.DOUBTFUL)]
+    if not marker or len(usual) < len(tally):
+        return "Some of these may be no trials of the task", usual if marker else []
+    main = [label for label in tally if names.says(label, names.MAIN)]
+    stems = {label: re.sub(r"[\d\W_]+", "", label) for label in tally}
+    if len(set(stems.values())) > 1:
+        commonest = [label for label in tally if stems[label] == stems[max(tally, key=tally.__getitem__)]]
+        apart = marker == "screen" or (marker == "part" and in_runs)
+        return "These may be different parts of the session", main or (commonest if apart else [])
+    first, *later = sorted(tally, key=lambda label: label != sheet.labels(name)[0])
+    short = in_runs and 2 * tally[first] < min(tally[label] for label in later)
+    return "The first is so short that it may be practice", later if short else []

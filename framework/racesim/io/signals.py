@@ -1,217 +1,182 @@
-"""Which trials are stop trials."""
+"""Which trials are stop trials. Every value of the column that says so must be explained."""
 
 import numpy as np
-import pandas as pd
 
-from racesim.arrays import Booleans
-from racesim.io import cells, names, times
-from racesim.io.delays import delay_columns
-from racesim.io.layout import option
+from racesim.io import cells, names
+from racesim.io.delays import NO_DELAY_CODES, delay_columns
+from racesim.io.layout import Question
 from racesim.io.names import plain, words
-from racesim.io.sheet import Sheet
+from racesim.io.sheet import EVIDENCE, Sheet
 
-Kinds = dict[str, str]  # "go" or "stop" for a column's labels
-
+Kinds = dict[str, str]  # for each label: "go", "stop", "other", or "" if it is unexplained
 STOP_WORDS = {"stop", "signal", "ss"}
-NO_DELAY_CODES = (*times.NEGATIVE_CODES, 999.0, 9999.0, 99999.0)
-EVIDENCE = 20_000  # rows
 
 
-def find_stop_trials(sheet: Sheet) -> Booleans | None:
-    """The stop trials, if a column marks them. Rows that are neither go nor stop trials are left out."""
-    stated = sheet.stated_columns("signal")
-    sheet.roles["signal"] = []
-    for name in _likely_signal_columns(sheet) if stated is None else stated:
-        kinds = _kinds(sheet, name, certain=stated is not None or name in sheet.known_columns("signal"))
-        if kinds is not None and (stated or not _contradicted_by_delays(sheet, name, kinds)):
-            break
-        if stated:
-            raise _unclear_codes(sheet, name)
-    else:
-        for code in ("stop", "go"):
-            if code in sheet.stated.codes:
-                raise sheet.refuse(
-                    f"which column has the {code} code? Give {option('columns', 'signal', 'NAME')}."
-                )
-        return None
-    sheet.roles["signal"] = [name]
-    labels = sheet.labels(name)
-    stop = cells.where(labels, lambda label: kinds.get(label) == "stop")
-    other = ~cells.where(labels, kinds.get)
-    if "go" not in kinds.values() and not cells.counts(labels, other):  # Only stop trials are marked.
-        other[:] = False
-    unmarked = other & (labels.codes < 0)
-    if unmarked.any() and not sheet.known.trial_markers and not sheet.known.name.startswith("BIDS"):
-        timed = unmarked & sheet.timed()
-        if timed.any() and "go" not in sheet.stated.codes:
-            raise sheet.refuse(
-                f"{name!r} is empty on a row with a response time. Fill it in, or leave out such rows with "
-                f"{option('drop', name, '')}.",
-                int(timed.argmax()),
-            )
-    stop_labels = [label for label, kind in kinds.items() if kind == "stop"]
-    if stop_labels:
-        sheet.notes.append(f"Stop trials are those whose {name!r} is {cells.listed(stop_labels)}.")
-    found = cells.listed(cells.counts(labels, other)) or "empty"
-    sheet.leave_out(other, f"that are neither go nor stop trials ({name} is {found})")
-    return stop[~other] if other.any() else stop
+def find_signal_column(sheet: Sheet) -> None:
+    """Mark the stop trials if a column tells them, and leave out the rows that are neither go nor stop."""
+    stated, question = sheet.stated_columns("signal"), None
+    for name in _likely_columns(sheet) if stated is None else stated:
+        kinds = _kinds(sheet, name, certain=bool(stated) or name in sheet.program.columns.get("signal", ()))
+        if kinds and all(kinds.values()) and _mark(sheet, name, kinds):
+            return
+        if stated or {"go", "stop", ""} <= set(kinds.values()):
+            question = question or _codes_question(sheet, name, kinds)
+    for code in sorted(sheet.stated.codes.keys() & {"stop", "go"}):
+        raise question or sheet.ask(f"which column has the {code} code? Give `--column signal=NAME`.")
+    if question:
+        raise question
 
 
-def _likely_signal_columns(sheet: Sheet) -> list[str]:
-    named = [*sheet.known_columns("signal"), *sheet.usual_columns("signal")]
-    vague = [name for name in named if plain(name) == "trialtype"]
-    others = [
-        name
-        for name in sheet.unused()
-        if not words(name) & names.OUTCOMES
-        and not names.names_ssd(name)
-        and plain(name) not in ("response", "stimulus")
-    ]
-    marked = [name for name in others if words(name) & STOP_WORDS]
-    conditions = [name for name in others if words(name) & {"condition", "cond", "type"}]
-    ordered = dict.fromkeys(
-        [*(name for name in named if name not in vague), *vague, *marked, *conditions, *others]
-    )
-    return [name for name in ordered if not words(name) & {"block", "prev", "previous", "last", "next"}]
+def _likely_columns(sheet: Sheet) -> list[str]:
+    """A column with an unusual name must change from trial to trial: a type of block is no signal."""
+    others = [own for own in sheet.unused() if not (words(own) & names.OUTCOMES or names.names_ssd(own))]
+    others.sort(key=lambda name: (not words(name) & STOP_WORDS, not words(name) & {"condition", "type"}))
+    few = (name for name in others if sheet.levels(name, 20 if sheet.is_text(name) else 4))
+    others = [name for name in few if not sheet.in_runs(name) and plain(name) not in ("response", "stimulus")]
+    named = dict.fromkeys(sheet.candidates("signal") + others)
+    return [name for name in named if not words(name) & {"block", "prev", "previous", "last", "next"}]
 
 
-def _kinds(sheet: Sheet, name: str, certain: bool) -> Kinds | None:
-    """What a column's labels mean, if that can be told. It is `certain` if it is known to be the one."""
-    tally = sheet.few_labels(name, 1000 if certain else 20 if sheet.frame[name].dtype.kind == "O" else 4)
-    if not tally:
-        return None
-    if sheet.stated.codes.keys() & {"stop", "go"}:
-        return _stated_kinds(sheet, name, list(tally), certain)
-    if certain and (known := _coded_kinds(sheet, list(tally))).keys() == tally.keys():
-        return known
-    kinds = {label: kind for label in tally if (kind := names.trial_kind(label))}
-    unknown = [label for label in tally.keys() - kinds.keys() if not words(label) & names.NOT_TRIALS]
-    if kinds and not unknown and (certain or len(set(kinds.values())) == 2):
-        return kinds
-    if len(tally) == 2 and (label := _label_with_the_delays(sheet, name, tally)):
-        return {other: "stop" if other == label else "go" for other in tally}
-    if len(tally) > 2 or any(label.casefold() not in names.YES | names.NO for label in tally):
-        return None
-    flags = {label: "stop" if label.casefold() in names.YES else "go" for label in tally}
-    if len(flags) == 1:
-        return flags if certain else None
-    return flags if _flags_stop_trials(sheet, name, flags, certain) else None
+def _kinds(sheet: Sheet, name: str, certain: bool) -> Kinds:
+    """What a column's labels mean, as far as can be told. It is `certain` if it is known to be the one."""
+    kinds = {label: names.kind(label) for label in sheet.levels(name, 1000 if certain else 20)}
+    nogo = "other" if "stop" in kinds.values() else "stop"
+    kinds = {label: nogo if kind == "nogo" else kind for label, kind in kinds.items()}
+    coded = {label: code for code in ("go", "stop") for label in cells.those(kinds, sheet.codes(code))}
+    if stated := sheet.stated.codes.keys() & {"stop", "go"}:
+        if not coded or not (certain or names.usual("signal", [name]) or None in map(cells.number, coded)):
+            return {}
+        if len(stated) == 2:
+            return dict.fromkeys(kinds, "other") | coded
+        rest = [label for label in kinds if label not in coded and kinds[label] != "other"]
+        if len(rest) == 1 and kinds[rest[0]] not in stated:
+            coded[rest[0]] = "go" if "stop" in stated else "stop"
+        return {label: "" if kind in stated else kind for label, kind in kinds.items()} | coded
+    if (certain and (coded or any(kinds.values()))) or {"go", "stop"} <= set(kinds.values()):
+        return kinds | coded if certain else kinds
+    if len(kinds) == 2 and (delayed := _label_with_the_delays(sheet, name)):
+        return {label: "stop" if label == delayed else "go" for label in kinds}
+    if kinds and {*map(str.casefold, kinds)} <= names.YES | names.NO and _flags_stops(sheet, name, certain):
+        return {label: "stop" if label.casefold() in names.YES else "go" for label in kinds}
+    return {}
 
 
-def _coded_kinds(sheet: Sheet, labels: list[str]) -> Kinds:
-    stop, go, values = sheet.codes("stop"), sheet.codes("go"), pd.Categorical(labels)
-    if not (stop or go):
-        return {}
-    is_stop = cells.among(values, stop) if stop else ~cells.among(values, go or ())
-    is_go = cells.among(values, go) if go else ~is_stop
-    return {
-        label: "stop" if s else "go" for label, s, g in zip(labels, is_stop, is_go, strict=True) if s or g
-    }
-
-
-def _stated_kinds(sheet: Sheet, name: str, labels: list[str], certain: bool) -> Kinds | None:
-    kinds = _coded_kinds(sheet, labels)
-    stops = [label for label, kind in kinds.items() if kind == "stop"]
-    has_the_word = "stop" in sheet.stated.codes and any(cells.number(label) is None for label in stops)
-    if not (certain or has_the_word or name in sheet.usual_columns("signal")):
-        return None
-    if not stops and not sheet.stated.keep:
-        raise _unclear_codes(sheet, name)
-    return kinds
-
-
-def _label_with_the_delays(sheet: Sheet, name: str, tally: dict[str, int]) -> str | None:
+def _label_with_the_delays(sheet: Sheet, name: str) -> str | None:
     """Of two labels, the only one with delays other than 0, or the only one that moves the staircase."""
-    labels = sheet.labels(name)
     for delay in filter(sheet.holds_numbers, delay_columns(sheet, vague=True)):
         values = sheet.numbers(delay)[:EVIDENCE]
-        if cells.share(np.isfinite(values)) < 0.9:
-            continue
-        real = np.isfinite(values) & (values != 0) & ~np.isin(values, NO_DELAY_CODES)
+        real = np.isfinite(values) & ~np.isin(values, (0, *NO_DELAY_CODES))
         moves = np.abs(np.diff(values)) > 1e-6
-        for label in tally:
-            own = cells.among(labels[:EVIDENCE], [label])
-            if (
-                plain(delay) not in names.VAGUE_DELAYS
-                and cells.share(own, real) == 1
-                and cells.share(real, own) > 0.5
-            ):
+        for label in sheet.levels(name) if cells.share(np.isfinite(values)) >= 0.9 else ():
+            own = sheet.rows(name, [label])[:EVIDENCE]
+            if names.names_ssd(delay) and cells.share(own, real) == 1 and cells.share(real, own) > 0.5:
                 return label
-            for moved_by in (
-                (own[:-1], own[1:]) if np.count_nonzero(moves) >= 10 and cells.share(own) < 0.55 else ()
-            ):
-                if cells.share(moved_by, moves) > 0.9 and cells.share(moves, moved_by) > 0.6:
+            for mover in (own[:-1], own[1:]) if moves.sum() >= 10 and cells.share(own) < 0.55 else ():
+                if cells.share(mover, moves) > 0.9 and cells.share(moves, mover) > 0.6:
                     return label
     return None
 
 
-def _flags_stop_trials(sheet: Sheet, name: str, flags: Kinds, certain: bool) -> bool:
+def _flags_stops(sheet: Sheet, name: str, certain: bool) -> bool:
     """Whether a column's yes and no mean stop and go: not the reverse, and not that stopping succeeded."""
-    usual = name in sheet.usual_columns("signal") and plain(name) != "trialtype"
-    if not delay_columns(sheet, vague=True):
-        return certain or usual
-    stop, timed = cells.where(sheet.labels(name), lambda label: flags.get(label) == "stop"), sheet.timed()
+    vague = plain(name) == "trialtype"
+    usual = certain or (bool(names.usual("signal", [name])) and not vague)
+    stop, timed = sheet.rows(name, names.YES), sheet.timed()
+    if not stop.any() or not delay_columns(sheet, vague=True):
+        return certain or (usual and 0 < cells.share(stop) < 1)
     if not certain and np.count_nonzero(stop) >= 20 and not (stop & timed).any():
         return False
     withheld = cells.share(~timed, stop) - cells.share(~timed, ~stop)
-    if certain or usual or (timed.all() and plain(name) == "trialtype"):
+    if usual or (vague and timed.all()):
         return withheld > 0.1 or (withheld > -0.1 and cells.share(stop) < 0.55)
-    return withheld > 0.1 and bool(words(name) & STOP_WORDS or plain(name) == "trialtype")
+    return withheld > 0.1 and bool(vague or words(name) & STOP_WORDS)
 
 
-def _contradicted_by_delays(sheet: Sheet, name: str, kinds: Kinds) -> bool:
-    """A column may say "stop" of whole blocks, whose go trials then show by having no delay."""
-    filled = [sheet.filled(delay) for delay in delay_columns(sheet, vague=False)]
-    if not filled:
-        return False
+def _mark(sheet: Sheet, name: str, kinds: Kinds) -> bool:
+    """False if the column says "stop" of whole blocks, whose go trials show by having no delay."""
     stop = cells.where(sheet.labels(name), lambda label: kinds.get(label) == "stop")
-    return 0 < cells.share(np.logical_or.reduce(filled), stop) < 0.55
+    delayed = [sheet.filled(delay) for delay in delay_columns(sheet, vague=False)]
+    if delayed and not sheet.roles["signal"] and 0 < cells.share(np.any(delayed, axis=0), stop) < 0.55:
+        return False
+    sheet.roles["signal"], sheet.stop = [name], stop
+    unmarked = ~sheet.filled(name) & (set(kinds.values()) != {"stop"})  # unless only stop trials are marked
+    if unmarked.any() and not sheet.program.logs and (timed := unmarked & sheet.timed()).any():
+        question = sheet.ask(f"{name!r} is empty on {timed.sum():,} rows with a response time.", timed)
+        raise question.offer("If such rows are no trials", drop={name: ""})
+    other = cells.where(sheet.labels(name), lambda label: kinds.get(label) == "other")
+    sheet.leave_out(unmarked | other, "that are neither go nor stop trials", name)
+    return True
 
 
-def _unclear_codes(sheet: Sheet, name: str) -> Exception:
-    return sheet.refuse(
-        f"which values of {name!r} ({cells.listed(cells.counts(sheet.labels(name)), 12)}) are stop trials? "
-        f"Give {option('codes', 'stop', 'VALUE,...')}, and {option('codes', 'go', 'VALUE,...')} if some are "
-        "neither."
-    )
+def _codes_question(sheet: Sheet, name: str, kinds: Kinds) -> Question:
+    tally, timed = sheet.tally(name), sheet.tally(name, sheet.timed())
+    stop, go, unknown = ([label for label in kinds if kinds[label] == kind] for kind in ("stop", "go", ""))
+    stop = stop or [min(tally, key=lambda label: timed.get(label, 0) / tally[label])]
+    question = sheet.ask(f"which values of {name!r} are stop trials? It has {cells.listed(tally)}.")
+    cases = {f"If {cells.listed(unknown)} are neither": (stop, go)} if go and unknown else {}
+    cases[f"If all but {cells.listed(stop)} are go trials"] = stop, [own for own in tally if own not in stop]
+    for case, (stops, goes) in cases.items():
+        question.offer(case, columns={"signal": name}, codes={"stop": stops, "go": goes})
+    return question
 
 
-def stop_trials_by_delay(sheet: Sheet) -> Booleans | None:
+def find_stop_trials_by_delay(sheet: Sheet) -> None:
     """In a file without a signal column, the stop trials are those that have a delay."""
-    columns = delay_columns(sheet, vague=False)
-    if not columns:
-        return None
-    name, *others = columns
-    values = times.without_codes(sheet, name, "no_ssd")
-    stop = ~np.isnan(values)
-    for other in filter(sheet.holds_numbers, others):
-        filled = ~np.isnan(times.without_codes(sheet, other, "no_ssd"))
+    if not (columns := delay_columns(sheet, vague=False)):
+        for name in possible_delays(sheet) if "ssd" not in sheet.stated.columns else ():
+            question = sheet.ask(f"responses are missing where {name!r} is set. Is it a stop-signal delay?")
+            raise question.offer("If it is", columns={"ssd": name}).offer("If not", columns={"ssd": ""})
+        return
+    name, values = columns[0], sheet.times(columns[0], "no_ssd")
+    sheet.stop = stop = ~np.isnan(values)
+    for other in filter(sheet.holds_numbers, columns[1:]):
+        filled = ~np.isnan(sheet.times(other, "no_ssd"))
         stop |= filled if "ssd" in sheet.stated.columns or not (filled & stop).any() else False
-    if "no_ssd" in sheet.stated.codes or cells.share(stop) <= 0.55:
-        return stop
-    for code in NO_DELAY_CODES:
+    if cells.share(stop) <= 0.55:
+        return
+    # Zero is no delay if every real delay is more than a step away from it.
+    grid = np.unique(np.round(cells.sample(values, stop & (values != 0)), 6))
+    apart = len(grid) > 1 and grid[0] > 1.5 * np.median(np.diff(grid)) > 0.005 * np.median(grid)
+    for code in (*NO_DELAY_CODES, 0) if apart else NO_DELAY_CODES:
         if cells.share(values == code) > 0.3:
             sheet.notes.append(f"Go trials are those whose {name!r} is {code:g}.")
-            return stop & (values != code)
-    zero = values == 0
-    as_we_write_it = name == "ssd" and "participant" in sheet.header and cells.share(~stop) > 0.05
-    if sheet.stated_columns("signal") == [] or (as_we_write_it and cells.share(zero) < 0.3):
-        return stop
-    # Zero is no delay if every real delay is more than a step away from it.
-    grid = np.unique(np.round(values[stop & ~zero], 6))
-    if (
-        cells.share(zero) > 0.3
-        and len(grid) > 1
-        and grid[0] > 1.5 * np.median(np.diff(grid)) > 0.005 * np.median(grid)
-    ):
-        sheet.notes.append(f"Go trials are those whose {name!r} is 0: no delay comes near that.")
-        return stop & ~zero
-    candidates = [other for other in sheet.unused() if len(sheet.few_labels(other, 5)) >= 2]
-    raise sheet.refuse(
-        f"{name!r} is filled on {cells.share(stop):.0%} of the rows, so it does not tell stop trials from "
-        "go trials"
-        + (" (0 may be a real delay)" if zero.any() else "")
-        + f". Give {option('columns', 'signal', 'NAME')} and {option('codes', 'stop', 'VALUE')}"
-        + (f" (perhaps one of {cells.listed(candidates)})" if candidates else "")
-        + f". If a value such as 0 or NA marks the go trials, give {option('codes', 'no_ssd', 'VALUE')}."
-    )
+            sheet.stop = stop & (values != code)
+            return
+    as_we_write_it = name == "ssd" and "participant" in sheet.frame and cells.share(values == 0) < 0.3
+    if "all-stops" in sheet.stated.accept or (as_we_write_it and cells.share(stop) < 0.95):
+        return
+    timed, finding = sheet.timed(), f"{name!r} is filled on {cells.share(stop):.0%} of the rows"
+    question = sheet.ask(f"{finding}, so it does not tell stop trials from go trials.")
+    for other in sheet.unused():
+        for label in sheet.levels(other, 5) if not words(other) & (names.OUTCOMES | {"response"}) else ():
+            if 0 < cells.share(timed, rows := sheet.rows(other, [label])) < cells.share(timed, ~rows) - 0.2:
+                question.offer(f"If {other!r} marks them", columns={"signal": other}, codes={"stop": label})
+    if (values == 0).any():
+        question.offer("If 0 marks the go trials (0 may be a real delay)", codes={"no_ssd": "0"})
+    question.likely = bool(question.answers)
+    raise question.offer("If all of these rows are stop trials", accept="all-stops")
+
+
+def possible_delays(sheet: Sheet) -> list[str]:
+    """The columns that have a time on a minority of trials, on which alone responses are often withheld."""
+    found, missed = [], ~sheet.timed()[:EVIDENCE]
+    for name in filter(sheet.holds_numbers, sheet.unused() if missed.sum() >= 3 else ()):
+        rows = (values := sheet.numbers(name)[:EVIDENCE]) > 0
+        if len(np.unique(values[rows])) > 1 and cells.share(rows) < 0.55:
+            found += [name] if 0.9 > cells.share(missed, rows) > 0.2 + 2 * cells.share(missed, ~rows) else []
+    return found
+
+
+def leave_out_other_signals(sheet: Sheet) -> None:
+    """In selective stopping, only some signals ask for a stop."""
+    for name in sheet.unsettled(sheet.unused()):
+        if (names.marks(name) or words(name) & {"condition", "cond", "signal"}) and sheet.levels(name, 20):
+            rows = cells.where(sheet.labels(name), lambda label: words(label) & names.OTHER_KINDS)
+            sheet.leave_out(rows & ~rows[sheet.stop].all(), "whose signal would ask for no stop", name)
+            tally, failed = sheet.tally(name, sheet.stop), sheet.tally(name, sheet.stop & sheet.timed())
+            rates = {label: failed.get(label, 0) / count for label, count in tally.items() if count >= 10}
+            ignored = {label: tally[label] for label, rate in rates.items() if rate > 0.9}
+            if ignored and 0 < sum(0.15 < rate < 0.7 for rate in rates.values()) == len(rates) - len(ignored):
+                question = sheet.ask(f"hardly anybody stops where {name!r} is {cells.listed(ignored)}.")
+                question.offer("If those signals asked for no stop", drop={name: ignored})
+                raise question.offer("If they did", keep={name: sheet.tally(name)})

@@ -2,80 +2,99 @@
 
 import os
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
-from itertools import takewhile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from racesim.errors import InputError
-from racesim.io import formats, limits
-from racesim.io.cells import listed
-from racesim.io.delimited import has_rt
-from racesim.io.layout import Layout
+from racesim.io import cells, formats, names
+from racesim.io.delimited import distinct_names
+from racesim.io.layout import Layout, Question
 from racesim.io.sheet import Sheet
 from racesim.storage.folders import read_record
 
-BIDS_ENTITIES = {"sub": "participant", "ses": "session", "task": "task", "run": "run"}
+LABEL = r"[^\W_]+"
+BIDS = {"file_name": f"(sub-{LABEL})", "session": f"ses-({LABEL})", "task": f"task-({LABEL})"}
+IN_NAMES = {
+    "session": r"(?:session|sess|ses|day|visit|wave)[-_ ]?(\d+)|(pre|post|retest|baseline|follow-?up)",
+    "run": r"(?:run|block)[-_ ]?(\d+)",
+    "phase": r"(practi[cs]e|prac|training|test|main)",
+}
 
 
-def find_files(sources: Iterable[str | os.PathLike[str]]) -> list[Path]:
+def find_files(sources: Iterable[str | os.PathLike[str]], notes: list[str]) -> list[Path]:
     """The files named, those that match a pattern, and the data files under each folder."""
     found: list[Path] = []
     for source in sources:
         path = Path(source).expanduser()
-        paths = (
-            [path] if path.exists() else sorted(Path(path.anchor).glob(str(path.relative_to(path.anchor))))
-        )
+        paths = [path] if path.exists() else list(Path(path.anchor).glob(str(path.relative_to(path.anchor))))
         if not paths:
             raise InputError(f"There is no file or folder {source}.")
-        for path in paths:
+        for path in sorted(paths, key=_natural_order):
             if not (path.is_dir() or path.is_file()):
                 raise InputError(f"{path} is neither a file nor a folder. Save the data to a file first.")
-            found += _data_files(path) if path.is_dir() else [path]
+            found += _data_files(path, notes) if path.is_dir() else [path]
     if not found:
         raise InputError("No data file was given.")
-    by_stem: dict[Path, Path] = {}
+    by_stem: dict[str, Path] = {}
     for path in found:
-        stem = path.absolute().with_name(Path(path.name.removesuffix(".gz")).stem)
-        if not by_stem.setdefault(stem, path).samefile(path):
-            raise InputError(f"{by_stem[stem]} and {path} seem to hold the same data. Name only one of them.")
+        if not (first := by_stem.setdefault(_stem(path), path)).samefile(path):
+            raise InputError(f"{first} and {path} seem to hold the same data. Name only one of them.")
     return list({path.resolve(): path for path in by_stem.values()}.values())
 
 
-def _data_files(folder: Path) -> list[Path]:
+def _data_files(folder: Path, notes: list[str]) -> list[Path]:
     results = {place for place in folder.glob("*/**/") if read_record(place)["owner"]}
-    paths = [
-        path
-        for path in folder.rglob("*")
-        if formats.suffix(path) in formats.SUFFIXES
-        and path.is_file()
-        and not path.name.lower().startswith(("readme", "licen"))
-        and results.isdisjoint(path.parents)
-        and not any(
-            part.startswith((".", "~$")) or part in ("derivatives", "sourcedata")
-            for part in path.relative_to(folder).parts
-        )
-    ]
-    events = [path for path in paths if re.match(r"sub-.*_(events|beh)\.tsv", path.name)]
-    if not paths:
+    no_data = re.compile(r"(^|/)(\.|~\$|derivatives/|sourcedata/|readme|licen)", re.IGNORECASE)
+    every = [path for path in folder.rglob("*") if path.is_file() and results.isdisjoint(path.parents)]
+    every = [path for path in every if not no_data.search(path.relative_to(folder).as_posix())]
+    events = [path for path in every if re.match(r"sub-.*_(events|beh)\.tsv", path.name)]
+    if not (paths := events or [path for path in every if formats.suffix(path) in formats.SUFFIXES]):
         raise InputError(f"{folder} holds no data files ({', '.join(formats.SUFFIXES)}).")
-    return sorted(events or paths, key=_natural_order)
+    if others := Counter(sorted(map(formats.suffix, set(every) - set(paths)))):
+        notes.append(f"Other files in {folder} are not read: {cells.listed(others)}.")
+    return sorted(paths, key=_natural_order)
+
+
+def _stem(path: Path) -> str:
+    return path.absolute().with_name(Path(path.name.removesuffix(".gz")).stem).as_posix()
 
 
 def _natural_order(path: Path) -> list[tuple[str, str]]:
     return [(re.sub(r"\d+", lambda digits: digits[0].zfill(12), part), part) for part in path.parts]
 
 
-def _bids_columns(files: list[Path]) -> pd.DataFrame:
-    """A row for each file, with its participant, session, task and run if all have BIDS names."""
-    entities = [dict(re.findall(r"(?:^|_)(sub|ses|task|run)-([A-Za-z0-9]+)", path.name)) for path in files]
-    table = pd.DataFrame(entities if all("sub" in found for found in entities) else [{}] * len(files))
-    table = table.rename(columns=BIDS_ENTITIES)
-    return table.assign(participant="sub-" + table["participant"]) if "participant" in table else table
+def _what_paths_say(files: list[Path], stated: Layout) -> pd.DataFrame:
+    """A row for each file. Its `file_name` is what differs between the paths, sessions and runs apart."""
+    paths = pd.DataFrame({"file": list(map(str, files))}, dtype=object)
+    is_bids = all(re.search(rf"(?:^|_){BIDS['file_name']}", path.name) for path in files)
+    rest = [path.name for path in files] if is_bids else _differing_parts(list(map(_stem, files)))
+    for column, pattern in (BIDS | {"run": IN_NAMES["run"]} if is_bids else IN_NAMES).items():
+        entity = re.compile(rf"(?<![a-z])(?:{pattern})(?![^\W_])", re.IGNORECASE)
+        if any(matches := list(map(entity.search, rest))):
+            paths[column] = [match and match[match.lastindex or 0] for match in matches]
+            rest = [entity.sub("", part) for part in rest]
+    if stated.participant_pattern is not None:
+        paths["file_name"] = [_captured(stated.participant_pattern, path) for path in files]
+    elif not is_bids:
+        rest = _differing_parts(rest) if len(paths.columns) > 1 else rest
+        paths["file_name"] = [person.strip("-_ /") or "1" for person in rest]
+    parts = [re.findall(LABEL, name) or [""] for name in paths["file_name"]]
+    return paths.assign(name_start=[part[0] for part in parts], name_end=[part[-1] for part in parts])
+
+
+def _differing_parts(stems: list[str]) -> list[str]:
+    token = re.compile(rf"(?:run|block|ses[a-z]*|day|visit|wave)[-_ ]\d+|{LABEL}|.", re.IGNORECASE)
+    parts = list(map(token.findall, stems))
+    start = len(os.path.commonprefix(parts))  # noqa: RUF071
+    end = len(os.path.commonprefix([part[start:][::-1] for part in parts]))  # noqa: RUF071
+    own = ["".join(part[start : len(part) - end]) for part in parts]
+    return [part or Path(stem).name for part, stem in zip(own, stems, strict=True)] if any(own) else own
 
 
 def _captured(pattern: str, path: Path) -> str:
@@ -88,59 +107,87 @@ def _captured(pattern: str, path: Path) -> str:
     return match[match.lastindex or 0]
 
 
-def _differing_parts(files: list[Path]) -> list[str]:
-    if len(files) < 2:
-        return ["1"] * len(files)
-    stems = [path.absolute().as_posix().removesuffix(".gz").rsplit(".", 1)[0] for path in files]
-    parts = [re.findall(r"[^\W_]+|.", stem) for stem in stems]
-    start = _shared_start(parts)
-    end = _shared_start([part[start:][::-1] for part in parts])
-    return [
-        "".join(part[start : len(part) - end]) or Path(stem).name
-        for part, stem in zip(parts, stems, strict=True)
-    ]
+def is_numbered(header: Iterable[str]) -> bool:
+    """Whether these are the columns of a file without a header."""
+    return all(name == str(place) for place, name in enumerate(header, 1))
 
 
-def _shared_start(parts: list[list[str]]) -> int:
-    return len(list(takewhile(lambda words: len(set(words)) == 1, zip(*parts, strict=False))))
-
-
-def load_sheets(files: list[Path], stated: Layout) -> list[Sheet]:
+def load_sheets(files: list[Path], stated: Layout, notes: list[str]) -> list[Sheet]:
     """The files' rows, in one sheet for each header and task, so that thousands of files are read as one."""
-    paths = _bids_columns(files)
-    groups: dict[tuple, list[tuple[int, pa.Table]]] = defaultdict(list)
-    tasks = paths["task"].tolist() if "task" in paths else [None] * len(files)
-    wanted = [task.casefold() for task in stated.keep.get("task", ())]
+    tasks = {path: "".join(re.findall(rf"^sub-.*_{BIDS['task']}", path.name)) for path in files}
+    wanted = cells.those(set(tasks.values()), stated.keep.get("task", ()))
+    if "task" in stated.keep and all(tasks.values()) and not wanted:
+        raise InputError(
+            f"No file is of that task. The tasks are: {cells.listed(sorted({*tasks.values()}))}."
+        )
+    dropped = set(stated.drop.get("file", ()))
+    kept = [path for path in files if not wanted or tasks[path] in wanted]
+    kept = [path for path in kept if dropped.isdisjoint([str(path), path.name])]
+    notes += [f"Left out, as stated: {len(files) - len(kept):,} files."] if len(kept) < len(files) else []
+    tables = _tables(kept or files, stated, notes)
+    timed = [path for path, table in tables.items() if stated.rt_among(table.column_names)]
+    for copy in _copies({path: tables[path] for path in timed}, tasks, stated, notes):
+        timed.remove(copy)
+        del tables[copy]
+    said = _what_paths_say(timed or list(tables), stated).set_axis(timed or list(tables))
+    said = said.reindex(list(tables)).assign(file=list(map(str, tables))).reset_index(drop=True)
+    groups = defaultdict(list)
+    for number, path in enumerate(tables):
+        groups[tasks[path], *tables[path].column_names].append((number, path))
+    sheets = []
+    for members in groups.values():
+        sizes = [tables[path].num_rows for _, path in members]
+        # With no other reference to it, each column's memory serves the next. Fresh memory is slow.
+        whole = _stacked([tables.pop(path) for _, path in members])
+        whole = pa.table(list(map(_with_small_codes, whole.columns)), names=whole.column_names)
+        numbers = np.repeat(np.arange(len(sizes), dtype=np.min_scalar_type(-len(sizes))), sizes)
+        frame = whole.to_pandas(split_blocks=True, self_destruct=True)
+        sheets.append(Sheet(frame, said.loc[[number for number, _ in members]], numbers, stated))
+    return sheets
+
+
+def _tables(files: list[Path], stated: Layout, notes: list[str]) -> dict[Path, pa.Table]:
+    """Each file that has rows. One without a header takes the stated one, or that of the files beside it."""
+    tables: dict[Path, pa.Table] = {}
     rows = 0
-    for number, (path, task) in enumerate(zip(files, tasks, strict=True)):
-        if wanted and isinstance(task, str) and task.casefold() not in wanted:
-            continue
+    for path in files:
         table = formats.load(path, stated)
         rows += table.num_rows
-        limits.within(limits.MOST_ROWS, rows, "rows", "The input")
-        groups[task, *table.column_names].append((number, table))
-        del table
-    if not groups:
-        raise InputError(
-            f"No file is of the task {wanted[0]!r}. The tasks are: {listed(dict.fromkeys(tasks), 20)}."
-        )
-    if stated.participant_pattern is not None or "participant" not in paths:
-        timed = [number for key, group in groups.items() if has_rt(key[1:], stated) for number, _ in group]
-        pattern, named = stated.participant_pattern, [files[number] for number in timed]
-        people = _differing_parts(named) if pattern is None else [_captured(pattern, path) for path in named]
-        paths["participant"] = pd.Series(people, index=timed, dtype=object)
-    sheets = []
-    while groups:
-        numbers, tables = zip(*groups.pop(next(iter(groups))), strict=True)
-        sizes = np.array([table.num_rows for table in tables])
-        origins = paths.iloc[list(numbers)].assign(
-            file=[str(files[number]) for number in numbers], rows=sizes
-        )
-        # With no other reference to it, each column's memory serves the next. Fresh memory is slow.
-        whole, tables = _stacked(tables), ()
-        whole = pa.table(list(map(_with_small_codes, whole.columns)), names=whole.column_names)
-        sheets.append(Sheet(whole.to_pandas(split_blocks=True, self_destruct=True), origins, stated))
-    return sheets
+        formats.within(formats.MOST_ROWS, rows, "rows", "The input")
+        notes += (table.schema.metadata or {}).get(b"notes", b"").decode().splitlines()
+        if table.num_rows:
+            tables[path] = table
+    if not tables:
+        raise InputError(f"{files[0]} is empty, or has column names but no rows.")
+    if empty := [path.name for path in files if path not in tables]:
+        notes.append(f"Left out, for having no rows: {cells.listed(empty)}.")
+    headers = {tuple(table.column_names) for table in tables.values()}
+    named = [stated.header] if stated.header else [own for own in headers if Layout().rt_among(own)]
+    for path, table in [(path, table) for path, table in tables.items() if is_numbered(table.column_names)]:
+        fitting = [own for own in named if len(own) == table.num_columns]
+        if len(fitting) == 1:
+            tables[path] = table.rename_columns(distinct_names(list(fitting[0])))
+            notes.append(f"Files without a header have the columns {cells.listed(fitting[0])}.")
+        elif stated.header:
+            raise InputError(f"{path} has {table.num_columns} columns, and the header {len(stated.header)}.")
+    return tables
+
+
+def _copies(tables: dict[Path, Any], tasks: dict[Path, str], stated: Layout, notes: list[str]) -> list[Path]:
+    """The files that repeat another. Where only their names tell people apart, that is a question."""
+    originals, copies = dict[str, Path](), []
+    for path in sorted(tables if "copies" not in stated.accept else (), key=lambda path: len(str(path))):
+        header = tables[path].column_names
+        times = tables[path][stated.rt_among(header)[0]].slice(0, 50).to_pylist()
+        first = originals.setdefault(repr((tasks[path], times)), path)
+        if first != path and len(set(times)) > 3 and tables[path].equals(tables[first]):
+            named_so = re.fullmatch(re.escape(first.stem) + r"[ _-]*(\(\d\)|copy.*)", path.stem, re.I)
+            if not (named_so or names.usual("participant", header)):
+                question = Question(f"{path} has the same rows as {first}.", stated)
+                raise question.offer("If a copy", drop={"file": str(path)}).offer("If not", accept="copies")
+            notes.append(f"Left out {path}, which is a copy of {first}.")
+            copies.append(path)
+    return copies
 
 
 def _with_small_codes(column: pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
@@ -151,23 +198,17 @@ def _with_small_codes(column: pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
     every = pa.concat_arrays(own).dictionary_encode(null_encoding="encode")
     codes = every.indices.to_numpy().astype(np.min_scalar_type(-len(every.dictionary) - 1))
     starts = np.cumsum([0, *map(len, own)])
-    parts = [
-        codes[at:].take(chunk.indices.to_numpy()) for at, chunk in zip(starts, column.chunks, strict=False)
-    ]
+    parts = [codes[at:].take(own.indices.to_numpy()) for at, own in zip(starts, column.chunks, strict=False)]
     return pa.DictionaryArray.from_arrays(np.concatenate(parts), every.dictionary, safe=False)
 
 
-def _stacked(tables: tuple[pa.Table, ...]) -> pa.Table:
+def _stacked(tables: list[pa.Table]) -> pa.Table:
     """One table, in which a column is text if it is text in any of the files."""
     schemas = {table.schema for table in tables}
-    if len(schemas) == 1:
-        return pa.concat_tables(tables)
-    columns = {}
+    fields = []
     for name in tables[0].column_names:
-        types = {schema.field(name).type for schema in schemas} - {pa.null()}
+        types = {schema.field(name).type for schema in schemas} - {pa.null()} or {pa.null()}
         numeric = all(pa.types.is_integer(kind) or pa.types.is_floating(kind) for kind in types)
-        common = next(iter(types), pa.null()) if len(types) < 2 else pa.float64() if numeric else pa.string()
-        columns[name] = pa.chunked_array(
-            [chunk for table in tables for chunk in table[name].cast(common, safe=False).chunks], common
-        )
-    return pa.table(columns)
+        fields.append((name, types.pop() if len(types) == 1 else pa.float64() if numeric else pa.string()))
+    common = pa.schema(fields)
+    return pa.concat_tables([own if len(schemas) == 1 else own.cast(common, safe=False) for own in tables])

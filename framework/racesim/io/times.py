@@ -1,214 +1,152 @@
-"""Response times: their column, their unit, and the trials that have none."""
+"""Response times: their column, their unit, and the codes for trials that have none."""
+
+import re
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from racesim.arrays import Booleans, Floats
-from racesim.errors import InputError
 from racesim.io import cells, names
-from racesim.io.layout import UNITS_PER_SECOND, option, template
+from racesim.io.layout import UNITS_PER_SECOND
 from racesim.io.names import plain, words
-from racesim.io.sheet import Sheet
+from racesim.io.sheet import NoTrialsError, Sheet
 
 NEGATIVE_CODES = (-1.0, -9.0, -99.0, -999.0, -1000.0, -9999.0)
-# The medians that settle a unit. What lies between could be frames or centiseconds.
-TYPICAL_RT = {"s": (0.0, 15.0), "ms": (100.0, 30_000.0)}
+LARGE_CODES = (999.0, 9999.0, 99999.0, 999999.0)
 
 
-class NoResponseTimesError(InputError):
-    """A file has no column that is known to hold response times."""
+def find_rt_columns(sheet: Sheet) -> None:
+    if not (sheet.roles["rt"] or sheet.take("rt", _likely_columns(sheet))) or not sheet.timed().any():
+        named = cells.listed(sheet.roles["rt"] or sheet.stated.rt_among(sheet.frame))
+        raise NoTrialsError(f"{sheet.name}: column {named} is empty, so there are no response times.")
 
 
-def find_rt_columns(sheet: Sheet) -> list[str]:
-    stated = sheet.stated_columns("rt")
-    sheet.roles["rt"] = _guess_rt_columns(sheet) if stated is None else stated
-    if not sheet.roles["rt"]:
-        if empty := [name for name in sheet.header if names.names_rt(name)]:
-            raise NoResponseTimesError(
-                f"{sheet.name}: column {empty[0]!r} is empty, so there are no response times."
-            )
-        found = {
-            role: sheet.usual_columns(role)[0] for role in names.USUAL_COLUMNS if sheet.usual_columns(role)
-        }
-        found |= {role: columns[0] for role, columns in sheet.roles.items() if columns}
-        raise NoResponseTimesError(
-            f"{sheet.name}: the layout is unknown, and no column is named like a response time ('rt'). The "
-            f"columns are {cells.listed(sheet.header, 60)}. Give {option('columns', 'rt', 'NAME')}, or fill "
-            f"in this file and give `--layout FILE.toml`:\n\n{template(found)}"
-        )
-    return sheet.roles["rt"]
+def _likely_columns(sheet: Sheet) -> list[str]:
+    usual = sheet.candidates("rt")[:1]
+    others = [name for name in filter(names.names_rt, sheet.unused()) if not words(name) & names.PAUSES]
+    named = list(dict.fromkeys(usual + others))
+    if len(named) < 2 or (usual and sheet.filled(usual[0]).any() and not sheet.holds_numbers(usual[0])):
+        return named[:1]
+    timed = {name: sheet.numbers(name) > 0 for name in filter(sheet.holds_numbers, named)}
+    counts, kept = {name: int(rows.sum()) for name, rows in timed.items()}, list[str]()
+    # A key that ends a screen of instructions has a time on a few rows, and a column may copy another.
+    for name in sorted(timed, key=lambda name: (name not in usual, -counts[name], len(name))):
+        is_copy = any((sheet.numbers(name) == sheet.numbers(other))[timed[name]].all() for other in kept)
+        rare = counts[name] <= (0 if "stop" in plain(name) else 0.05 * max(counts.values()))
+        kept += [] if is_copy or rare else [name]
+    by_kind = [name for name in kept if name in usual or re.search("go|stop|signal", plain(name))]
+    if len(by_kind) > 1 and np.sum([timed[name] for name in by_kind], axis=0).max() == 1:
+        return by_kind
+    if usual and usual == kept[:1]:
+        kept = [name for name in kept if plain(name.split(" (")[0]) == plain(kept[0])]
+    if len(kept) < 2:
+        return kept
+    tally = cells.listed({name: counts[name] for name in kept})
+    question = sheet.ask(f"the response time could be any of {tally}.", likely=False)
+    if np.sum([timed[name] for name in kept], axis=0).max() == 1:
+        question.offer("If each has a part of the trials", columns={"rt": kept})
+    for name in kept[:6]:
+        median = np.median(sheet.numbers(name)[timed[name]])
+        question.offer(f"If it is {name!r}, whose median is {median:.4g}", columns={"rt": name})
+    raise question
 
 
-def _guess_rt_columns(sheet: Sheet) -> list[str]:
-    named = [
-        name for name in sheet.unused() if names.names_rt(name) and not words(name) & names.OTHER_SCREENS
-    ]
-    usual = sheet.known_columns("rt") or sheet.usual_columns("rt")
-    named = [name for name in named if name in usual or len(named) == 1 or sheet.holds_numbers(name)]
-    if len(named) < 2 or not all(map(sheet.holds_numbers, named)):
-        return usual[:1] or named
-    timed = {name: sheet.numbers(name) > 0 for name in named}
-    by_kind = [name for name in named if any(kind in plain(name) for kind in ("go", "stop", "signal"))]
-    parts = list(dict.fromkeys([*usual[:1], *by_kind]))
-    if len(parts) > 1 and np.sum([timed[name] for name in parts], axis=0).max() == 1:
-        return parts
-    twins = [name for name in named if plain(name.split(" (")[0]) == plain(usual[0])] if usual else named
-    first = (usual or named)[0]
-    if usual and all(sheet.frame[name].equals(sheet.frame[first]) for name in twins):
-        return [first]
-    # A key that ends a screen of instructions has a response time, too, on a few rows.
-    counts = {name: np.count_nonzero(timed[name]) for name in twins}
-    frequent = [name for name in twins if counts[name] > 0.05 * max(counts.values())]
-    if len(frequent) != 1:
-        raise sheet.refuse(
-            f"the response time could be any of {cells.listed(twins)}. Give "
-            f"{option('columns', 'rt', 'NAME')}, or {option('columns', 'rt', 'NAME,NAME')} if it is split "
-            "over several."
-        )
-    return frequent
-
-
-def stated_unit(sheet: Sheet, role: str) -> str | None:
-    return sheet.stated.units[role][0] if role in sheet.stated.units else None
-
-
-def without_codes(sheet: Sheet, name: str, code: str) -> Floats:
-    """A column's numbers, with NaN for Inf and for the values that the user states under this code."""
-    stated = sheet.stated.codes.get(code, ())
-    values = sheet.numbers(name, stated)
-    coded = np.isinf(values)
-    for amount in filter(lambda amount: amount is not None, map(cells.number, stated)):
-        coded |= values == amount
-    return cells.blanked(values, coded)
-
-
-def read_rt(sheet: Sheet, people: pd.Categorical) -> tuple[Floats, Booleans]:
+def read_rt(sheet: Sheet) -> tuple[Floats, Booleans]:
     """Seconds, NaN for no response; and the trials whose response came before the stimulus."""
-    rt = np.full(0, np.nan)
-    early = np.zeros(len(sheet), dtype=bool)
+    early, parts = np.zeros(len(sheet), dtype=bool), []
     for name in sheet.roles["rt"]:
-        values = without_codes(sheet, name, "no_response")
-        coded = values <= 0
-        codes = np.sort(pd.unique(values.compress(coded)))
+        values = sheet.times(name, "no_response")
+        codes = sorted(pd.unique(values.compress(coded := values <= 0)))
         # One negative value is a code too if nothing else marks the trials without a response.
         negative = [code for code in codes if code < 0 and code not in NEGATIVE_CODES]
         if negative and (len(codes) > 1 or np.isnan(values).any()):
             early |= np.isin(values, negative)
+            codes = sorted({*codes} - {*negative})
         largest = np.fmax.reduce(values)
-        if largest in (999, 9999, 99999, 999999) and not ((values > largest / 2) & (values < largest)).any():
+        if largest in LARGE_CODES and not ((values > largest / 2) & (values < largest)).any():
             coded |= values == largest
-        values = cells.blanked(values, coded)
-        marks = [f"{code:g}" for code in codes if code == 0 or code in NEGATIVE_CODES or not early.any()]
-        seconds = _rt_in_seconds(sheet, name, values, people, marks)
-        rt = merged(sheet, "rt", rt, seconds) if len(rt) else seconds
-    if np.isnan(rt).all():
-        raise NoResponseTimesError(
-            f"{sheet.name}: no trial has a response time in {cells.listed(sheet.roles['rt'])}."
-        )
-    return rt, early
+            codes.append(largest)
+        parts.append(in_seconds(sheet, "rt", name, cells.blanked(values, coded)))
+        sheet.notes += [f"In {name!r}, {code:g} is no response." for code in codes]
+    return merged(sheet, "rt", parts), early
 
 
-def merged(sheet: Sheet, role: str, first: Floats, second: Floats) -> Floats:
-    """One column from two that are filled on different rows."""
-    clash = np.abs(first - second) > 1e-6
-    if clash.any():
-        problem = (
-            f"{cells.listed(sheet.roles[role])} give this trial different values for {role}. Name only one."
-        )
-        raise sheet.refuse(problem, int(clash.argmax()))
-    return np.where(np.isnan(first), second, first)
+def merged(sheet: Sheet, role: str, parts: list[Floats]) -> Floats:
+    """One column from several that are filled on different rows."""
+    whole = parts[0]
+    for part in parts[1:]:
+        if clashes := np.count_nonzero(np.abs(whole - part) > 1e-6):
+            raise sheet.ask(f"{cells.listed(sheet.roles[role])} differ on {clashes:,} trials. Name only one.")
+        whole = np.where(np.isnan(whole), part, whole)
+    return whole
 
 
-def _rt_in_seconds(
-    sheet: Sheet, name: str, values: Floats, people: pd.Categorical, marks: list[str]
-) -> Floats:
-    sample = cells.sample(values, values > 0)
-    if not len(sample):
+def in_seconds(sheet: Sheet, role: str, name: str, values: Floats, rows: Any = ..., rt: float = 0) -> Floats:
+    """The times of some rows, by their stated unit or their median. For delays, `rt` is a typical RT."""
+    sizes = np.abs(cells.sample(values, ~np.isnan(values)))
+    if not (sizes := sizes[sizes > 1e-6]).size:
         return values
-    typical = float(np.median(sample))
-    unit = stated_unit(sheet, "rt")
-    if unit is None:
-        fitting = [unit for unit, (low, high) in TYPICAL_RT.items() if low <= typical <= high]
-        usual = sheet.known.units.get("rt", ("",))[0]
-        if not fitting and (usual, typical < 50) != ("s", True):
-            raise sheet.refuse(
-                f"the unit of {name!r} is unclear: its median is {typical:g}. Give "
-                f"{option('units', 'rt', 's')}, {option('units', 'rt', 'ms')} or "
-                f"{option('units', 'rt', 'us')}."
-            )
-        unit = fitting[0] if fitting else usual
-        seconds = in_seconds(sheet, "rt", name, values, unit, people)
-    else:
-        seconds = values / UNITS_PER_SECOND[unit]
-        if not 0.02 < typical / UNITS_PER_SECOND[unit] < 50:
-            raise sheet.refuse(f"{name!r} cannot be in {unit}: its median is {typical:g}.")
-    sheet.notes.append(
-        f"{name!r} is in {unit}" + (f"; {' or '.join(marks)} is no response." if marks else ".")
-    )
-    return seconds
+    typical, stated = float(np.median(sizes)), sheet.stated.units.get(role, ("",))[-1]
+    if rt:
+        in_s = typical < rt or (typical < 5 * rt and (sizes != np.round(sizes)).any())
+        unit = "s" if in_s else "ms" if 30 <= typical < 5000 * rt else ""
+    else:  # What lies between could be frames or centiseconds.
+        in_s = typical <= 15 or (typical < 50 and "rt" in sheet.program.units)
+        unit = "s" if in_s else "ms" if 100 <= typical <= 30_000 else ""
+    if not (unit := stated.removesuffix("mixed") or unit):
+        question = sheet.ask(f"the unit of {name!r} is unclear: its median is {typical:g}.")
+        likeliest = ("microseconds", "us") if typical > 100 else ("frames (write your own rate)", "60Hz")
+        for case, unit in (likeliest, ("milliseconds", "ms")):
+            question.offer(f"If these are {case}", units={role: unit})
+        raise question
+    scale = UNITS_PER_SECOND.get(unit) or float(unit.removesuffix("Hz"))
+    if stated and not (0.002 if rt else 0.02) < typical / scale < 50:
+        raise sheet.ask(f"{name!r} cannot be in {unit}: its median is {typical:g}.")
+    sheet.notes.append(f"{name!r} is in {'s and ms' if stated == 'mixed' else unit}.")
+    if unit not in ("s", "ms") or f"{role}-outliers" in sheet.stated.accept:
+        return values / scale
+    scales = _scales(sheet, role, name, values, rows, unit == "ms")
+    return values if np.ndim(scales) == 0 and unit == "s" else values / scales
 
 
-def in_seconds(
-    sheet: Sheet,
-    role: str,
-    name: str,
-    values: Floats,
-    unit: str,
-    people: pd.Categorical,
-    rows: Booleans | bool = True,
-) -> Floats:
-    """Times whose typical unit is known. Whole people may have the other one, but single rows may not."""
-    edge = 50 if role == "rt" else 15
-    large = ((values >= edge) | (values <= -edge)) & rows
-    small = ((values > 1e-6) | (values < -1e-6)) & rows & ~large
-    odd = small if unit == "ms" else large
-    if not odd.any():
-        return values / UNITS_PER_SECOND[unit] if unit != "s" else values
-    sessions = people.codes.astype(np.int64) * len(sheet.origins) + sheet.file_numbers()
-    sessions = pd.factorize(sessions)[0] if len(sheet.origins) > 1 else sessions
-    timed = np.bincount(sessions, small | large)
-    fractional = small & (values != np.round(values))
-    # Somebody with nothing but whole numbers under 50 has milliseconds, however useless.
-    other = (np.bincount(sessions, fractional if unit == "ms" else large) > 0.9 * timed)[sessions]
-    in_ms = other != (unit == "ms")
-    if other.any():
-        who = cells.listed(cells.counts(people, other))
-        sheet.notes.append(f"For {who}, {name!r} is in {'s' if unit == 'ms' else 'ms'} instead.")
-    stray = np.where(in_ms, fractional, large & (np.abs(values) < 30_000))
-    # 1.234 among whole numbers under 1000 is 1,234 ms written with a thousands separator, or a time in
-    # seconds.
-    if stray.any() and (
-        (np.bincount(sessions, stray) > np.maximum(0.1 * timed, 2)).any()
-        or (unit == "ms" and not (large & (values != np.round(values))).any() and role == "rt")
-    ):
-        row = int(stray.argmax())
-        raise sheet.refuse(
-            f"{name!r} has {str(sheet.frame[name].iloc[row])!r} among times in "
-            f"{'ms' if in_ms[row] else 's'}. Either the column mixes units or its numbers have a thousands "
-            "separator. Save it with plain numbers in one unit, or if it is right as it stands, give "
-            f"{option('units', role, unit)}.",
-            row,
-        )
-    return values / np.where(in_ms, 1000.0, 1.0)
+def _scales(sheet: Sheet, role: str, name: str, values: Floats, rows: Any, in_ms: bool) -> Floats | float:
+    """1000 for the times in milliseconds, else 1. Whole people may have the other unit; single rows not."""
+    large = (values >= (50 if role == "rt" else 15)) | (values <= -15)
+    if not (((values > 1e-6) | (values < -1e-6)) & ~large if in_ms else large).any():
+        return 1000.0 if in_ms else 1.0
+    whole, stated = values == np.round(values), sheet.stated.units.get(role, ("",))[-1]
+    small = (np.abs(values) > 1e-6) & ~large & ~whole  # Small whole numbers are milliseconds.
+    if stated == "mixed":
+        return np.where(np.abs(values) > np.ceil(np.abs(values[small]).max(initial=0)), 1000, 1)
+    sessions = np.cumsum(cells.changes(sheet.people.codes, sheet.files))[rows]
+    timed = np.bincount(sessions, np.abs(values) > 1e-6)
+    other = (np.bincount(sessions, small if in_ms else large) > 0.9 * timed)[sessions] & (not stated)
+    if who := list(cells.counts(sheet.people[rows], other)):
+        sheet.notes.append(f"For {cells.listed(who)}, {name!r} is in {'s' if in_ms else 'ms'} instead.")
+    stray = np.where(other != in_ms, small, large & (np.abs(values) < 30_000))
+    # A true outlier is rare, and is written like the other times: with decimals or without.
+    unlike = whole[large & ~other].all() if in_ms else whole[stray].all()
+    if stray.any() and (unlike or (np.bincount(sessions, stray) > np.maximum(0.1 * timed, 2)).any()):
+        odd = cells.listed(cells.counts(sheet.labels(name)[rows], stray), 5)
+        question = sheet.ask(f"{name!r} has {odd}, as if it mixes units.", np.arange(len(sheet))[rows][stray])
+        question.offer("If the small ones are seconds, or have a thousands separator", units={role: "mixed"})
+        raise question.offer("If all are in one unit", accept=f"{role}-outliers")
+    return np.where(other != in_ms, 1000, 1)
 
 
-def refuse_partial_times(sheet: Sheet, rt: Floats, stop: Booleans | None) -> None:
+def ask_about_other_times(sheet: Sheet, rt: Floats) -> None:
     """Tasks that show several screens in a trial may time each from its own onset, in a column of its own."""
-    if "rt" in sheet.stated.columns or stop is None or len(sheet.roles["rt"]) == 1:
-        return
-    for name in filter(names.names_rt, sheet.unused()):
-        if sheet.holds_numbers(name):
-            missed = (sheet.numbers(name) > 0) & np.isnan(rt)
-            if missed.any():
-                raise sheet.refuse(
-                    f"{name!r} has a response that {cells.listed(sheet.roles['rt'])} lack. Name the columns "
-                    f"that count from the go stimulus with {option('columns', 'rt', 'NAME,...')}.",
-                    int(missed.argmax()),
-                )
-    failed, go = cells.sample(rt, stop & (rt > 0)), cells.sample(rt, ~stop & (rt > 0))
-    if min(len(failed), len(go)) >= 10 and np.median(failed) < 0.65 * np.median(go):
-        raise sheet.refuse(
-            f"failed stops are so fast that {cells.listed(sheet.roles['rt'])} may not all count from the go "
-            f"stimulus. Add the delay where they count from the stop signal; if they are right, give "
-            f"{option('columns', 'rt', ','.join(sheet.roles['rt']))}."
-        )
+    own = sheet.roles["rt"]
+    for name in filter(sheet.holds_numbers, filter(names.names_rt, sheet.unused())):
+        timed = sheet.numbers(name) > 0
+        if cells.share(np.isnan(rt), timed) > 0.5 and not words(name) & names.PAUSES:
+            question = sheet.ask(f"{name!r} has times that {cells.listed(own)} lacks.", timed, likely=False)
+            question.offer("If they count from the same stimulus", columns={"rt": [*own, name]})
+            raise question.offer("If they are no responses to it", accept="other-times")
+    if len(own) > 1:
+        failed, go = cells.sample(rt, sheet.stop & (rt > 0)), cells.sample(rt, ~sheet.stop & (rt > 0))
+        if min(len(failed), len(go)) >= 10 and np.median(failed) < 0.65 * np.median(go):
+            finding = f"{cells.listed(own)} may not all count from the go stimulus: failed stops are so fast."
+            question = sheet.ask(f"{finding} Add the delay to times from the signal.", likely=False)
+            raise question.offer("If they are right", accept="other-times")

@@ -29,7 +29,7 @@ reading_options = together(
         help="The column that has a role, such as rt=latency.",
     ),
     click.option(
-        "--unit", "units", multiple=True, metavar="TIME=UNIT", help="s, ms or us, for rt, ssd or deadline."
+        "--unit", "units", multiple=True, metavar="TIME=UNIT", help="s, ms, us, mixed or frames (60Hz), for rt or ssd."
     ),
     click.option(
         "--code",
@@ -40,6 +40,8 @@ reading_options = together(
     ),
     click.option("--keep", multiple=True, metavar="COLUMN=VALUE,...", help="Read only these rows."),
     click.option("--drop", multiple=True, metavar="COLUMN=VALUE,...", help="Leave out these rows."),
+    click.option("--header", metavar="NAME,...", help="The columns of files that have no header."),
+    click.option("--accept", multiple=True, metavar="FINDING", help="Vouch for what a question found."),
     click.option("--layout", metavar="FILE.toml", help="A file that holds such statements."),
     click.option(
         "--ssd-logged", metavar="before|after", help="Whether the delay is logged before the staircase moves."
@@ -95,4 +97,6 @@ def read(reading: dict[str, Any]) -> "pd.DataFrame":
     for name in estimator_options(reading):
         raise InputError(f"Only the deadline can be set here; got --set {name}.")
     tables: dict[str, Any] = {table: pairs(reading.pop(table), flag) for table, flag in FLAGS.items()}
+    reading["header"] = reading["header"] and [name.strip() for name in reading["header"].split(",")]
+    reading["accept"] = names(reading["accept"])
     return read_trials(reading.pop("data"), **tables, **reading)

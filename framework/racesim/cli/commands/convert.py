@@ -18,6 +18,7 @@ from racesim.cli.commands._reading import read, reading_options
 def command(out: Path, to: str, **reading: Any) -> None:
     """Write data files as one CSV file, in a layout of your choice."""
     from racesim.errors import InputError
+    from racesim.files import replacing
     from racesim.io import convert_trials
     from racesim.report.text import write_csv
 
@@ -27,8 +28,9 @@ def command(out: Path, to: str, **reading: Any) -> None:
         raise InputError(f"The file is written as CSV, so its name must end in .csv or .csv.gz; got {out}.")
     trials = read(reading)
     table = trials if to == "racesim" else convert_trials(trials, to)
-    out.parent.mkdir(parents=True, exist_ok=True)
-    write_csv(table, out, mode="x", na_rep="" if to == "racesim" else "NA")
+    with replacing(out) as draft:
+        packing = "gzip" if out.suffix.lower() == ".gz" else None
+        write_csv(table, draft, compression=packing, na_rep="" if to == "racesim" else "NA")
     if to == "beests":
         click.echo(f"BEESTS has no go omissions: {len(trials) - len(table):,} are left out.")
         numbers = [
