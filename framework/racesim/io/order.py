@@ -126,7 +126,7 @@ def _repeats_question(sheet: Sheet, parts: list[Codes], counter: str, repeated: 
 
 
 def _ask_about_sorted_times(sheet: Sheet) -> None:
-    times = sheet.numbers(name := sheet.roles["rt"][0])[:EVIDENCE]
+    times = sheet.times(name := sheet.roles["rt"][0], "no_response")[:EVIDENCE]
     steps = np.diff(times[times > 0])
     if np.count_nonzero(steps) >= 20 and not 0.1 < cells.share(steps > 0, steps != 0) < 0.9:
         question = sheet.ask(f"the rows are sorted by {name!r}. `--column trial=NAME` restores their order.")

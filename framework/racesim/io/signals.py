@@ -64,7 +64,7 @@ def _kinds(sheet: Sheet, name: str, certain: bool) -> Kinds:
 def _label_with_the_delays(sheet: Sheet, name: str) -> str | None:
     """Of two labels, the only one with delays other than 0, or the only one that moves the staircase."""
     for delay in filter(sheet.holds_numbers, delay_columns(sheet, vague=True)):
-        values = sheet.numbers(delay)[:EVIDENCE]
+        values = sheet.times(delay, "no_ssd")[:EVIDENCE]
         real = np.isfinite(values) & ~np.isin(values, (0, *NO_DELAY_CODES))
         moves = np.abs(np.diff(values)) > 1e-6
         for label in sheet.levels(name) if cells.share(np.isfinite(values)) >= 0.9 else ():

@@ -29,7 +29,11 @@ reading_options = together(
         help="The column that has a role, such as rt=latency.",
     ),
     click.option(
-        "--unit", "units", multiple=True, metavar="TIME=UNIT", help="s, ms, us, mixed or frames (60Hz), for rt or ssd."
+        "--unit",
+        "units",
+        multiple=True,
+        metavar="TIME=UNIT",
+        help="s, ms, us, mixed or frames (60Hz), for rt or ssd.",
     ),
     click.option(
         "--code",
