@@ -91,7 +91,8 @@ class Fit(Shown):
     `status` is "ok" when the estimates are usable, and otherwise says what went wrong. `notes` holds
     cautions. `states` (1 is the fastest) and `state_probabilities` have a row for each row of the data.
     Each array in `draws` is chains by draws. An infinite estimate, or an interval that runs backwards,
-    takes the place of "ok" as the status.
+    takes the place of "ok" as the status. A fit with a criterion such as `aic` names in `observations` what
+    its likelihood is of, by a checksum or any other text. Criteria are compared only where that agrees.
     """
 
     estimates: Mapping[str, Estimate] = attrs.field(factory=dict)
@@ -100,6 +101,7 @@ class Fit(Shown):
     states: Integers | None = None
     state_probabilities: Floats | None = None
     draws: Mapping[str, Floats] | None = None
+    observations: str | None = None
 
     def __attrs_post_init__(self) -> None:
         if self.status == OK and (problem := flaw_in(self.estimates)):
@@ -158,7 +160,7 @@ def offers(part: object, protocol: Callable[..., Offered]) -> TypeGuard[Offered]
 class Generator(Protocol):
     """Simulates data sets: one person's `Simulation`, or a `SampleSimulation` of several.
 
-    It may also have `check(design)`, `settle(rng)` and `parameter_names(design)`.
+    It may also have `check(design)`, `settle(rng)`, `parameter_names(design)` and `entries(design)`.
     """
 
     def simulate(self, design: Any, rng: np.random.Generator) -> Simulation | SampleSimulation: ...
@@ -186,12 +188,20 @@ class NamesParameters(Protocol):
 
 
 @runtime_checkable
+class ListsEntries(Protocol):
+    """A generator that declares its parameters and derived quantities in a design, with cells and units."""
+
+    def entries(self, design: Any) -> list[Entry]: ...
+
+
+@runtime_checkable
 class Estimator(Protocol):
     """Fits one person's trials or, if its `whole_sample` attribute is true, everybody's at once.
 
     `fit` may return a dict of estimates instead.
     It may also have `check(data)`, `fit_each(data, edges)`, `derived_truths(values)`,
-    `data_truths(simulation)`, `sample_truths(simulation)` and `model`.
+    `data_truths(simulation)`, `sample_truths(simulation)`, `people_truths(simulation)`,
+    `by_cell(factors)` and `model`.
     """
 
     def fit(self, data: pd.DataFrame, rng: np.random.Generator) -> Fit | SampleFit: ...
@@ -242,6 +252,20 @@ class ReadsSampleTruths(Protocol):
     """An estimator with targets whose true values depend on a whole simulated sample."""
 
     def sample_truths(self, simulation: SampleSimulation) -> Mapping[str, float]: ...
+
+
+@runtime_checkable
+class ReadsPeoplesTruths(Protocol):
+    """An estimator of a whole sample whose people's targets are relative to the others, by participant."""
+
+    def people_truths(self, simulation: SampleSimulation) -> Mapping[Hashable, Mapping[str, float]]: ...
+
+
+@runtime_checkable
+class FitsByCell(Protocol):
+    """An estimator without a model, which a study tells on which factors each of the truths depends."""
+
+    def by_cell(self, factors: Mapping[str, Sequence[str]]) -> Estimator: ...
 
 
 @runtime_checkable

@@ -104,7 +104,7 @@ def _by_person(models: dict[str, Fitted]) -> list[dict[str, Fitted]]:
     for fits in rivals:
         seen = {name: _observations(person) for name, person in fits.items() if person.fit.draws}
         for name, own in list(seen.items())[1:]:
-            if not np.array_equal(own, next(iter(seen.values())), equal_nan=True):
+            if own != next(iter(seen.values())):
                 raise InputError(
                     f"{next(iter(seen))} and {name} cannot be compared, since they explain different "
                     f"observations of participant {fits[name].name}. Their trials, RT cut-offs, late "
@@ -113,9 +113,8 @@ def _by_person(models: dict[str, Fitted]) -> list[dict[str, Fitted]]:
     return rivals
 
 
-def _observations(person: Fitted) -> Any:
-    trials = person.estimator.posterior(person.trials).likelihood.trials
-    return np.array([trials.rt, trials.ssd, np.bitwise_count(trials.winners) / len(trials.responses)])
+def _observations(person: Fitted) -> str:
+    return person.estimator.posterior(person.trials).likelihood.trials.checksum
 
 
 def _score_person(

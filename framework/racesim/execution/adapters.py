@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
+import attrs
 import numpy as np
 import pandas as pd
 
@@ -16,6 +17,7 @@ from racesim.contracts import (
     Estimator,
     Fit,
     FitsInBulk,
+    ReadsPeoplesTruths,
     ReadsSampleTruths,
     ReadsTruths,
     SampleFit,
@@ -55,6 +57,7 @@ class Fitter:
         self._derived_truths = given.derived_truths if offers(given, DerivesTruths) else None
         self._data_truths = given.data_truths if offers(given, ReadsTruths) else None
         self._sample_truths = given.sample_truths if offers(given, ReadsSampleTruths) else None
+        self._people_truths = given.people_truths if offers(given, ReadsPeoplesTruths) else None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Fitter, (self.given, self.name, self.time_limit)
@@ -70,6 +73,16 @@ class Fitter:
             raise TypeError(f"An estimator returns a dict of named estimates, not {type(result).__name__}.")
         fit = Fit(estimates={str(name): _as_estimate(name, value) for name, value in result.items()})
         return SampleFit(people={}, population=fit) if self.whole_sample else fit
+
+    def people(self, sample: SampleSimulation) -> list[Simulation]:
+        """The sample's people, with their truths on the estimator's own scale."""
+        own = self._people_truths(sample) if self._people_truths else {}
+        return [
+            attrs.evolve(person, truth=attrs.evolve(person.truth, values={**person.truth.values, **own[who]}))
+            if who in own
+            else person
+            for who, person in sample.people.items()
+        ]
 
     def truths(self, data: Simulation | SampleSimulation) -> Mapping[str, float]:
         """The true values of a person or a population, with those of the estimator's own targets."""

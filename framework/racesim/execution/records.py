@@ -1,6 +1,6 @@
 """From a fit and its truth to rows of results. This is the only place where the two meet."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
 from math import isnan, nan
 from typing import Any, NamedTuple
@@ -16,7 +16,7 @@ from racesim.execution.attempts import Attempt, failure
 from racesim.execution.data_sets import DataSet
 from racesim.execution.extras import Extras
 from racesim.execution.streams import StreamName, stream
-from racesim.metrics.states import state_score
+from racesim.metrics.states import accuracy, matched, state_score
 
 RANKED_DRAWS = 99
 STATE = "state"
@@ -35,6 +35,7 @@ SCHEMA = pa.schema(
         ("notes", pa.string()),
         ("traceback", pa.string()),
         ("seconds", pa.float32()),
+        ("observations", pa.string()),
         ("target", pa.string()),
         ("truth", pa.float64()),
         ("on_bound", pa.bool_()),
@@ -99,7 +100,7 @@ class Recorder:
             self._extras.add_trials(*slot[:2], participant, person)
             scored = scored or NO_SCORES  # a row, so that they are kept only once
         if scored:
-            head = (*slot, str(participant), OK, "", None, 0)
+            head = (*slot, str(participant), OK, "", None, 0, None)
             self.rows += [head + row for row in scored]
 
     def add_fit(
@@ -131,9 +132,11 @@ class Recorder:
         self, slot: Slot, tried: Attempt, fitter: Fitter, name: StreamName, sample: SampleSimulation
     ) -> None:
         population, fits = split_sample_fit(tried.fit, list(sample.people))
-        for place, (fit, (who, person)) in enumerate(zip(fits, sample.people.items(), strict=False)):
+        people = fitter.people(sample) if self._simulated and fits else list(sample.people.values())
+        for place, (fit, who, person) in enumerate(zip(fits, sample.people, people, strict=False)):
             self._add(slot, tried, fit, fitter, f"{name}/{place}", person, who, place == 0)
         if not (fits and _says_nothing(population)):
+            population = _matched(population, list(zip(fits, people, strict=False)))
             self._add(slot, tried, population, fitter, name, sample, None, False)
 
     def _add(
@@ -148,6 +151,8 @@ class Recorder:
         first_person: bool,
     ) -> None:
         _check_form(fit, data)
+        if fit.states is not None:
+            fit = _matched(fit, [(fit, data)])
         if self._targets:
             if fit.status == OK and self._targets[0] not in fit.estimates:
                 fit = Fit(status=str(unknown_name("target", self._targets[0], fit.estimates)))
@@ -158,7 +163,7 @@ class Recorder:
             scored = NO_SCORES
         notes = "; ".join(tried.notes(fit)) if fit.notes or tried.warnings else ""
         head = (*slot, None if who is None else str(who), fit.status, notes, tried.traceback, tried.seconds)
-        self.rows += [head + row for row in scored]
+        self.rows += [(*head, fit.observations, *row) for row in scored]
         if fit.states is not None or fit.draws:
             self._extras.add_fit(*slot[:2], who, data, fit, example=first_person and slot[1] == 1)
 
@@ -183,11 +188,25 @@ def _check_form(fit: Any, data: DataSet) -> None:
         raise MalformedFit(f"Expected an rs.Fit, not a {type(fit).__name__}. Should whole_sample be True?")
     if not isinstance(fit.status, str):
         raise MalformedFit(f'Fit.status must be "ok", or text that says what went wrong: {fit.status!r}.')
+    if not isinstance(fit.observations, str | None):
+        raise MalformedFit(f"Fit.observations must be text: {fit.observations!r}.")
     for values in (fit.states, fit.state_probabilities):
         if values is not None and np.shape(values)[:1] != (len(data.trials),):
             raise MalformedFit(
                 f"The fit's states have the shape {np.shape(values)}, for {len(data.trials)} trials."
             )
+
+
+def _matched(fit: Fit, decoded: Sequence[tuple[Fit, DataSet]]) -> Fit:
+    """The fit with the states that these fits have decoded numbered like the true ones."""
+    pairs: list[Any] = [(own.states, data.truth.states) for own, data in decoded]
+    if not (known := [pair for pair in pairs if pair[0] is not None and pair[1] is not None]):
+        return fit
+    try:
+        fitted, true = np.concatenate(known, axis=1).astype(np.intp)
+        return matched(fit, fitted, true)
+    except (TypeError, ValueError, AttributeError, IndexError) as error:
+        raise MalformedFit(f"The fit's states cannot be scored: {error}") from None
 
 
 def _scores(fit: Fit, truth: Truth, values: Mapping[str, float], fit_stream: StreamName) -> list[Row]:
@@ -239,7 +258,5 @@ def _ranked(
 
 def _state_score(fitted: Integers, truth: Truth) -> Row:
     true = np.asarray(truth.states)
-    if fitted.shape != true.shape:
-        raise ValueError(f"Fit.states needs one state for each of {len(true)} trials; got {fitted.shape}.")
-    ceiling = nan if truth.best_states is None else np.mean(truth.best_states == true)
+    ceiling = nan if truth.best_states is None else accuracy(truth.best_states, true)
     return (STATE, ceiling, False, nan, 0, *state_score(fitted, true))

@@ -136,25 +136,31 @@ class Fits(Shown, Mapping[str, Fitted]):
     def accuracy(self) -> pd.DataFrame:
         """Each participant's share of trials in the true state, in a column for each estimator.
 
-        Trials without a response or a true state are not scored, and a failed fit has no score. `chance` is
-        the share of the commonest true state.
+        Trials without a response or a true state are not scored, and a failed fit has no score. Each person's
+        states are matched to the true ones as well as possible. `chance` is the accuracy of the same states
+        shifted in time, for the estimator whose chance is the highest.
         """
         if not (self.truth and self.state_columns):
             raise InputError("Accuracy needs fitted states, and `truth=COLUMN` to name the known conditions.")
         rows = self.tables.estimates.query("target == @STATE and status == @OK")
         scores = rows.pivot(index="participant", columns="estimator", values="estimate")
         scores = scores.reindex(columns=list(self.state_columns))
-        return self.groups.join(scores.assign(chance=rows.groupby("participant")["lower"].mean()))
+        chance = rows.pivot(index="participant", columns="estimator", values="lower")
+        return self.groups.join(scores.assign(chance=chance[chance.mean().idxmax()] if len(rows) else np.nan))
 
     def mean_accuracy(self) -> pd.DataFrame:
-        """`accuracy` over the participants, with its standard error."""
+        """`accuracy` over the participants, with its standard error, and the gain over its own chance."""
         scores = self.accuracy().drop(columns=list(self.groups))
-        summary = by_condition(self.tables, "exclude", ["accuracy", "chance"], STATE)
-        means = summary[summary["metric"] == "accuracy"].set_index("estimator")
+        summary = by_condition(self.tables, "exclude", ["accuracy", "above_chance"], STATE).set_index(
+            "estimator"
+        )
+        means, gains = (summary[summary["metric"] == name] for name in ("accuracy", "above_chance"))
         table = pd.DataFrame({"mean": means["value"], "se": means["mcse"]}).reindex(scores.columns)
         table.loc["chance"] = scores["chance"].mean(), scores["chance"].sem()
         table = table.assign(**_spread(scores), n=scores.count(), failed=scores.isna().sum())
-        return table.reset_index(names="estimator")
+        return table.assign(above_chance=gains["value"], above_se=gains["mcse"]).reset_index(
+            names="estimator"
+        )
 
     def paired_differences(self) -> pd.DataFrame:
         """For each pair of estimators, the first one's accuracy minus the second one's, person by person."""

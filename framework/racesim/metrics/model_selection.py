@@ -24,7 +24,8 @@ def model_recovery(results: Any, criteria: Names = None, failures: str = "exclud
     """The share of data sets on which each estimator, as a candidate model, has the best criterion.
 
     Estimators report dic, waic, loo, aic or bic (lower is better), or log_marginal_likelihood. A tie is
-    shared. A data set on which any candidate failed has no winner, and counts in `failed`.
+    shared. A data set on which any candidate failed has no winner, and counts in `failed`. Criteria of
+    different observations are refused.
     """
     tables = as_tables(results)
     return tables.with_conditions(wins_by_condition(tables, criteria, failures))
@@ -40,6 +41,7 @@ def wins_by_condition(tables: StudyTables, criteria: Names, failures: str) -> pd
         selections = [selector.select(name, [criterion]) for name in rivals[criterion]]
         rows = pd.concat([selection.rows for selection in selections], ignore_index=True)
         data_set = rows.groupby(DATA_SET, observed=True, dropna=False).ngroup()
+        _refuse_other_observations(rows, data_set, criterion)
         score = rows["estimate"] * CRITERIA[criterion]
         best = score == score.groupby(data_set).transform("min")
         rows["share"] = best / best.groupby(data_set).transform("sum")
@@ -50,6 +52,18 @@ def wins_by_condition(tables: StudyTables, criteria: Names, failures: str) -> pd
             own = Selection(rows[complete & (rows["estimator"] == name)], undecided.drop_duplicates())
             parts.append(measure(own, ["condition"], wins).assign(criterion=criterion, estimator=name))
     return stacked(parts, ["condition", "criterion", "estimator", *MEASURED, "failed"])
+
+
+def _refuse_other_observations(rows: pd.DataFrame, data_set: pd.Series, criterion: str) -> None:
+    seen = rows.reindex(columns=["estimator", "observations"]).assign(data_set=data_set).dropna()
+    kinds = seen.groupby("data_set")["observations"].nunique()
+    if (kinds > 1).any():
+        first = seen[seen["data_set"] == kinds.idxmax()].drop_duplicates("observations")
+        raise InputError(
+            f"{' and '.join(first['estimator'])} cannot be compared by {criterion}, since they explain "
+            f"different observations in {(kinds > 1).sum():,} of {len(kinds):,} data sets. Their trials, "
+            "RT cut-offs, bins and responses must be the same."
+        )
 
 
 def state_choices(tables: StudyTables, failures: str) -> pd.DataFrame:

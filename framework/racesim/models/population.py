@@ -12,7 +12,15 @@ import numpy as np
 import pandas as pd
 
 from racesim.arrays import Floats
-from racesim.contracts import ChecksDesign, Generator, NamesParameters, SampleSimulation, Truth
+from racesim.contracts import (
+    ChecksDesign,
+    Generator,
+    ListsEntries,
+    NamesParameters,
+    SampleSimulation,
+    Truth,
+    offers,
+)
 from racesim.design import Design
 from racesim.design.design import RESERVED
 from racesim.errors import InputError, unknown_name, whole_number
@@ -22,6 +30,7 @@ from racesim.parameters.domains import REAL
 from racesim.parameters.fields import SAME_STREAM_AS_DEFAULT
 from racesim.parameters.formulas import Formula
 from racesim.parameters.paths import Routes, coefficient_paths
+from racesim.parameters.table import Entry
 from racesim.parameters.values import By, closest_cover, covers, split_name, unfixed
 
 MOST_PEOPLE = 1_000_000
@@ -124,6 +133,10 @@ class Population(Routes):
         for person, _ in self._models(design, self.seed or 0).values():
             if isinstance(person, ChecksDesign):
                 person.check(design)
+
+    def entries(self, design: Design) -> list[Entry]:
+        """Those of the model, if it declares any."""
+        return self.model.entries(design) if offers(self.model, ListsEntries) else []
 
     def draw(self, design: Design, rng: np.random.Generator | int | None = None) -> pd.DataFrame:
         """The covariates and the parameters that differ, a row for each person."""

@@ -86,7 +86,9 @@ def _known_states(page: Page, fits: Any) -> None:
     order = ", ".join(f"{number} is {label}" for number, label in fits.true_states.items())
     page.paragraph(
         f"The true states are the values of {fits.truth}, from the fastest: {order}. No estimator saw that "
-        "column. Trials without a response are not scored."
+        "column. Trials without a response are not scored. Each person's fitted states are matched to the "
+        "true ones as well as possible. Chance is the accuracy of the same states, shifted in time so "
+        "that they say nothing; the row of that name has the highest among the estimators."
     )
     page.table(fits.mean_accuracy(), "Share of trials in the true state, over participants")
     page.csv(fits.accuracy(), "accuracy.csv")

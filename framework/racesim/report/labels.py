@@ -24,12 +24,16 @@ IN_TARGET_UNITS = {"truth", "mean", "sd", "bias", "rmse", "empirical_se", "model
 
 
 def unit(name: str, source: StudyTables | str | Iterable[str] = "") -> str:
-    """` (s)` for a target or path that is a time, and otherwise nothing.
+    """The unit of a target or path in brackets, such as ` (s)`, or nothing.
 
+    A study knows the units that its generator declares. Other names are judged by their look.
     A lognormal's `mu` and `sigma` are not times. `source` tells them from an ex-Gaussian's: it is the study,
     a model in words, or all the targets of a fit.
     """
     name = re.sub(r"^(?:mean|sd|population|average)\((.*)\)$", r"\1", family(name))
+    declared = source.description.get("units", {}) if isinstance(source, StudyTables) else {}
+    if (own := declared.get(re.sub(r"^generator\.(model\.|parameters\.)?", "", name))) is not None:
+        return f" ({own})" if own else ""
     *_, runner, parameter = ["", *name.split(".")]
     if parameter in ("mu", "sigma") and _may_be_lognormal(runner, source):
         return ""

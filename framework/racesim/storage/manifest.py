@@ -46,7 +46,11 @@ def stored_rows(store: Store, columns: Iterable[str] = ()) -> pd.DataFrame:
     names = list(dict.fromkeys([*KEYS, *columns]))
     tables = store.read_all(names)
     part = np.repeat(np.arange(len(tables), dtype=np.int32), list(map(len, tables)))
-    table = pa.concat_tables(tables) if tables else SCHEMA.empty_table().select(names)
+    table = (
+        pa.concat_tables(tables, promote_options="default") if tables else SCHEMA.empty_table().select(names)
+    )
+    for name in set(names) - set(table.column_names):  # a column that came after these were stored
+        table = table.append_column(name, pa.nulls(len(table), SCHEMA.field(name).type))
     del tables
     rows = table.to_pandas(categories=set(TEXT_COLUMNS) & set(names), use_threads=False, split_blocks=True)
     del table

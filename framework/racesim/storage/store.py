@@ -21,7 +21,7 @@ from racesim.storage.folders import MANIFEST, STUDY, STUDY_FORMAT, OutputFolder,
 
 FORMAT_VERSION = 1
 ESTIMATES = "estimates"
-TEXT_COLUMNS = ("cell", "participant", "status", "notes", "traceback", "target")
+TEXT_COLUMNS = ("cell", "participant", "status", "notes", "traceback", "observations", "target")
 SECONDS_BETWEEN_WRITES = 0.25
 MOST_SMALL_PARTS = 64
 LARGE_PART_ROWS = 200_000

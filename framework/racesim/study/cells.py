@@ -22,7 +22,7 @@ from racesim.storage.manifest import Manifest
 from racesim.study.conditions import Condition
 
 # Raise it when streams or scores change, so that results from before are stale.
-SCORING_VERSION = 1
+SCORING_VERSION = 2
 
 # A run in this process may fill a cache in a user's code. That is no edit: see `Cells.ignore_side_effects`.
 _before_run: dict["_Digests", "_Digests"] = {}

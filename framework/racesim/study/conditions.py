@@ -8,12 +8,13 @@ from typing import Any
 import attrs
 import numpy as np
 
-from racesim.contracts import ChecksDesign, Generator, offers
+from racesim.contracts import ChecksDesign, FitsByCell, Generator, ListsEntries, offers
 from racesim.errors import InputError, unknown_name
 from racesim.execution.adapters import as_estimator
 from racesim.execution.digests import identity
 from racesim.execution.fingerprints import fingerprint
 from racesim.parameters.printing import short_label
+from racesim.parameters.table import Entry
 from racesim.study.changes import changed_parts, held_at
 from racesim.study.sweeps import Sweep
 
@@ -55,6 +56,7 @@ def build_conditions(
             parts = changed_parts(base, variation.changes)
             parts["generator"] = _generator(parts["generator"])
             _check(parts)
+            parts |= _by_cell(parts)
         except InputError as error:
             place = f" (in the condition {in_words(variation.labels or variation.changes)})"
             raise InputError(f"{error}{place if variation.changes else ''}") from None
@@ -139,6 +141,18 @@ def _check(parts: Mapping[str, Any]) -> None:
     for name, part in parts.items():
         if name.startswith("estimators."):
             as_estimator(part, name)
+
+
+def entries_of(generator: Any, design: Any) -> list[Entry]:
+    return generator.entries(design) if offers(generator, ListsEntries) else []
+
+
+def _by_cell(parts: Mapping[str, Any]) -> dict[str, Any]:
+    """The estimators that have no model of their own, told which cells have truths."""
+    asking = {name: part for name, part in parts.items() if offers(part, FitsByCell)}
+    entries = entries_of(parts["generator"], parts["design"]) if asking else []
+    factors = {entry.family: list(entry.cell) for entry in entries}
+    return {name: part.by_cell(factors) for name, part in asking.items()}
 
 
 def _labels(values: list[Any]) -> list[Any]:

@@ -43,6 +43,7 @@ SCORES = [
     "status",
     "notes",
     "sd",
+    "observations",
 ]
 EXPORTED = [*FIT[1:], "target", "truth", "estimate", "lower", "upper", "status", "notes"]
 ROWS_A_WRITE = 100_000

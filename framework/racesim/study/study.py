@@ -23,7 +23,7 @@ from racesim.storage.shards import as_shard
 from racesim.storage.status import Status, status_of
 from racesim.storage.store import Store
 from racesim.study.cells import Cells
-from racesim.study.conditions import Condition, build_conditions, matching
+from racesim.study.conditions import entries_of, Condition, build_conditions, matching
 from racesim.study.forecast import Forecast, forecast
 from racesim.study.precision import FEWEST_REPLICATIONS, MOST_REPLICATIONS, Precision
 from racesim.study.replay import Replay, replay, write_trials
@@ -258,12 +258,22 @@ class Study:
             "notes": self.notes,
             "seed": self.seed,
             "newcomer": self.newcomer,
+            "units": self._units(),
             "generator": self._described("generator", self.generator),
             "design": self._described("design", self.design),
             "estimators": {
                 name: self._described(f"estimators.{name}", given) for name, given in self.estimators.items()
             },
         }
+
+    def _units(self) -> dict[str, str]:
+        """The declared unit of each family, and none where the conditions' generators disagree."""
+        units: dict[str, str] = {}
+        for condition in self._conditions():
+            for entry in entries_of(condition.generator, condition.design):
+                unit = entry.declaration.unit
+                units[entry.family] = unit if units.get(entry.family, unit) == unit else ""
+        return units
 
     def _described(self, path: str, given: Any) -> str:
         """A part as it was given, or each alternative where every condition replaces it."""

@@ -51,10 +51,12 @@ class PosteriorMode(RaceEstimator):
             )
         if loose := [name for name in names if math.isnan(estimates[name].lower) and name not in unknown]:
             notes.append(f"On a bound or undetermined, so without an interval: {listed(loose)}.")
+        scores = self._scores(posterior, peak)
         return Fit(
-            estimates=estimates | dict.fromkeys(unknown, NO_ESTIMATE) | self._scores(posterior, peak),
+            estimates=estimates | dict.fromkeys(unknown, NO_ESTIMATE) | scores,
             status=_status(posterior, peak, {name: estimates[name] for name in names if name not in unknown}),
             notes=tuple(notes),
+            observations=posterior.likelihood.trials.checksum if scores else None,
         )
 
     def _with_intervals(self, posterior: Posterior, peak: Peak) -> dict[str, Estimate]:

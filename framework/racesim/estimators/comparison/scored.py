@@ -8,6 +8,7 @@ import attrs
 import numpy as np
 import pandas as pd
 
+from racesim.arrays import checksum
 from racesim.contracts import Estimate, Fit, SampleFit, SampleSimulation, Simulation, fits_whole_sample
 from racesim.errors import InputError
 from racesim.estimators.bayes.sampled import Bayes
@@ -73,15 +74,16 @@ class WithCriteria:
     def _with_totals(
         self, fit: Fit, estimator: Bayes, people: Sequence[tuple[pd.DataFrame, Fit]], rng: np.random.Generator
     ) -> Fit:
-        each = [
-            score_fit(estimator.posterior(trials), own, self.criteria, rng)
-            for trials, own in people
-            if own.draws
-        ]
+        fitted = [(estimator.posterior(trials), own) for trials, own in people if own.draws]
+        each = [score_fit(posterior, own, self.criteria, rng) for posterior, own in fitted]
+        seen = checksum([int(posterior.likelihood.trials.checksum, 16) for posterior, _ in fitted])
         totals = {name: total_score([scores[name] for scores in each]) for name in self.criteria}
         notes = cautions(totals) if each else []
         return attrs.evolve(
-            fit, estimates={**fit.estimates, **_as_estimates(totals)}, notes=(*fit.notes, *notes)
+            fit,
+            estimates={**fit.estimates, **_as_estimates(totals)},
+            notes=(*fit.notes, *notes),
+            observations=seen,
         )
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from racesim.arrays import Integers
 from racesim.contracts import Fit
 from racesim.estimators.hmm import options
 from racesim.estimators.hmm.decoding import Chosen, HiddenMarkovEstimator, criteria, too_few, unconverged
@@ -80,10 +81,15 @@ class BinnedHMM(MaximumLikelihoodHMM):
     bins: int | None = options.whole_number(None, 2, 1000)
     binning: str = options.one_of(*BINNINGS)
 
+    def _bins(self, observations: ResponseSeries) -> int:
+        return self.bins or default_bins(len(observations.observed))
+
+    def _explained(self, observations: ResponseSeries) -> Integers:
+        return cut(observations.observed, self._bins(observations), self.binning)
+
     def _lay_out(self, observations: ResponseSeries) -> SymbolTable:
-        bins = self.bins or default_bins(len(observations.observed))
-        occupied, codes = np.unique(cut(observations.observed, bins, self.binning), return_inverse=True)
-        return lay_out(observations, codes, self._emission(len(occupied), bins))
+        occupied, codes = np.unique(self._explained(observations), return_inverse=True)
+        return lay_out(observations, codes, self._emission(len(occupied), self._bins(observations)))
 
     def _emission(self, occupied: int, bins: int) -> Emission:
         return Categorical(occupied)

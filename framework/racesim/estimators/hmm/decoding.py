@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from racesim.arrays import Floats, Integers
+from racesim.arrays import Floats, Integers, checksum
 from racesim.contracts import OK, Estimate, Fit
 from racesim.estimators.hmm import options
 from racesim.estimators.hmm.em import Solution
@@ -66,6 +66,10 @@ class HiddenMarkovEstimator(ReadsResponses):
     def _choose(self, observations: ResponseSeries, rng: np.random.Generator) -> Chosen | Fit:
         raise NotImplementedError
 
+    def _explained(self, observations: ResponseSeries) -> Floats | Integers:
+        """What the likelihood takes the continuous response for."""
+        return observations.observed
+
     @property
     def _counts(self) -> list[int]:
         return sorted([self.states] if isinstance(self.states, int) else self.states)
@@ -89,6 +93,9 @@ class HiddenMarkovEstimator(ReadsResponses):
             notes=(*notes, *emission.cautions(parameters), *unvisited(path + 1, len(order))),
             states=path + 1,
             state_probabilities=posterior,
+            observations=checksum(
+                self._explained(observations), *(own.codes for own in observations.categories)
+            ),
         )
 
 

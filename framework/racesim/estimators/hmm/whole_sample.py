@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from racesim.arrays import Floats, Integers
-from racesim.contracts import OK, Estimate, Fit, SampleFit
+from racesim.contracts import OK, Estimate, Fit, SampleFit, SampleSimulation
 from racesim.errors import InputError
 from racesim.estimators.hmm import options
 from racesim.estimators.hmm.decoding import (
@@ -99,6 +99,14 @@ class HierarchicalHMM(ReadsResponses):
         return SampleFit(
             people={name: people[name] for name in everybody.participants}, population=population
         )
+
+    def people_truths(self, simulation: SampleSimulation) -> dict[Hashable, dict[str, float]]:
+        """`time_scale` over the sample's geometric mean, since a pace that all share is in their states."""
+        logs = {
+            who: np.log(own.truth.values.get("time_scale", np.nan)) for who, own in simulation.people.items()
+        }
+        mean = np.mean(list(logs.values()))
+        return {who: {"time_scale": float(np.exp(own - mean))} for who, own in logs.items()}
 
     def _sample(self, data: pd.DataFrame) -> PooledTrials:
         codes, participants = pd.factorize(data.get("participant", pd.Series(1, data.index)))

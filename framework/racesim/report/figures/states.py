@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from racesim.errors import InputError
+from racesim.metrics.states import matching
 from racesim.metrics.tables import as_tables
 from racesim.report.style import (
     GREY,
@@ -31,7 +32,8 @@ def plot_states(results: Any, *, most_trials: int = 1000) -> "Figure":
     """One person's RTs, and the state that each estimator gives each trial, with the true states.
 
     Takes a study's results, or one person's trials with `rt`, a `fitted_state` column or several named
-    `fitted_state[ESTIMATOR]`, and perhaps `true_state`. The first `most_trials` trials are shown.
+    `fitted_state[ESTIMATOR]`, and perhaps `true_state`. The first `most_trials` trials are shown, with
+    the fitted states numbered to match the true ones.
     """
     trials = results if isinstance(results, pd.DataFrame) else as_tables(results).example
     fitted = [] if trials is None else [name for name in trials if str(name).startswith("fitted_state")]
@@ -67,6 +69,9 @@ def _draw_path(panel: "Axes", number: Any, states: Any, truth: Any, name: str) -
     highest = np.nanmax(states, initial=1)
     if truth is not None:
         known = ~np.isnan(truth)
+        decoded = known & ~np.isnan(states)
+        numbers = matching(states[decoded].astype(int), truth[decoded].astype(int), int(highest))
+        states = pd.Series(states).map(numbers).to_numpy(float)
         highest = np.nanmax(truth, initial=highest)
         wrong = known & (states != truth)
         title += f": {1 - wrong.sum() / max(known.sum(), 1):.1%} of these trials right"

@@ -1,5 +1,6 @@
 """The metrics by condition: errors of estimates, accuracy of states, and comparisons of estimators."""
 
+from racesim.errors import InputError
 from racesim.metrics.correlation import CASE
 from racesim.metrics.definitions import is_p_value
 from racesim.metrics.importance import factor_importance
@@ -7,7 +8,7 @@ from racesim.metrics.model_selection import candidates, state_choices, wins_by_c
 from racesim.metrics.recovery import parameters, truth_varies
 from racesim.metrics.rivals import all_pairs, differences_by_condition
 from racesim.metrics.summary import Metrics, by_condition, target_groups, wanted_metrics
-from racesim.metrics.tables import NO_PARAMETERS, STATE, STATE_COUNTS, family
+from racesim.metrics.tables import CRITERIA, NO_PARAMETERS, STATE, STATE_COUNTS, family
 from racesim.report.figures.by_condition import MOST_PANELS, plot_metric, views
 from racesim.report.figures.choices import CRITERION_LABELS, plot_confusion, plot_model_selection
 from racesim.report.figures.factorial import plot_factors, plot_heat_map, plot_nested_loop
@@ -193,7 +194,19 @@ def model_recovery(draft: Draft) -> None:
     if not candidates(tables) or {STATE, *STATE_COUNTS}.intersection(tables.targets):
         return
     draft.page.heading("Model recovery")
-    wins = wins_by_condition(tables, None, draft.failures)
+    try:
+        wins = wins_by_condition(tables, None, draft.failures)
+    except InputError as error:
+        draft.page.paragraph(str(error), alert=True)
+        return
+    usable = tables.estimates[tables.estimates["target"].isin(list(CRITERIA))].dropna(subset="estimate")
+    if silent := list(
+        usable["estimator"][usable.reindex(columns=["observations"]).isna().any(axis=1)].unique()
+    ):
+        text = (
+            f"The criteria must be of the same observations. That cannot be checked for {', '.join(silent)}."
+        )
+        draft.page.paragraph(text, alert=True)
     caption = (
         "The share of data sets that each candidate wins. There is no winner where any candidate failed."
     )

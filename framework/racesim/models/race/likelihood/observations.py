@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 import pandas as pd
 
-from racesim.arrays import Floats, Integers
+from racesim.arrays import Floats, Integers, checksum
 from racesim.errors import InputError, unknown_name
 from racesim.models.race.structure import RaceStructure
 from racesim.parameters.values import Cell, label
@@ -43,6 +43,11 @@ class RaceTrials:
     deadline: Floats
     columns: Mapping[str, Any] = attrs.field(factory=dict)
     notes: tuple[str, ...] = ()
+
+    @property
+    def checksum(self) -> str:
+        """The same for two races only if they explain the same observations."""
+        return checksum(self.rt, self.ssd, np.bitwise_count(self.winners) / len(self.responses))
 
     def rows(self, chosen: Any) -> "RaceTrials":
         """Some of the trials, with all the cells."""
