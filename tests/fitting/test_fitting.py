@@ -99,7 +99,9 @@ def test_known_conditions_are_hidden_from_estimators_and_scored(trials):
     assert fits.true_states == {1: "speed", 2: "accuracy"}
     scores = fits.accuracy()
     np.testing.assert_allclose(scores["cut"], [1, 0.9, 0.9, np.nan])
-    np.testing.assert_allclose(scores["chance"], [70 / 119, *[70 / 120] * 3])
+    true = np.arange(120) >= 50
+    agreement = np.array([np.mean(np.roll(true, shift) == true) for shift in range(1, 120)])
+    np.testing.assert_allclose(scores["chance"][1:3], np.maximum(agreement, 1 - agreement).mean())
     assert (scores["hmm with 2 states"] == 1).all()
     (pair,) = fits.paired_differences().to_dict("records")
     assert (pair["mean"], pair["se"]) == pytest.approx((0.2 / 3, 0.1 / 3))

@@ -33,7 +33,14 @@ def test_accuracy_and_chance_equal_those_of_trying_every_matching_and_shift(coun
 
     score = state_score(fitted, true)
     assert score.value == pytest.approx(best(fitted))
-    assert score.lower == pytest.approx(np.mean([best(np.roll(fitted, by)) for by in range(1, 300)]), abs=0.005)
+    assert score.lower == pytest.approx(
+        np.mean([best(np.roll(fitted, by)) for by in range(1, 300)]), abs=0.005
+    )
+
+
+def test_trials_without_a_state_are_wrong():
+    assert state_score(np.array([0, 0, 1, 1]), np.array([1, 1, 2, 2])).value == 0.5
+    assert state_score(np.zeros(4, int), np.array([1, 1, 2, 2]))[:2] == (0, 0)
 
 
 @pytest.mark.parametrize("blocks", [2, 20, 100, 200])
@@ -43,7 +50,9 @@ def test_chance_does_not_fall_in_with_the_blocks(blocks):
 
 
 def test_states_of_nearly_the_same_speed_are_not_swapped():
-    results = run(switching((0.60, 0.97), (0.61, 0.55), stay=0.99), rs.HMM(states=2), 40, 1000, keep=["states"])
+    results = run(
+        switching((0.60, 0.97), (0.61, 0.55), stay=0.99), rs.HMM(states=2), 40, 1000, keep=["states"]
+    )
     estimates = results.estimates().pivot(index="replication", columns="target", values="estimate")
     assert estimates["state"].min() >= 0.5
     assert estimates["state"].mean() == pytest.approx(0.96, abs=0.02)
@@ -77,7 +86,9 @@ def test_the_targets_of_people_and_of_their_population_follow_the_matching():
 def test_a_relative_pace_is_scored_on_its_own_scale():
     paces = {"time_scale": stats.lognorm(0.15, scale=1.2)}
     people = rs.Population(model=switching((0.6, 0.7), (0.9, 0.9), stay=0.8), people=8, parameters=paces)
-    summary = run(people, rs.HierarchicalHMM(), 3, 200).summary(targets="time_scale").set_index("metric").value
+    summary = (
+        run(people, rs.HierarchicalHMM(), 3, 200).summary(targets="time_scale").set_index("metric").value
+    )
     assert abs(summary["bias"]) < 0.005
     assert summary["rmse"] < 0.03
     assert summary["correlation"] > 0.95
@@ -93,7 +104,9 @@ def test_drift_scores_at_chance_against_blocked_conditions_that_do_nothing():
             drift[trial] = 0.99 * drift[trial - 1] + np.sqrt(1 - 0.99**2) * rng.normal()
         rt = 0.25 + 0.35 * np.exp(0.25 * drift + 0.2 * rng.normal(size=400))
         people.append(pd.DataFrame({"participant": person, "rt": rt, "task": np.repeat(["a", "b"], 200)}))
-    fits = rs.fit_trials(pd.concat(people), {"hmm": rs.HMM(states=2)}, truth="task", workers=1, progress=False)
+    fits = rs.fit_trials(
+        pd.concat(people), {"hmm": rs.HMM(states=2)}, truth="task", workers=1, progress=False
+    )
     table = fits.mean_accuracy().set_index("estimator")
     assert table["mean"]["hmm"] > 0.6
     assert abs(table.above_chance["hmm"]) < 2.5 * table.above_se["hmm"] < 0.04

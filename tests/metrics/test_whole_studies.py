@@ -48,7 +48,11 @@ def test_fits_without_an_interval_count_against_coverage():
 @pytest.mark.parametrize("kind", ["maximum likelihood", "Bayes", "HMM"])
 def test_criteria_of_other_observations_are_refused(kind, tmp_path):
     race = rs.Race(go=rs.Wald(drift=rs.by("match", values={True: 2.0, False: 0.5}), threshold=1.6, t0=0.2))
-    make = rs.MaximumLikelihood if kind != "Bayes" else lambda *a, **k: rs.WithCriteria(rs.Bayes(*a, **k), criteria="dic")
+    make = (
+        rs.MaximumLikelihood
+        if kind != "Bayes"
+        else lambda *a, **k: rs.WithCriteria(rs.Bayes(*a, **k), criteria="dic")
+    )
     whole, trimmed = make(race), make(race, max_rt=1.2)
     if kind == "HMM":
         whole, trimmed = rs.GaussianHMM(), rs.BinnedHMM()

@@ -133,7 +133,8 @@ def decode(data):
 def test_states_ranks_and_bounds(toy):
     results = toy.run(toy.study(generator=Labelled(), estimators={"d": decode}, replications=300))
     rows = results.tables.estimates.set_index("target")
-    assert rows.loc["state"].iloc[0][["estimate", "truth", "lower"]].tolist() == [0.4, 0.8, 0.6]
+    # The four shifts get 4, 3, 3 and 4 trials right.
+    assert rows.loc["state"].iloc[0][["estimate", "truth", "lower"]].tolist() == [0.4, 0.8, 0.7]
     assert set(rows.loc["states_bic", "truth"]) == {2}
     assert rows.loc["q"].iloc[0][["rank", "draws", "on_bound"]].tolist() == [25 / 99, 99, False]
     assert rows.loc["p", "on_bound"].all() and set(rows.loc["p", "draws"]) == {10}

@@ -32,15 +32,16 @@ def true_states(trials: pd.DataFrame, column: str) -> tuple[pd.Series, dict[int,
 def matching(fitted: Integers, true: Integers, states: int = 0) -> dict[int, int]:
     """A new number for each fitted state, so that the most trials get their true one.
 
-    Surplus states take the numbers that are left. The states up to `states` count even if no trial has them.
+    Surplus states take the numbers that are left. The states up to `states` count even if no trial has them,
+    and 0 stands for no state.
     """
     from scipy.optimize import linear_sum_assignment
 
-    labels = np.union1d(fitted, np.arange(1, states + 1))
-    numbers = np.arange(1, max(len(labels), true.max(initial=0)) + 1)
+    labels = np.union1d(fitted[fitted > 0], np.arange(1, states + 1))
+    numbers = np.arange(1, max(len(labels), true.max(initial=1)) + 1)
     counts = _indicators(fitted, labels) @ _indicators(true, numbers).T
     # Where nothing is gained, a state keeps its number.
-    _, best = linear_sum_assignment(counts + (labels[:, None] == numbers) / (2 * len(labels)), maximize=True)
+    _, best = linear_sum_assignment(counts + (labels[:, None] == numbers) / (2 * len(numbers)), maximize=True)
     return dict(zip(labels.tolist(), numbers[best].tolist(), strict=True))
 
 
@@ -64,14 +65,14 @@ def matched(fit: Fit, fitted: Integers, true: Integers) -> Fit:
         fit,
         estimates={renamed(name): estimate for name, estimate in fit.estimates.items()},
         draws=fit.draws and {renamed(name): draws for name, draws in fit.draws.items()},
-        states=None if fit.states is None else pd.Series(fit.states).map(numbers).to_numpy(),
+        states=None if fit.states is None else np.array([numbers.get(old, 0) for old in fit.states]),
         state_probabilities=probabilities,
     )
 
 
 def accuracy(fitted: Integers, true: Integers) -> float:
     """The share of trials in their true state, under the best matching."""
-    counts = _indicators(fitted, np.unique(fitted)) @ _indicators(true, np.unique(true)).T
+    counts = _indicators(fitted) @ _indicators(true).T
     return _most_right(counts[None]) / len(true)
 
 
@@ -82,7 +83,7 @@ def state_score(fitted: Integers, true: Integers) -> Estimate:
     and so all the luck that matching can find.
     """
     size = len(true)
-    own, other = (np.fft.rfft(_indicators(states, np.unique(states))) for states in (fitted, true))
+    own, other = (np.fft.rfft(_indicators(states)) for states in (fitted, true))
     counts = np.fft.irfft(own[:, None] * other.conj(), size).round().transpose(2, 0, 1)
     # Shifts at even steps would fall in with a design's blocks.
     count = max(1, min(size - 1, MOST_SHIFTS))
@@ -99,5 +100,6 @@ def _most_right(tables: Floats) -> float:
     return float(tables[np.arange(len(tables))[:, None], rows, columns].sum() / len(tables))
 
 
-def _indicators(states: Integers, labels: Integers) -> Floats:
+def _indicators(states: Integers, labels: Integers | None = None) -> Floats:
+    labels = np.unique(states[states > 0]) if labels is None else labels
     return (labels[:, None] == states).astype(float)

@@ -77,8 +77,9 @@ class Store(OutputFolder):
         if not part.stem.endswith(_checksum(content)):
             self.damaged.add(part)
             return None
-        text = TEXT_COLUMNS if part.parent.name == ESTIMATES else None
-        file = pq.ParquetFile(pa.BufferReader(content), read_dictionary=text)
+        metadata = pq.read_metadata(pa.BufferReader(content))
+        text = set(TEXT_COLUMNS) & set(metadata.schema.names) if part.parent.name == ESTIMATES else None
+        file = pq.ParquetFile(pa.BufferReader(content), metadata=metadata, read_dictionary=text)
         return file.read(columns and list(columns), use_threads=False)
 
     def read_all(self, columns: Collection[str]) -> list[pa.Table]:

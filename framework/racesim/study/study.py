@@ -23,7 +23,7 @@ from racesim.storage.shards import as_shard
 from racesim.storage.status import Status, status_of
 from racesim.storage.store import Store
 from racesim.study.cells import Cells
-from racesim.study.conditions import entries_of, Condition, build_conditions, matching
+from racesim.study.conditions import Condition, build_conditions, entries_of, matching
 from racesim.study.forecast import Forecast, forecast
 from racesim.study.precision import FEWEST_REPLICATIONS, MOST_REPLICATIONS, Precision
 from racesim.study.replay import Replay, replay, write_trials
