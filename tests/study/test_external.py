@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import racesim as rs
 
@@ -76,6 +77,52 @@ def test_estimates_of_other_data_are_caught(toy, outside):
     study, means = outside
     with pytest.raises(rs.InputError, match="another seed"):
         collected(toy, study.replace(seed=2), means)
+
+
+def test_names_follow_the_trials_and_not_the_code(toy, outside):
+    study, means = outside
+
+    class People(toy.People):
+        shift = 0.0
+
+        def simulate(self, design, rng):
+            sample = super().simulate(design, rng)
+            sample.people["002"].trials["x"] += self.shift
+            return sample
+
+    own, theirs = collected(toy, study.replace(generator=People(3)), means)
+    np.testing.assert_allclose(theirs["estimate"], own["estimate"])
+    People.shift = 0.001
+    with pytest.raises(rs.InputError, match="another seed, generator"):
+        collected(toy, study.replace(generator=People(3)), means)
+
+
+def test_conditions_with_the_same_trials_are_exported_once(toy, tmp_path):
+    twins = toy.study(sweep=rs.grid({"generator.sd": [0, 1e-60, 1]}), generator=toy.Normal(1))
+    assert twins.export_trials(tmp_path / "trials.csv") == 12
+    assert set(pd.read_csv(tmp_path / "trials.csv").groupby("participant").size()) == {5}
+
+
+def test_fits_of_the_trials_that_the_first_release_exported_come_back(toy):
+    file = Path(__file__).parent / "stored" / "trials-0.1.0.csv"
+    stop = rs.ExGaussian(mu=0.2, sigma=0.03, tau=0.04)
+    race = rs.Race(go=rs.Wald(drift=3.0, threshold=1.5, t0=0.2), stop=stop)
+    people = rs.Population(model=race, people=2, parameters={"go.t0": stats.uniform(0.1, 0.1)}, redraw=True)
+    staircase = rs.Staircase(start=0.2, step=0.05)
+    design = rs.Design(trials=4, factors={"cue": ["=left", "NA"]}, stop_share=0.25, ssd=staircase)
+    means = pd.read_csv(file).groupby("participant")["rt"].mean().reset_index(name="estimate")
+    means["target"] = "mean"
+
+    def run(seed=0, **options):
+        estimators = {"own": lambda data: {"mean": data.rt.mean()}, "outside": rs.External(means, **options)}
+        study = rs.Study(generator=people, design=design, estimators=estimators, replications=2, seed=seed)
+        return toy.run(study).tables.estimates.groupby("estimator")["estimate"].apply(list)
+
+    found = run(trials=file)
+    assert len(found["own"]) == 4 and found["outside"] == pytest.approx(found["own"])
+    for options in ({}, {"trials": file, "seed": 1}):
+        with pytest.raises(rs.InputError, match="trials="):
+            run(**options)
 
 
 @pytest.fixture

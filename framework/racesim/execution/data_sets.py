@@ -1,15 +1,18 @@
 """Where data sets come from, and how their people and their fits' random streams are named."""
 
+import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cached_property
 from typing import Any, ClassVar
 
 import attrs
 import numpy as np
+import pandas as pd
 
 from racesim.contracts import SampleSimulation, Settles, Simulation, offers
 from racesim.errors import InputError
+from racesim.execution.digests import digest
 from racesim.execution.streams import StreamName, global_state_kept, seeding_stream
 
 DataSet = Simulation | SampleSimulation
@@ -103,9 +106,33 @@ def as_sample(simulation: DataSet) -> SampleSimulation:
     return SampleSimulation(people={1: simulation}, truth=simulation.truth)
 
 
-def dataset_id(source_key: str, replication: int) -> str:
-    """A data set's name in files. It starts with a letter, so that no program reads it as a number."""
-    return f"d{source_key[:10]}-{replication}"
+def dataset_id(people: Iterable[pd.DataFrame], replication: int) -> str:
+    """A data set's name in files. It follows from each person's trials, so it lasts just as long as they do.
+
+    It starts with a letter, so that no program reads it as a number.
+    """
+    return f"d{digest(*map(trials_digest, people))[:10]}-{replication}"
+
+
+def id_of(simulation: DataSet, replication: int) -> str:
+    return dataset_id((person.trials for _, person in people_of(simulation)), replication)
+
+
+def trials_digest(trials: pd.DataFrame) -> str:
+    """A digest of one person's trials that outlasts another platform's last digits, and a CSV file."""
+    columns: dict[str, object] = {}
+    for name, column in trials.items():
+        try:
+            with np.errstate(over="ignore"):
+                numbers = column.to_numpy(float, na_value=np.nan).astype(np.float32)
+        except (TypeError, ValueError):
+            texts = column.to_numpy(object, na_value="")
+            columns[str(name)] = [str(text).lstrip("'") for text in texts]  # as a formula is defused
+            continue
+        if not (empty := np.isnan(numbers)).all():
+            columns[str(name)] = hashlib.sha256(np.where(empty, np.nan, numbers + 0).tobytes()).digest()
+    columns.pop("participant", None)
+    return digest(sorted(columns.items()))
 
 
 def participant_id(dataset: str, simulation: DataSet, person: int) -> str:

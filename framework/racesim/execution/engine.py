@@ -23,7 +23,7 @@ from racesim.errors import InputError
 from racesim.execution.adapters import Fitter
 from racesim.execution.attempts import Attempt, attempt, recorded_warnings
 from racesim.execution.compile_lock import CompileLock, compiling_in_turn
-from racesim.execution.data_sets import DataSet, DataSets, as_sample, dataset_id, people_of
+from racesim.execution.data_sets import DataSet, DataSets, as_sample, id_of, people_of
 from racesim.execution.isolation import end_isolation, isolated_attempt
 from racesim.execution.modules import package_digest
 from racesim.execution.pickles import Packer, Portable
@@ -72,7 +72,7 @@ class Source:
             try:
                 with global_state_kept():
                     if fitter.stored:
-                        fitter.stored.check_complete(self.key, self.data, job.replications.tolist())
+                        fitter.stored.check_complete(self.data, job.replications.tolist())
                     elif fitter.check:
                         _check_some(fitter.check, islice(self._trials(job), MOST_CHECKED))
             except InputError as error:
@@ -262,6 +262,7 @@ class _Work:
         self.start = seeding_stream if task.seed_globals else stream
         self.recorder = Recorder(task.keep, task.targets, self.data.simulated, strict=task.debugging)
         self.outcome = Outcome()
+        self.ids: dict[int, str] = {}
 
     def clock(self) -> float:
         return time.perf_counter() - self.compiler.seconds
@@ -354,8 +355,9 @@ class _Work:
         task, compiled = self.task, self.compiler.seconds
         key, replication, place, _ = slot
         if fitter.stored:
-            dataset = dataset_id(self.job.source, replication)
-            tried = Attempt(fitter.stored.look_up(dataset, simulation, place), 0)
+            if replication not in self.ids:
+                self.ids[replication] = id_of(simulation, replication)
+            tried = Attempt(fitter.stored.look_up(self.ids[replication], simulation, place), 0)
         elif task.debugging:
             tried = Attempt(fitter.fit(trials, self.start(name)), 0)
         elif fitter.time_limit is not None or self.job.crashes:

@@ -14,7 +14,8 @@ from racesim.arrays import Integers
 from racesim.contracts import OK, Estimate, Fit, SampleFit, SampleSimulation, Simulation
 from racesim.errors import InputError
 from racesim.execution.adapters import StoredFits
-from racesim.execution.data_sets import DataSets, Simulated, dataset_id, participant_id, people_of
+from racesim.execution.data_sets import DataSets, Simulated, dataset_id, id_of, participant_id, people_of
+from racesim.study.replay import LABELS
 
 EMPTY = ("", "na", "nan", "null", "none", "<na>")
 MOST_NAMED = 5
@@ -55,6 +56,23 @@ def _states(given: Any) -> pd.DataFrame | None:
     return rows.sort_values(["participant", *keys], ignore_index=True)
 
 
+def _names_now(given: Any) -> dict[str, str] | None:
+    """For each data set and person in a file of trials, the name that those trials have now."""
+    if given is None or isinstance(given, dict):
+        return given
+    if not isinstance(given, str | PathLike) or not Path(given).is_file():
+        raise InputError(f"trials= takes the file that the study exported. There is no file {given}.")
+    rows = pd.read_csv(given, keep_default_na=False, na_values=[""], low_memory=False)
+    if not set(LABELS) <= set(rows.columns):
+        raise InputError(f"{given} is not as the study exported it: it needs the columns {', '.join(LABELS)}.")
+    names = {}
+    for (old, replication), own in rows.groupby(["dataset", "replication"]):
+        people = dict(list(own.drop(columns=LABELS[:3]).groupby("participant", sort=False)))
+        new = dataset_id(people.values(), replication)
+        names |= {name: name.replace(old, new) for name in (f"*{old}", *people)}
+    return names
+
+
 @attrs.frozen(eq=False, slots=False)
 class External(StoredFits):
     """Estimates from another program, fitted to the file of `Study.export_trials` or `racesim simulate`.
@@ -66,11 +84,13 @@ class External(StoredFits):
     - `states`: `participant`, `trial`, `fitted_state` (1 is the fastest; empty is not decoded), and
       optionally `block`.
     - `same_targets`: whether a fit that lacks a target of the others is a missing row.
+    - `trials`: the exported file. It is needed only if racesim 0.1.0 wrote it, whose names were others.
     """
 
     estimates: pd.DataFrame | None = attrs.field(default=None, converter=_estimates)
     states: pd.DataFrame | None = attrs.field(default=None, converter=_states, kw_only=True)
     same_targets: bool = attrs.field(default=True, kw_only=True)
+    trials: dict[str, str] | None = attrs.field(default=None, converter=_names_now, kw_only=True)
 
     def __attrs_post_init__(self) -> None:
         if self.estimates is None and self.states is None:
@@ -93,26 +113,25 @@ class External(StoredFits):
         }
         return SampleFit(people=fits, population=self._fits[f"*{dataset}"])
 
-    def check_complete(self, source: str, data: DataSets, replications: Sequence[int]) -> None:
+    def check_complete(self, data: DataSets, replications: Sequence[int]) -> None:
         """Raises `InputError` unless every data set and person has all its rows."""
         if not isinstance(data, Simulated):
             raise InputError(ONLY_FOR_A_STUDY)
         names = []
         for replication in replications:
-            dataset, simulation = dataset_id(source, replication), data.data_set(replication)
+            simulation = data.data_set(replication)
+            dataset = id_of(simulation, replication)
             names += [f"*{dataset}"] * self.whole_sample
             for place, (_, person) in enumerate(people_of(simulation) if self._of_people else ()):
                 names.append(name := participant_id(dataset, simulation, place))
                 if name in self._state_rows:
                     self._path(name, person)
         absent = [name.lstrip("*") for name in names if not self._has(name)]
-        prefix = dataset_id(source, 0)[:-1]
-        if absent and not any(
-            name.lstrip("*").startswith(prefix) for name in (*self._fits, *self._state_rows)
-        ):
+        if absent and len(absent) == len(names):
             raise InputError(
                 f"its tables have none of these data sets ({absent[0]}, ...). They come from another seed, "
-                "generator or design, or from other conditions (see only=). Export the trials again."
+                "generator or design, or from other replications or conditions (see only=). Export the trials "
+                'again. If racesim 0.1.0 exported them, name that file: External(..., trials="trials.csv").'
             )
         if absent:
             raise InputError(
@@ -134,7 +153,7 @@ class External(StoredFits):
         """By participant, and by `*` and the data set for a population."""
         rows: dict[str, list[Any]] = {}
         for row in () if self.estimates is None else self.estimates.itertuples(index=False):
-            rows.setdefault(row.participant, []).append(row)
+            rows.setdefault(self._name_now(row.participant), []).append(row)
         return {
             name: Fit(
                 estimates={row.target: Estimate(*row[4:]) for row in own if row.target},
@@ -146,7 +165,11 @@ class External(StoredFits):
 
     @cached_property
     def _state_rows(self) -> dict[str, Integers]:
-        return {} if self.states is None else self.states.groupby("participant").indices
+        rows = {} if self.states is None else self.states.groupby("participant").indices
+        return {self._name_now(name): places for name, places in rows.items()}
+
+    def _name_now(self, name: str) -> str:
+        return (self.trials or {}).get(name, name)
 
     @cached_property
     def _of_people(self) -> bool:

@@ -11,7 +11,7 @@ import pandas as pd
 from racesim.contracts import Fit, SampleFit, Simulation, Truth
 from racesim.display import Shown
 from racesim.errors import InputError, unknown_name
-from racesim.execution.data_sets import dataset_id, participant_id, people_of
+from racesim.execution.data_sets import id_of, participant_id, people_of
 from racesim.execution.engine import Engine, Source
 from racesim.execution.streams import global_state_kept
 from racesim.execution.workers import Workers
@@ -19,6 +19,7 @@ from racesim.files import replacing
 from racesim.study.cells import Cells
 
 ROWS_A_WRITE = 100_000
+LABELS = ["study_condition", "replication", "dataset", "participant"]
 
 
 @attrs.frozen(eq=False, repr=False)
@@ -71,29 +72,31 @@ def write_trials(cells: Cells, conditions: Sequence[int], replications: int, pat
     with global_state_kept(), replacing(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
         first = (people_of(source.data.data_set(1))[0][1].trials for source in sources)
         own = dict.fromkeys(name for trials in first for name in trials)
-        columns = ["study_condition", "replication", "dataset", "participant"]
-        for name in set(columns[:3]) & set(own):
+        for name in set(LABELS[:3]) & set(own):
             raise InputError(
                 f"The trials have a column {name!r}, which the file needs for itself. Rename it."
             )
-        columns += [name for name in own if name != "participant"]
+        columns = [*LABELS, *(name for name in own if name != "participant")]
         write_csv(pd.DataFrame(columns=columns), file)
+        written: set[str] = set()
         for source in sources:
-            for batch in _batches(source, first_condition[source], replications):
+            for batch in _batches(source, first_condition[source], replications, written):
                 write_csv(batch.reindex(columns=columns), file, header=False)
-    return len(sources) * replications
+    return len(written)
 
 
-def _batches(source: Source, condition: int, replications: int) -> Iterator[pd.DataFrame]:
+def _batches(source: Source, condition: int, replications: int, written: set[str]) -> Iterator[pd.DataFrame]:
     frames, labels, rows = [], [], 0
     for replication in range(1, replications + 1):
-        simulation, dataset = source.data.data_set(replication), dataset_id(source.key, replication)
-        for place, (_, person) in enumerate(people_of(simulation)):
+        simulation = source.data.data_set(replication)
+        dataset = id_of(simulation, replication)
+        for place, (_, person) in enumerate(() if dataset in written else people_of(simulation)):
             frames.append(person.trials)
             labels.append((condition, replication, dataset, participant_id(dataset, simulation, place)))
             rows += len(person.trials)
-        if rows >= ROWS_A_WRITE or replication == replications:
-            names = pd.DataFrame(labels, columns=["study_condition", "replication", "dataset", "participant"])
+        written.add(dataset)
+        if rows >= ROWS_A_WRITE or (frames and replication == replications):
+            names = pd.DataFrame(labels, columns=LABELS)
             names = names.loc[names.index.repeat(list(map(len, frames)))].reset_index(drop=True)
             yield pd.concat(frames, ignore_index=True).assign(**names)
             frames, labels, rows = [], [], 0
