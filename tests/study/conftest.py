@@ -75,15 +75,24 @@ def exported(tmp_path):
 
 @pytest.fixture
 def fits_made(monkeypatch):
-    """The names of the estimators of all the fits made in this process."""
+    """The names of the estimators of all the fits made in this process, but for the guard's replays."""
     from racesim.execution import engine
+    from racesim.study.guard import Guard
 
-    names, original = [], engine._Work.attempt
+    names, original, repeats = [], engine._Work.attempt, Guard._repeats
 
     def counting(work, fitter, *rest):
         names.append(fitter.name)
         return original(work, fitter, *rest)
 
+    def uncounted(*arguments):
+        before = len(names)
+        try:
+            return repeats(*arguments)
+        finally:
+            del names[before:]
+
+    monkeypatch.setattr(Guard, "_repeats", uncounted)
     monkeypatch.setattr(engine._Work, "attempt", counting)
     return names
 

@@ -1,6 +1,7 @@
 """After any edit a rerun equals a fresh run, and any workers give what the calling process gives."""
 
 import importlib
+import re
 import runpy
 import shutil
 import subprocess
@@ -10,12 +11,14 @@ import textwrap
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
 import racesim as rs
 from racesim.execution import modules
 from racesim.execution.fingerprints import fingerprint
+from racesim.study import guard
 
 
 @pytest.fixture
@@ -286,3 +289,223 @@ def test_a_class_is_not_taken_for_a_module_on_a_disk_that_ignores_case(monkeypat
     monkeypatch.setattr(Path, "is_file", lambda path: path.with_name(path.name.lower()).exists())
     assert runpy.run_path(modules.__file__)["source_digest"]("racesim.api") == expected
     assert modules.origins("racesim.runners", ["DDM"]) == [rs.DDM.__module__]
+
+
+# Each reads its number from cut.txt, or from the variable LAB_CUT.
+READERS = {
+    "file": "float(open('cut.txt').read())",
+    "file of a computed name": "float(open('TUC'[::-1].lower() + '.TXT'.lower()).read())",
+    "variable": "float(os.environ['LAB_CUT'])",
+    "program": "float(subprocess.check_output([sys.executable, '-ISc', 'print(open(\"cut.txt\").read())']))",
+}
+
+
+@pytest.fixture
+def set_cut(lab, monkeypatch):
+    def set_cut(value):
+        lab.write({"cut.txt": repr(value)})
+        monkeypatch.setenv("LAB_CUT", repr(value))
+
+    return set_cut
+
+
+def reader(lab, name):
+    return lab.notebook(f"import os, subprocess, sys\ndef e(data): return {{'mean': {READERS[name]}}}")["e"]
+
+
+@pytest.mark.parametrize("name", READERS)
+def test_what_a_function_reads_is_guarded(name, lab, set_cut, toy, tmp_path, exported, fits_made, caplog):
+    study, out = toy.study(estimators={"e": reader(lab, name), "mean": toy.mean}), tmp_path / "out"
+    set_cut(0.3)
+    before = exported(toy.run(study, out))
+    fits_made.clear()
+    set_cut(0.3 * (1 + 1e-12))  # as another platform might
+    assert exported(toy.run(study, out)) == before and not fits_made and not caplog.text
+    set_cut(0.30001)
+    assert study.status(out).stale == {"e": 6} and exported(rs.Results(out)) == before
+    results = toy.run(study, out)
+    assert fits_made == ["e"] * 6 and "estimator 'e' no longer gives" in caplog.text
+    assert before != exported(results) == exported(toy.run(study))
+    assert results.status().stale == {"e": 6} and results.delete_stale() == 6
+    assert exported(rs.Results(out)) == exported(results)
+
+
+@pytest.mark.parametrize("shard", [None, "7/8"])
+@pytest.mark.parametrize("changed", ["trials", "truth"])
+def test_what_a_generator_reads_is_guarded_for_built_in_estimators(changed, shard, set_cut, toy, tmp_path):
+    class Reading:
+        def simulate(self, design, rng):
+            read = {"trials": 0.0, "truth": 0.0, changed: float(Path("cut.txt").read_text())}
+            rt = rng.uniform(0.4, 0.6, 20) + read["trials"]
+            trials = pd.DataFrame({"rt": rt, "ssd": np.tile([np.nan, 0.2], 10)})
+            trials.loc[[1, 3, 5], "rt"] = np.nan
+            return rs.Simulation(trials=trials, truth=rs.Truth(values={"ssrt": read["truth"]}))
+
+    study = toy.study(generator=Reading(), estimators={"m": rs.MeanSSRT()}, replications=16, keep="trials")
+    found = []
+    for cut, out in ((0.3, "a"), (0.7, "a"), (0.7, "b")):
+        set_cut(cut)
+        results = toy.run(study, tmp_path / out, shard=shard)
+        found.append((results.estimates().to_csv(), results.kept("trials").to_csv()))
+    assert found[0] != found[1] == found[2]
+
+
+def test_a_slow_estimator_is_replayed_only_for_a_reason(lab, set_cut, toy, tmp_path, monkeypatch):
+    monkeypatch.setattr(guard, "FIRST_SECONDS", 0)
+    monkeypatch.setattr(guard, "FURTHER_SECONDS", 0)
+
+    def slow(data):
+        with Path("calls.txt").open("a") as calls:
+            calls.write("x")
+        return {"mean": float(Path("cut.txt").read_text()) // 0.1}
+
+    def calls_of(study):
+        before = len(Path("calls.txt").read_text())
+        toy.run(study, tmp_path / "out")
+        return len(Path("calls.txt").read_text()) - before
+
+    lab.write({"calls.txt": ""})
+    study = toy.study(estimators={"slow": slow})
+    set_cut(0.35)
+    assert [calls_of(study), calls_of(study)] == [6, 0]
+    assert calls_of(study.replace(replications=8)) == 1 + 2
+    set_cut(0.36)
+    assert [calls_of(study), calls_of(study)] == [1, 0]
+    set_cut(0.75)
+    assert [calls_of(study), calls_of(study)] == [1 + 6, 0]
+
+
+def test_fits_of_people_and_of_whole_samples_are_replayed(set_cut, toy, tmp_path, fits_made):
+    def pooled(data):
+        people = {
+            who: rs.Fit(estimates={"mean": rs.Estimate(own.x.mean())})
+            for who, own in data.groupby("participant")
+        }
+        cut = rs.Estimate(float(Path("cut.txt").read_text()))
+        return rs.SampleFit(people=people, population=rs.Fit(estimates={"grand": cut}))
+
+    pooled.whole_sample = True
+    study = toy.study(generator=toy.People(2, extra=3), estimators={"noisy": toy.noisy, "pooled": pooled})
+    for cut, expected in ((0.3, {"noisy", "pooled"}), (0.3, set()), (0.7, {"pooled"})):
+        set_cut(cut)
+        fits_made.clear()
+        toy.run(study, tmp_path / "out")
+        assert set(fits_made) == expected
+
+
+def test_a_part_that_cannot_reproduce_itself_is_never_reused(toy, tmp_path, fits_made, caplog):
+    def unseeded(data):
+        return {"mean": np.random.default_rng().normal()}
+
+    study = toy.study(estimators={"mean": toy.mean, "unseeded": unseeded})
+    assert toy.run(study, tmp_path, workers=2).status().complete
+    assert toy.run(study, tmp_path).status().stale == {"unseeded": 6}
+    assert fits_made == ["unseeded"] * 6 and "cannot reproduce itself" in caplog.text
+
+
+@pytest.mark.parametrize("part", ["estimator", "generator"])
+def test_a_setting_that_cannot_travel_is_refused(part, lab, toy, tmp_path):
+    lab.write(INSTALLED)
+    package = importlib.import_module("lab_package")
+    package.SHIFT = 0.9
+
+    class Shifted:
+        def simulate(self, design, rng):
+            return toy.Normal(package.SHIFT).simulate(design, rng)
+
+    study = toy.study(
+        **{"estimators": {"e": package.shifted}} if part == "estimator" else {"generator": Shifted()}
+    )
+    with pytest.raises(rs.InputError, match=f"The {part} .* other results in a new process"):
+        toy.run(study, tmp_path / "out", workers=2)
+    assert not list(tmp_path.glob("out/estimates/*"))
+
+
+def test_a_rerun_keeps_what_the_first_release_stored(toy, tmp_path, exported, caplog):
+    out = shutil.copytree(Path(__file__).parent / "stored" / "format-1", tmp_path / "out")
+    before = exported(rs.Results(out))
+    assert exported(toy.run(toy.study(), out)) == exported(toy.run(toy.study()))
+    toy.run(toy.study(seed=2), out)
+    (kept,) = out.glob("manifest-*.json")
+    assert caplog.text.count(kept.name) == 1
+    kept.replace(out / "manifest.json")
+    assert exported(rs.Results(out)) == before
+
+
+# A study's files. Each «owner:a|b» is a place to edit, with the estimator that it changes, or all, or none.
+TEMPLATE = {
+    "study.py": """
+        import dataclasses, functools, os
+        import numpy as np, pandas as pd
+        import racesim as rs
+        import lab_helper, lab_package
+        from lab_helper import scaled
+
+        «# a comment|# another»
+        CUT = «query:0.0|0.3|-0.4»
+        WEIGHTS = np.array([1, «weighted:2|3», 1, 1, 1, 1])
+        lab_helper.SETTINGS["power"] = «helped:1|3»
+
+        @dataclasses.dataclass
+        class Generator:
+            sd: float = «all:1.0|2.0»
+            def simulate(self, design, rng):
+                x = rng.«all:normal|laplace»(float(open("centre.txt").read()), self.sd, 6)
+                truth = rs.Truth(values={"mean": «all:0|1»})
+                return rs.Simulation(trials=pd.DataFrame({"x": x}), truth=truth)
+
+        def query(data):
+            «'Docs.'|pass»
+            return {"mean": data.query("x «query:>|<» @CUT").x.clip(«query:lower|upper»=0.1).sum()}
+
+        @functools.cache
+        def offset():
+            return «weighted:0.5|0.25»
+
+        class Weighted:
+            def fit(self, data, rng):
+                value = np.average(data.x, weights=WEIGHTS) + offset() + rng.«weighted:normal|uniform»()
+                return rs.Fit(estimates={"mean": rs.Estimate(value)})
+
+        def helped(data):
+            from lab_folder.late import SHIFT
+            return {"mean": scaled(data.x.«helped:mean|median»()) + SHIFT + float(open("shift.txt").read())}
+
+        estimators = {"query": query, "weighted": Weighted(), "helped": helped}
+        estimators["installed"] = lab_package.method(«installed:0.3|0.7»)
+        study = rs.Study(generator=Generator(), estimators=estimators, replications=5)
+    """,
+    "lab_helper.py": """
+        SETTINGS = {"power": 1}
+        def unused(): return «1|2»
+        def scaled(x, by=«helped:2|5»): return by * x ** SETTINGS["power"]
+    """,
+    "lab_folder/late.py": "SHIFT = «helped:0|10»  «#|# more»",
+    "shift.txt": "«helped:0.0|0.125»",
+    "centre.txt": "«all:0.0|0.5»",
+}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_after_random_edits_a_rerun_equals_a_fresh_run(seed, lab, toy, tmp_path, exported, fits_made):
+    lab.write(INSTALLED)
+    rng, place = np.random.default_rng(seed), re.compile(r"«(?:(\w+):)?(.*?)»")
+    places = [found for text in TEMPLATE.values() for found in place.finditer(text)]
+    chosen, before = {found[0]: found[2].split("|") for found in places}, None
+    for edited in [None, *rng.permutation(len(places)), *rng.choice(len(places), 10)]:
+        if edited is not None:
+            options = chosen[places[edited][0]]
+            options.append(options.pop(0))
+        lab.write(
+            {name: place.sub(lambda found: chosen[found[0]][0], text) for name, text in TEMPLATE.items()}
+        )
+        lab.restart()
+        study = rs.load_study("study.py")
+        fits_made.clear()
+        rerun = exported(toy.run(study, tmp_path / "out"))
+        if edited is not None:
+            owner = places[edited][1]
+            assert (rerun != before) == bool(owner), places[edited][0]
+            assert owner == "all" or set(fits_made) <= {owner}, places[edited][0]
+        assert rerun == exported(toy.run(study)) and b"error" not in rerun
+        before = rerun

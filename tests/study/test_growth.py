@@ -71,12 +71,12 @@ def test_other_data_make_everything_stale(toy, tmp_path, exported, change):
     assert exported(results) == exported(toy.run(study))
 
 
-def test_a_cache_that_a_run_fills_is_no_edit(toy, tmp_path):
+def test_a_cache_that_a_run_fills_is_no_edit(toy, tmp_path, fits_made):
     calls = []
     study = toy.study(estimators={"counting": lambda data: calls.append(1) or {"mean": 0}})
     toy.run(study, tmp_path)
     toy.run(study, tmp_path)
-    assert len(calls) == 6
+    assert (len(fits_made), len(calls)) == (6, 6 + 3)  # three are replayed
 
 
 def test_a_sample_resumes_between_its_people(toy, tmp_path, exported, fits_made):

@@ -127,10 +127,11 @@ def trials_digest(trials: pd.DataFrame) -> str:
                 numbers = column.to_numpy(float, na_value=np.nan).astype(np.float32)
         except (TypeError, ValueError):
             texts = column.to_numpy(object, na_value="")
-            columns[str(name)] = [str(text).lstrip("'") for text in texts]  # as a formula is defused
-            continue
-        if not (empty := np.isnan(numbers)).all():
-            columns[str(name)] = hashlib.sha256(np.where(empty, np.nan, numbers + 0).tobytes()).digest()
+            if any(texts):
+                columns[str(name)] = [str(text).lstrip("'") for text in texts]  # as a formula is defused
+        else:
+            if not (empty := np.isnan(numbers)).all():
+                columns[str(name)] = hashlib.sha256(np.where(empty, np.nan, numbers + 0).tobytes()).digest()
     columns.pop("participant", None)
     return digest(sorted(columns.items()))
 

@@ -6,7 +6,7 @@ and replications. The scheduler cuts it into tasks, and a task simulates, fits a
 
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import nullcontext
 from itertools import islice
@@ -18,7 +18,7 @@ import pandas as pd
 import pyarrow as pa
 
 from racesim.arrays import Integers
-from racesim.contracts import SampleSimulation
+from racesim.contracts import SampleSimulation, Simulation
 from racesim.errors import InputError
 from racesim.execution.adapters import Fitter
 from racesim.execution.attempts import Attempt, attempt, recorded_warnings
@@ -49,6 +49,7 @@ class Source:
     """Data sets, and their estimators by cell.
 
     `record` is the cell for the data's own diagnostics, and `place` says where they belong, for errors.
+    The first `witnessed` replications leave a digest of their data there, for a later run to compare.
     """
 
     key: str
@@ -56,6 +57,7 @@ class Source:
     cells: dict[str, Fitter]
     record: str = ""
     place: str = ""
+    witnessed: int = 0
 
     def jobs(self, replications: Sequence[int] | Integers) -> list[Job]:
         """A job for the estimators of one person, and a job for those of a whole sample."""
@@ -174,6 +176,7 @@ class Engine(Scheduler):
             data=self._portable(data, "The generator or design") if data is source.data else Portable(data),
             fitters={key: self._portable_fitter(source.cells[key]) for key in job.cells},
             record=source.record,
+            witnessed=source.witnessed,
             keep=self._keep,
             targets=self._targets,
             seed_globals=self._globals_used or self._debugging or not quick,
@@ -227,6 +230,7 @@ class Task:
     data: Portable
     fitters: Mapping[str, Portable]
     record: str
+    witnessed: int
     keep: tuple[str, ...]
     targets: tuple[str, ...]
     seed_globals: bool
@@ -262,6 +266,7 @@ class _Work:
         self.start = seeding_stream if task.seed_globals else stream
         self.recorder = Recorder(task.keep, task.targets, self.data.simulated, strict=task.debugging)
         self.outcome = Outcome()
+        self.simulating = 0.0
         self.ids: dict[int, str] = {}
 
     def clock(self) -> float:
@@ -288,9 +293,10 @@ class _Work:
             _latest_sample.clear()
             began = self.clock()
             simulation = self.data.data_set(replication, self.start)
+            self.simulating = self.clock() - began
             if isinstance(simulation, SampleSimulation):
                 _latest_sample[key] = simulation
-                self.outcome.simulating = self.clock() - began
+                self.outcome.simulating = self.simulating
         if isinstance(simulation, SampleSimulation):
             self.outcome.people = len(simulation.people)
         return simulation
@@ -304,7 +310,7 @@ class _Work:
             for place in job.places(count):
                 participant, person = people[place]
                 if job.record:
-                    recorder.add_data((self.task.record, replication, place, count), participant, person)
+                    self.add_data((self.task.record, replication, place, count), participant, person)
                 for key, fitter, trials in self.copies(person.trials):
                     slot = (key, replication, place, count)
                     name = self.data.fit_stream(replication, place, fitter.name)
@@ -322,7 +328,7 @@ class _Work:
             sample = as_sample(simulation)
             for place, (participant, person) in enumerate(sample.people.items() if job.record else ()):
                 slot = (self.task.record, replication, place, len(sample.people))
-                recorder.add_data(slot, participant, person)
+                self.add_data(slot, participant, person)
             for key, fitter, trials in self.copies(sample.trials):
                 slot = (key, replication, 0, 1)
                 name = self.data.fit_stream(replication, 0, fitter.name)
@@ -333,12 +339,17 @@ class _Work:
                 self.outcome.left = job.after(replication)
                 return
 
+    def add_data(self, slot: Slot, participant: Hashable, person: Simulation) -> None:
+        witnessed = slot[1] <= self.task.witnessed
+        self.recorder.add_data(slot, participant, person, self.simulating if witnessed else None)
+
     def copies(self, trials: pd.DataFrame) -> Iterator[tuple[str, Fitter, pd.DataFrame]]:
         """A copy for each estimator, so that none can change what another gets, or the generator's own."""
         last = trials.copy()  # it joins columns of one type, which makes further copies four times quicker
         for key, fitter in self.fitters[:-1]:
             yield key, fitter, last.copy()
-        yield *self.fitters[-1], last
+        if self.fitters:
+            yield *self.fitters[-1], last
 
     def is_over(self) -> bool:
         """A task also takes time enough that simulating a sample again for its other people costs little."""

@@ -13,7 +13,8 @@ from racesim.contracts import OK, Estimate, Fit, SampleFit, SampleSimulation, Si
 from racesim.errors import unknown_name
 from racesim.execution.adapters import Fitter
 from racesim.execution.attempts import Attempt, failure
-from racesim.execution.data_sets import DataSet
+from racesim.execution.data_sets import DataSet, trials_digest
+from racesim.execution.digests import value_digest
 from racesim.execution.extras import Extras
 from racesim.execution.streams import StreamName, stream
 from racesim.metrics.states import accuracy, matched, state_score
@@ -90,7 +91,8 @@ class Recorder:
         rows = pa.Table.from_arrays(arrays, schema=SCHEMA)
         return Records(rows, self._extras.tables(), self._attempts, self._returned)
 
-    def add_data(self, slot: Slot, participant: Hashable, person: Simulation) -> None:
+    def add_data(self, slot: Slot, participant: Hashable, person: Simulation, seconds: float | None) -> None:
+        """Given the `seconds` that they took to simulate, a digest of the data goes in the rows' notes."""
         scored: list[Row] = [
             (name, value, False, nan, 0, *_NONE)
             for name, value in person.truth.values.items()
@@ -99,8 +101,13 @@ class Recorder:
         if "trials" in self._keep:
             self._extras.add_trials(*slot[:2], participant, person)
             scored = scored or NO_SCORES  # a row, so that they are kept only once
+        notes = ""
+        if seconds is not None:
+            states = None if person.truth.states is None else np.asarray(person.truth.states).tolist()
+            notes = value_digest([trials_digest(person.trials), sorted(person.truth.values.items()), states])
+            scored = scored or NO_SCORES
         if scored:
-            head = (*slot, str(participant), OK, "", None, 0, None)
+            head = (*slot, str(participant), OK, notes, None, seconds or 0, None)
             self.rows += [head + row for row in scored]
 
     def add_fit(

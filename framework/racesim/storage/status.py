@@ -1,5 +1,7 @@
 """What a folder holds of a study: done, missing, failed and stale."""
 
+from collections.abc import Collection
+
 import attrs
 import numpy as np
 import pandas as pd
@@ -7,7 +9,7 @@ import pandas as pd
 from racesim.arrays import Floats
 from racesim.contracts import OK
 from racesim.storage.manifest import KEYS, Manifest, cells_of, conditions_of, stored_rows
-from racesim.storage.store import Store
+from racesim.storage.store import REPLACED, Store
 
 MOST_MESSAGES = 8
 
@@ -72,8 +74,12 @@ class Status:
         return "\n".join(lines)
 
 
-def status_of(store: Store, manifest: Manifest) -> Status:
+def status_of(store: Store, manifest: Manifest, changed: Collection[str] = ()) -> Status:
+    """The results of the cells that have `changed` count as stale."""
     rows = stored_rows(store, ["status"])
+    rows["cell"] = rows["cell"].cat.rename_categories(
+        lambda cell: cell + REPLACED if cell in changed else cell
+    )
     ledger, cells = Ledger(rows), cells_of(manifest)
     most = dict(zip(cells["cell"], cells["replications"], strict=True))
     limit = np.array([most.get(cell, 0) for cell in rows["cell"].cat.categories], int)
@@ -97,8 +103,8 @@ def status_of(store: Store, manifest: Manifest) -> Status:
     names = manifest["estimator_of_cell"]
     stale: dict[str, int] = {}
     for cell, number in count(rows[first]).items():
-        if cell in names and cell not in most and number:
-            stale[names[cell]] = stale.get(names[cell], 0) + number
+        if (name := names.get(cell.partition(REPLACED)[0])) and cell not in most and number:
+            stale[name] = stale.get(name, 0) + number
     messages: dict[tuple[str, str], int] = {}
     for (cell, status), number in failed.groupby(["cell", "status"], observed=True).size().items():
         messages[names[cell], status] = messages.get((names[cell], status), 0) + number

@@ -2,9 +2,11 @@
 
 import hashlib
 import json
+import logging
 import re
 import shutil
 import time
+import uuid
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -21,6 +23,7 @@ from racesim.storage.folders import MANIFEST, STUDY, STUDY_FORMAT, OutputFolder,
 
 FORMAT_VERSION = 1
 ESTIMATES = "estimates"
+REPLACED = "_replaced_"
 TEXT_COLUMNS = ("cell", "participant", "status", "notes", "traceback", "observations", "target")
 SECONDS_BETWEEN_WRITES = 0.25
 MOST_SMALL_PARTS = 64
@@ -64,8 +67,28 @@ class Store(OutputFolder):
 
     def write_manifest(self, manifest: Mapping[str, Any], index: pd.DataFrame) -> None:
         stamped = {"format": STUDY_FORMAT, "format_version": FORMAT_VERSION, **manifest}
+        self._keep_manifest_of_other_version(manifest)
         write_whole(self.path / MANIFEST, json.dumps(stamped, indent=1, allow_nan=False).encode())
         write_whole(self.path / "index.parquet", index.to_parquet(index=False))
+
+    def _keep_manifest_of_other_version(self, manifest: Mapping[str, Any]) -> None:
+        """No edit can be undone to bring back what an upgrade made stale, so the key to it must stay."""
+        earlier = self.earlier_manifest()
+        if earlier is None or earlier.get("package") == manifest.get("package"):
+            return
+        before, now = (
+            {key for one in each["conditions"] for key in one["cells"].values()}
+            for each in (earlier, manifest)
+        )
+        if before - now:
+            content = (self.path / MANIFEST).read_bytes()
+            name = f"manifest-{_checksum(content)}.json"
+            write_whole(self.path / name, content)
+            logging.getLogger(__name__).warning(
+                "Another version of racesim stored results in %s that are now stale. They stay until you "
+                "prune the folder. To open them, put %s in place of %s in a copy of it.",
+                *(self.shown, name, MANIFEST),
+            )
 
     def parts(self, kind: str = ESTIMATES, key: str | None = None) -> list[Path]:
         found = (self.path / kind).glob(f"{key}-*.parquet" if key else "*.parquet")
@@ -102,6 +125,22 @@ class Store(OutputFolder):
                     if not mask.all():
                         self.write(pq.read_table(part).filter(pa.array(~mask)))
                     part.unlink()
+
+    def make_stale(self, cells: Collection[str]) -> None:
+        """Gives the results of these cells another name, so that they are kept but no longer used."""
+        mark = f"{REPLACED}{uuid.uuid4().hex[:8]}"
+        for part in self.parts() if cells else ():
+            with suppress(FileNotFoundError):
+                table = self.read(part, ["cell"])
+                if table is not None and table["cell"].to_pandas().isin(cells).any():
+                    table = pq.read_table(part)
+                    names = [name + mark if name in cells else name for name in table["cell"].to_pylist()]
+                    self.write(table.set_column(0, "cell", pa.array(names)))
+                    part.unlink()
+        for part in (part for kind in (*KINDS, EXAMPLE) for part in self.parts(kind)):
+            if part.name.partition("-")[0] in cells:
+                with suppress(FileNotFoundError):
+                    part.replace(part.with_name(part.name.replace("-", f"{mark}-")))
 
     def set_damaged_aside(self) -> None:
         for part in self.damaged:

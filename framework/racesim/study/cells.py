@@ -16,7 +16,7 @@ from racesim.execution.data_sets import Simulated
 from racesim.execution.digests import digest, identity, value_digest
 from racesim.execution.engine import Source
 from racesim.execution.fingerprints import Fingerprint, fingerprint
-from racesim.execution.modules import BASE_LIBRARIES, users_files
+from racesim.execution.modules import BASE_LIBRARIES, package_digest, users_files
 from racesim.execution.scheduler import Job
 from racesim.storage.manifest import Manifest
 from racesim.study.conditions import Condition
@@ -58,7 +58,7 @@ class Cells:
         self.keys_of: list[dict[str, str]] = []
         self.parts: dict[int, Part] = {}
         self._by_digests: dict[_Digests, dict[str, Part]] = defaultdict(dict)
-        self._data_kinds: dict[str, tuple[type, str]] = {}
+        self._parts_of: dict[str, tuple[Part, Part]] = {}
         adapted: dict[tuple[str, int], Fitter] = {}
         for condition in conditions:
             source = self._source(condition)
@@ -80,12 +80,17 @@ class Cells:
         for part in self.parts.values():
             part.found.forget_results()
 
+    def custom_parts(self, source: Source) -> list[Part]:
+        """Those of a source's generator and design that are not just racesim's code."""
+        return [part for part in self._parts_of[source.key] if part.found.is_custom]
+
     def worth_checking(self, jobs: Sequence[Job]) -> list[Job]:
         """One job for each kind of generator with each design and estimators, and all with stored fits."""
         chosen: dict[object, Job] = {}
         for job in jobs:
             fitters = [self.fitters[key] for key in job.cells]
-            kind = self._data_kinds[job.source], *(self.part(fitter.given).key for fitter in fitters)
+            generator, design = self._parts_of[job.source]
+            kind = type(generator.given), design.key, *(self.part(fitter.given).key for fitter in fitters)
             chosen.setdefault(job if any(fitter.stored for fitter in fitters) else kind, job)
         return list(chosen.values())
 
@@ -115,6 +120,7 @@ class Cells:
             ],
             "estimator_of_cell": earlier["estimator_of_cell"] | names,
             "versions_used": used if versions in used else [*used, versions],
+            "package": package_digest(),
             "shard": shard and list(shard),
         }
 
@@ -131,7 +137,7 @@ class Cells:
         stream = digest(self.seed, generator.digests.values, design.digests.values)
         key = digest(SCORING_VERSION, stream, generator.key, design.key)
         data = Simulated(condition.generator, condition.design, self.seed, stream)
-        self._data_kinds[key] = type(condition.generator), design.key
+        self._parts_of[key] = generator, design
         return self.sources.setdefault(key, Source(key, data, {}, digest(key, self.keep), condition.place))
 
     def part(self, given: Any) -> Part:

@@ -64,8 +64,10 @@ def _names_now(given: Any) -> dict[str, str] | None:
         raise InputError(f"trials= takes the file that the study exported. There is no file {given}.")
     rows = pd.read_csv(given, keep_default_na=False, na_values=[""], low_memory=False)
     if not set(LABELS) <= set(rows.columns):
-        raise InputError(f"{given} is not as the study exported it: it needs the columns {', '.join(LABELS)}.")
-    names = {}
+        raise InputError(
+            f"{given} is not as the study exported it: it needs the columns {', '.join(LABELS)}."
+        )
+    names: dict[str, str] = {}
     for (old, replication), own in rows.groupby(["dataset", "replication"]):
         people = dict(list(own.drop(columns=LABELS[:3]).groupby("participant", sort=False)))
         new = dataset_id(people.values(), replication)
@@ -130,8 +132,8 @@ class External(StoredFits):
         if absent and len(absent) == len(names):
             raise InputError(
                 f"its tables have none of these data sets ({absent[0]}, ...). They come from another seed, "
-                "generator or design, or from other replications or conditions (see only=). Export the trials "
-                'again. If racesim 0.1.0 exported them, name that file: External(..., trials="trials.csv").'
+                "generator or design, or from other replications or conditions (see only=). Export the "
+                "trials again. If racesim 0.1.0 exported them, name that file in External(..., trials=)."
             )
         if absent:
             raise InputError(

@@ -24,6 +24,7 @@ from racesim.storage.manifest import KEYS, stored_rows
 from racesim.storage.status import Ledger
 from racesim.storage.store import Store, Writer
 from racesim.study.cells import Cells
+from racesim.study.guard import REPLAYS_A_CELL, Guard
 
 FAILURES_TO_STOP = 50
 SLOW_FAILURES_TO_STOP = 5
@@ -46,11 +47,15 @@ class Run(Engine):
         shard: tuple[int, int] | None = None,
         stop_early: bool = True,
     ) -> None:
-        super().__init__(
-            list(cells.sources.values()), workers, progress=progress, keep=(*cells.keep, EXAMPLE)
-        )
+        witnessed = REPLAYS_A_CELL * (shard[1] if shard else 1)
+        sources = [
+            attrs.evolve(source, witnessed=witnessed if cells.custom_parts(source) else 0)
+            for source in cells.sources.values()
+        ]
+        super().__init__(sources, workers, progress=progress, keep=(*cells.keep, EXAMPLE))
         self.cells, self.store, self.shard = cells, store, shard
-        cells.forget_results()
+        self._guard = Guard(cells, store, workers)
+        self._changed: set[str] = set()
         self._fits = 0
         self._all_failed = stop_early
         self._redo = pd.DataFrame()
@@ -63,7 +68,7 @@ class Run(Engine):
 
     def missing(self, replications: Mapping[str, int], retry_failed: bool = False) -> list[Job]:
         """The jobs to do, checked. Nothing in the folder changes."""
-        rows = stored_rows(self.store, ["status", "traceback"])
+        rows = stored_rows(self.store, [*self._guard.columns, "status", "traceback"])
         # Each source starts at another shard, so that a few replications are spread too.
         index, shards = self.shard or (1, 1)
         wanted = {
@@ -75,24 +80,33 @@ class Run(Engine):
             self._redo = pd.concat([self._redo, self._fits_with_damaged_extras(rows)])
         if len(self._redo):
             rows = rows[~self._to_redo(rows)]
+        jobs = self._jobs(rows, wanted)
+        self._changed = self._guard.changed(rows, jobs)
+        if self._changed:
+            rows = rows[~rows["cell"].isin(self._changed)]
+            jobs = self._jobs(rows, wanted)
         if (rows["traceback"].isna() & rows["cell"].isin(self.cells.fitters)).any():
             self._all_failed = False
+        self.pack(jobs)
+        self.check(self.cells.worth_checking(jobs))
+        return jobs
+
+    def _jobs(self, rows: pd.DataFrame, wanted: Mapping[str, Integers]) -> list[Job]:
         ledger = Ledger(rows)
-        jobs = [
+        return [
             part
             for source in self.sources.values()
             for order, job in enumerate(source.jobs(wanted[source.key]))
             for part in _missing_parts(attrs.evolve(job, record=order == 0), source.record, ledger)
         ]
-        self.pack(jobs)
-        self.check(self.cells.worth_checking(jobs))
-        return jobs
 
     def perform(self, jobs: list[Job]) -> None:
         for part in sorted(self.store.damaged):
             logging.getLogger(__name__).warning(
                 "%s is damaged. It moves to damaged/, and is computed again.", part
             )
+        self.store.make_stale(self._changed)
+        self._guard.note_inputs()
         if len(self._redo):
             self.store.drop_rows(self._to_redo, KEYS)
         self.store.set_damaged_aside()
@@ -102,6 +116,7 @@ class Run(Engine):
                 self._store_outcomes(outcomes, {key for job in jobs for key in job.cells}, writer)
         finally:
             writer.finish()
+        self._guard.note_inputs()  # What the fits themselves wrote is no change.
         if self._all_failed and self._fits:
             raise EverythingFailed(
                 f"Stopped, because all {self._fits} fits so far failed.\n{self.never_worked()}"
@@ -120,6 +135,7 @@ class Run(Engine):
         began = time.monotonic()
         for outcome in outcomes:
             if outcome:
+                self._guard.check_worker(outcome)
                 self._note(outcome)
                 untried -= outcome.fitting.keys()
                 held.append(outcome.results)

@@ -15,16 +15,17 @@ from racesim.errors import InputError, unknown_name, whole_number
 from racesim.execution.extras import KINDS
 from racesim.execution.isolation import time_limits
 from racesim.execution.streams import global_state_kept
-from racesim.execution.workers import open_workers
+from racesim.execution.workers import Workers, open_workers
 from racesim.files import new_file
 from racesim.parameters.printing import describe
-from racesim.storage.manifest import index_of
+from racesim.storage.manifest import index_of, stored_rows
 from racesim.storage.shards import as_shard
 from racesim.storage.status import Status, status_of
 from racesim.storage.store import Store
 from racesim.study.cells import Cells
 from racesim.study.conditions import Condition, build_conditions, entries_of, matching
 from racesim.study.forecast import Forecast, forecast
+from racesim.study.guard import Guard
 from racesim.study.precision import FEWEST_REPLICATIONS, MOST_REPLICATIONS, Precision
 from racesim.study.replay import Replay, replay, write_trials
 from racesim.study.results import Results
@@ -191,7 +192,12 @@ class Study:
         """What the folder `out` holds of this study as it stands now. It changes nothing."""
         store, cells = Store(out), self._cells()
         counts = dict.fromkeys(cells.sources, self.replications)
-        return status_of(store, cells.manifest({}, counts, store.manifest()))
+        manifest = cells.manifest({}, counts, store.manifest())
+        guard = Guard(cells, store, Workers())
+        try:
+            return status_of(store, manifest, guard.changed(stored_rows(store, guard.columns)))
+        finally:
+            cells.ignore_side_effects()
 
     def simulate(self, replication: int = 1, condition: Any = None) -> Simulation | SampleSimulation:
         """The data set that the estimators get, with its truth. The arguments are those of `replay`."""
