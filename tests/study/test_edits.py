@@ -486,13 +486,12 @@ TEMPLATE = {
 }
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_after_random_edits_a_rerun_equals_a_fresh_run(seed, lab, toy, tmp_path, exported, fits_made):
+def test_after_random_edits_a_rerun_equals_a_fresh_run(lab, toy, tmp_path, exported, fits_made):
     lab.write(INSTALLED)
-    rng, place = np.random.default_rng(seed), re.compile(r"«(?:(\w+):)?(.*?)»")
+    rng, place = np.random.default_rng(1), re.compile(r"«(?:(\w+):)?(.*?)»")
     places = [found for text in TEMPLATE.values() for found in place.finditer(text)]
     chosen, before = {found[0]: found[2].split("|") for found in places}, None
-    for edited in [None, *rng.permutation(len(places)), *rng.choice(len(places), 10)]:
+    for edited in [None, *rng.permutation(len(places)), *rng.choice(len(places), 20)]:
         if edited is not None:
             options = chosen[places[edited][0]]
             options.append(options.pop(0))

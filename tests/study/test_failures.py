@@ -164,7 +164,8 @@ def test_a_full_disk_and_ctrl_c_lose_only_the_work_in_flight(toy, tmp_path, monk
         patch.setattr(
             engine.Task,
             "__call__",
-            lambda t: perform(t) if next(tasks) < 4 else signal.raise_signal(signal.SIGINT),
+            # The guard's replays keep nothing.
+            lambda t: perform(t) if not t.keep or next(tasks) < 4 else signal.raise_signal(signal.SIGINT),
         )
         toy.run(study, out)
     assert rs.Results(out).status().table["done"].tolist() == [9, 9]

@@ -44,8 +44,11 @@ def test_any_number_of_workers_gives_the_same_export(toy, exported):
 
 @pytest.mark.parametrize("split", ["people", "estimators"])
 def test_a_single_replication_is_shared_between_workers(toy, tmp_path, split):
+    main = os.getpid()
+
     def meet(data):
-        (tmp_path / str(os.getpid())).touch()
+        if os.getpid() != main:  # which repeats a fit
+            (tmp_path / str(os.getpid())).touch()
         end = time.monotonic() + 30
         while len(list(tmp_path.iterdir())) < 2 and time.monotonic() < end:
             time.sleep(0.01)

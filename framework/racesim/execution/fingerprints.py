@@ -204,12 +204,12 @@ class Fingerprint(Walk):
             self._built_in.add(name)
         else:
             return self._library(name)
-        return [name]
+        return [digest(name)]
 
     def _library(self, module: str) -> list[Any]:
         self.is_custom |= not is_standard(module)
         public = re.sub(r"\._.*", "", module)  # the rest moves between versions
-        return [_OS_MODULES.sub("os", public), self._version(module)]
+        return [digest(_OS_MODULES.sub("os", public), self._version(module))]
 
     def _note_file(self, namespace: dict[str, Any]) -> None:
         self.is_custom = True

@@ -29,8 +29,8 @@ def is_builtin(module: str | None) -> bool:
 
 
 def is_standard(module: str | None) -> bool:
-    """Whether a module is Python's, racesim's or a base library's."""
-    return _top(module) in (PACKAGE, *BASE_LIBRARIES) or (
+    """Whether a module is Python's, racesim's, that of its classes, or a base library's."""
+    return _top(module) in (PACKAGE, "attr", "attrs", *BASE_LIBRARIES) or (
         _top(module) in sys.stdlib_module_names and not is_users(module)
     )
 
