@@ -29,6 +29,8 @@ def test_the_report_has_the_sections_that_suit_the_tables(made_up, tmp_path, kin
     assert not re.search(r"(src|href)=\"(https?:)?//", html)
     for suffix in ("png", "pdf"):
         assert sorted(path.stem for path in tmp_path.glob(f"figures/*.{suffix}")) == figures
+    if kind == "factorial":
+        assert list(pd.read_csv(tmp_path / "differences.csv")) == list(rs.paired_differences(tables))
     written = pd.read_csv(tmp_path / "summary.csv")
     assert written.value.tolist() == pytest.approx(rs.summarise(tables).value.tolist(), nan_ok=True)
 

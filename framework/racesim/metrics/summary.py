@@ -75,9 +75,9 @@ def summarise(
 def _warn_of_missing_truths(tables: StudyTables, groups: TargetGroups) -> None:
     rows = tables.estimates[["target", "truth", "estimate"]]
     lacking = set(rows["target"][rows["truth"].isna() & rows["estimate"].notna()].unique())
-    lacking -= {*NO_PARAMETERS, *CRITERIA, "loglik"}
     names = [family(name) for name, cells in groups.items() if lacking.intersection(cells)]
-    if names := [name for name in dict.fromkeys(names) if not is_p_value(name)]:
+    scores = {*NO_PARAMETERS, *CRITERIA, "loglik", "parameters"}
+    if names := [name for name in dict.fromkeys(names) if name not in scores and not is_p_value(name)]:
         listed = ", ".join([*names[:MOST_NAMED], "…"] if len(names) > MOST_NAMED else names)
         logging.getLogger(__name__).warning(
             "Without a true value, and so without bias or coverage: %s", listed

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import pandas as pd
 
 from racesim.metrics.tables import StudyTables, family
-from racesim.report.export import level_texts
+from racesim.report.export import cell_text, level_texts
 
 _IN_SECONDS = re.compile(
     r"(^|\.)(ssrt(_sd|_mean|_median)?|t0|mu|sigma|tau|deadline|rt\.(mean|sd|shift)|ssd\.(start|step|up|down))$"
@@ -93,5 +93,5 @@ def condition_labels(tables: StudyTables) -> pd.Series:
 
 
 def levels_label(levels: pd.DataFrame) -> str:
-    """The first row of texts as `name = value, ...`."""
-    return ", ".join(f"{name} = {column.iloc[0]}" for name, column in levels.items())
+    """The first row as `name = value, ...`."""
+    return ", ".join(f"{name} = {cell_text(column.iloc[0])}" for name, column in levels.items())

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from racesim.errors import InputError
+from racesim.metrics.definitions import is_p_value
 from racesim.metrics.recovery import parameters
 from racesim.metrics.rivals import differences_by_condition
 from racesim.metrics.summary import Metrics, Names, by_condition, wanted_metrics
@@ -167,7 +168,8 @@ def _one_name(metric: Metrics) -> str:
 
 def _default_targets(tables: StudyTables, metric: str, targets: Names) -> Names:
     special = {"accuracy": STATE, "above_chance": STATE, "chose_true": "states"}
-    return (special.get(metric) or parameters(tables) or None) if targets is None else targets
+    tests = list(filter(is_p_value, tables.targets)) if metric == "rejection_rate" else []
+    return (special.get(metric) or [*parameters(tables), *tests] or None) if targets is None else targets
 
 
 def one_target(
@@ -192,7 +194,7 @@ def _draw(
     each_view = views(tables)
     if (count := len(targets) * len(each_view)) > MOST_PANELS:
         raise InputError(f"That makes {count} panels. Name fewer targets, or use plot_nested_loop.")
-    present = set(summary["estimator"])
+    present = set(summary["estimator"][summary["metric"] == metric])
     first = each_view[0]
     series = {
         name: series_style(position) | {"label": wrapped(prefix + name, 60)}
@@ -281,7 +283,7 @@ def _draw_view(
             if benchmark == "ceiling" and level.notna().any():
                 lines(level, places - 0.4 * gap, places + 0.4 * gap, color="black", ls="--")
             elif level.notna().any():
-                lines(level, at - tick, at + tick, color=GREY, zorder=3)
+                lines(level, at - tick, at + tick, color=GREY, lw=1.2, zorder=3)
     if sideways:
         panel.set_ylim(places[-1] + 0.5, -0.5)
         panel.tick_params(left=False)

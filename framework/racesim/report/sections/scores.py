@@ -22,8 +22,15 @@ MOST_FAMILY_PANELS = 16
 MOST_FAMILY_FIGURES = 3
 FEWEST_FACTORIAL_CONDITIONS = 12
 MOST_GENERATORS = 30
-TABLED = ["truth", "bias", "relative_bias", "rmse", "coverage", "no_interval", "interval_width"]
-ON_ERRORS = ["empirical_se", "model_se", "coverage", "bias_eliminated_coverage"]
+ON_ERRORS = ["truth", "bias", "relative_bias", "rmse", "coverage"]
+ON_INTERVALS = [
+    "empirical_se",
+    "model_se",
+    "coverage",
+    "bias_eliminated_coverage",
+    "no_interval",
+    "interval_width",
+]
 MOST_GRID_ROWS = 80
 
 
@@ -72,7 +79,7 @@ def errors(draft: Draft) -> None:
     if len(families) > (MOST_FAMILY_FIGURES if len(views(draft.tables)) > 1 else MOST_FAMILY_PANELS):
         draft.page.paragraph("rs.plot_metric(results, metric, target) draws the other parameters.")
     rows = draft.by_family[draft.by_family["target"].isin(families)]
-    draft.metric_table(rows, TABLED, "By parameter family. Times are in seconds")
+    draft.metric_table(rows, ON_ERRORS, "By parameter family. Times are in seconds")
 
 
 def _having(draft: Draft, metric: str) -> list[str]:
@@ -93,7 +100,7 @@ def intervals(draft: Draft) -> None:
     if len(draft.tables.conditions) > 1 or len(draft.tables.estimators) > 1:
         show_metric(draft, "model_se", families, "Stated errors beside actual ones.")
     rows = draft.by_family[draft.by_family["target"].isin(families)]
-    draft.metric_table(rows, ON_ERRORS, "By parameter family. Times are in seconds")
+    draft.metric_table(rows, ON_INTERVALS, "By parameter family. Times are in seconds")
     name = families[0]
     condition = rows.query("target == @name and metric == 'coverage' and n > 0")["condition"].iloc[0]
     label = ", ".join(filter(None, [name, condition_labels(draft.tables)[condition]]))
@@ -151,9 +158,11 @@ def population(draft: Draft) -> None:
         return
     draft.page.heading("The whole sample")
     draft.page.paragraph("A whole sample gives one estimate of each of these, so they rest on few fits.")
-    draft.metric_table(pools, TABLED, "By parameter family. Times are in seconds")
+    draft.metric_table(pools, ON_ERRORS, "By parameter family. Times are in seconds")
+    if (pools["metric"] == "coverage").any():
+        draft.metric_table(pools, ON_INTERVALS, "Their intervals")
     if cells["target"].nunique() > pools["target"].nunique():
-        draft.metric_table(cells, TABLED, "By parameter")
+        draft.metric_table(cells, ON_ERRORS, "By parameter")
 
 
 def factors(draft: Draft) -> None:
@@ -179,6 +188,7 @@ def comparisons(draft: Draft) -> None:
     differences = differences_by_condition(tables, all_pairs(tables), draft.failures, families=True)
     if differences.empty:
         return
+    differences = differences.drop(columns="units")
     draft.page.heading("Paired differences")
     draft.page.paragraph(
         "Each value is the estimator's minus the reference's, on the data sets that both could fit. Pairing "
