@@ -1,6 +1,7 @@
 import gzip
 
 import pandas as pd
+import pyreadstat
 import pytest
 import rdata
 
@@ -15,6 +16,7 @@ SAVED_AS = {
     "R's row names": lambda t: t.to_csv(index_label=False, sep=" ", na_rep="NA"),
     "decimal commas": lambda t: t.to_csv(index=False, sep=";", decimal=","),
     "tabs": lambda t: t.to_csv(index=False, sep="\t", na_rep="n/a"),
+    "SPSS's empty cells": lambda t: t.to_csv(index=False, na_rep="#NULL!"),
     "byte-order mark": lambda t: "\ufeff" + t.to_csv(index=False, lineterminator="\r\n"),
     "old Mac": lambda t: t.to_csv(index=False, lineterminator="\r"),
     "title": lambda t: "RT data, wave 2\n\nExported: today\n" + t.to_csv(index=False),
@@ -50,6 +52,8 @@ def test_every_format_gives_the_same_trials(clean, same, tmp_path):
     for_r = clean.astype(dict.fromkeys(["participant", "stimulus", "response"], "category"))
     rdata.write_rds(tmp_path / "a.rds", for_r)
     rdata.write_rda(tmp_path / "a.RData", {"seed": 1, "dat": for_r})
+    pyreadstat.write_sav(clean, tmp_path / "a.sav")
+    clean.fillna({"response": ""}).to_stata(tmp_path / "a.dta", write_index=False)
     for path in [*tmp_path.iterdir(), clean]:
         same(read_trials(path, quiet=True), ALL)
 
