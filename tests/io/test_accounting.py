@@ -91,6 +91,8 @@ def test_a_file_like_the_others_is_not_left_out_for_its_column_names(clean, same
         ("phase", "staircase", "task"),
         ("block_type", "calibration", "mixed"),
         ("block", 0, 1),
+        ("phase", 1, 2),
+        ("EXPERIMENT", False, True),
         ("type", "A", "exp"),
     ],
 )
@@ -138,6 +140,13 @@ def test_gorilla_has_a_trial_for_each_screen_that_takes_a_response(read):
 END OF FILE
 """
     np.testing.assert_array_equal(read(log)[["rt", "correct"]], [[0.612, 0], [np.nan, np.nan], [0.455, 1]])
+
+
+def test_a_time_that_e_prime_logs_once_a_session_is_no_trials_time(clean, read, same):
+    export = clean.rename(columns={"rt": "Probe.RT"}).assign(
+        **{"Button.RT": 6.8, "Procedure": "Trial"}
+    )
+    same(read(export))
 
 
 def test_an_e_prime_log_gives_trials_the_entries_of_their_block(tmp_path):

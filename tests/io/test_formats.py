@@ -1,4 +1,5 @@
 import gzip
+from pathlib import Path
 
 import pandas as pd
 import pyreadstat
@@ -63,6 +64,11 @@ def test_one_of_several_tables_must_be_chosen(clean, tmp_path):
     with pytest.raises(InputError, match=r"first, second.*--table"):
         read_trials(tmp_path / "a.rda")
     assert len(read_trials(tmp_path / "a.rda", table="second")) == 9
+
+
+def test_an_r_workspace_may_also_hold_functions_and_models():
+    trials = read_trials(Path(__file__).with_name("files") / "with_function.RData", quiet=True)
+    assert list(trials["rt"].fillna(0)) == [0.5, 0, 0.7]
 
 
 def test_another_encoding_is_named_not_guessed(clean, tmp_path):

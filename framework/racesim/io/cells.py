@@ -19,13 +19,15 @@ Marks = NDArray[np.int8]  # 1 right, 0 wrong, -1 unknown
 Labels = pd.Categorical
 _WHOLE = re.compile(r"(-?\d+)(\.0+|,00?)")
 _THOUSANDS = re.compile(r"(?<=\d)([ '](?=\d{3}\b)|,(?=\d{3}\.)|\.(?=\d{3},))")
+_WIDE_DIGITS = {0xFF10 + digit: str(digit) for digit in range(10)}
 _DIGITS = str.maketrans(",\N{MINUS SIGN}_", ".-?")  # Python would read 1_2 as twelve.
 
 
 def text(value: Any) -> str:
     """A cell as trimmed text, with 12.0 as 12."""
     trimmed = str(value).strip().strip('"')
-    return whole[1] if (whole := _WHOLE.fullmatch(trimmed)) else trimmed
+    trimmed = trimmed if trimmed.isascii() else trimmed.translate(_WIDE_DIGITS)
+    return whole[1] if trimmed.endswith("0") and (whole := _WHOLE.fullmatch(trimmed)) else trimmed
 
 
 def number(label: str) -> float | None:
@@ -43,7 +45,7 @@ def distinct(column: pd.Series) -> tuple[Codes, list[str]]:
         codes, values = column.array.codes, column.array.categories
     else:
         codes, values = pd.factorize(column)
-    return codes, [text(value) for value in values.tolist()]
+    return codes, list(map(text, values.tolist()))
 
 
 def folded(label: str) -> str:

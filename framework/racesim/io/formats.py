@@ -18,7 +18,7 @@ from racesim.io.layout import Layout
 SPREADSHEETS = (".xlsx", ".xlsm")
 R_FILES = (".rdata", ".rda", ".rds")
 STATISTICS = {".sav": pd.read_spss, ".zsav": pd.read_spss, ".dta": pd.read_stata}
-TEXT = (".csv", ".tsv", ".txt", ".dat", ".tab", ".iqdat")
+TEXT = (".csv", ".tsv", ".txt", ".dat", ".tab", ".iqdat", ".xpd")
 SUFFIXES = (*TEXT, *SPREADSHEETS, *R_FILES, *STATISTICS, ".parquet")
 UNREADABLE = (".xls", ".ods", ".mat", ".json", ".zip", ".edat", ".edat2", ".edat3", ".psydat")
 

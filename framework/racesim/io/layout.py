@@ -137,7 +137,7 @@ class Question(InputError):
         entries = _overlaid(entries, next(iter(self.answers.values())) if self.likely else {})
         lines = [self.args[0], *(f"  {case}, give `{_flags(own)}`." for case, own in self.answers.items())]
         taken = "takes the first answer" if self.likely else "still needs your answer"
-        lines.append(f"Or save this layout, which {taken}, and give `--layout FILE.toml`:\n")
+        lines += [f"Or save this layout, which {taken}, and give `--layout FILE.toml`:\n"] if entries else []
         for name in sorted(entries, key=FLAGS.__contains__):
             table = entries[name] if name in FLAGS else {name: entries[name]}
             lines += [f"[{name}]"] if name in FLAGS else []

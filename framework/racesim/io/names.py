@@ -20,14 +20,14 @@ USUAL_COLUMNS = {
     "participant": f"participant {_PERSON}{_NUMBER} (worker|prolificp?|participantprivate)id "
     "(participantpublic|part|p|s|user)id id",
     "session": f"(session|sess|ses|visit|day|timepoint){_NUMBER}",
-    "block": f"block (current)?block{_NUMBER} run",
+    "block": f"block (current)?block(?!code){_NUMBER} blockcode run",
     "trial": "trial trial(number|num|nr|no|n|inblock)|currenttrial "
     "(global)?trial(num|idx|index|count|counter)",
     "signal": "signal|sspresented|stopsignal|sstrialtype|ss|(is)?stop(trial)? "
     "(stop)?signal(present|condition)|gostop|stopgo trialtype",
     "ssd": "ssd (stopsignal|ss|stop|signal)delay laddertime|ssd(ms|s|sec)",
     "stimulus": "stimulus stim",
-    "response": "response resp|choice|responsetype key(press|pressed)?|responsekey "
+    "response": "response resp|choice|responsetype key(press|pressed)?|resp(onse)?key "
     "(subject)?(response)?button|subjectresponse answer",
     "correct": "correct accuracy|acc|iscorrect|corr|correct(trial|go) "
     "(subject)?(response|resp|choice|trial|answer)?(correct|correctness|accuracy|acc) "

@@ -61,7 +61,8 @@ def put_in_order(sheet: Sheet) -> None:
     counters = clocks + ([] if sheet.logged("loops") else sheet.roles["trial"] + sheet.candidates("trial"))
     counters = [name for name in counters if sheet.holds_numbers(name) and sheet.filled(name).all()]
     for counter in counters if "row-order" not in sheet.stated.accept else ():
-        if keys := numbering(parts, sheet.numbers(counter), len(outer) if counter in clocks else 1):
+        trial = sheet.frame[counter].to_numpy() if sheet.is_whole(counter) else sheet.numbers(counter)
+        if keys := numbering(parts, trial, len(outer) if counter in clocks else 1):
             break
     else:
         counter, keys = "", outer

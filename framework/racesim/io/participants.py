@@ -55,12 +55,12 @@ def _filled_in(sheet: Sheet, people: pd.Categorical) -> pd.Categorical:
 
 def _one_spelling(sheet: Sheet, people: pd.Categorical) -> pd.Categorical:
     spelt, first = people.categories.tolist(), dict[str, str]()
-    merged = [first.setdefault(cells.folded(name), name) for name in spelt]
+    merged = [first.setdefault(name.casefold(), name) for name in spelt]
     if merged == spelt or "ids-differ" in sheet.stated.accept:
         return people
     if "ids-same" in sheet.stated.accept:
         return cells.relabelled(people.codes, merged)
-    twins = sorted(pd.Series(spelt)[pd.Series(merged).duplicated(keep=False)], key=cells.folded)
+    twins = sorted(pd.Series(spelt)[pd.Series(merged).duplicated(keep=False)], key=str.casefold)
     question = sheet.ask(f"some participants differ only in their spelling: {cells.listed(twins)}.")
     raise question.offer("If they are two people", accept="ids-differ").offer("If not", accept="ids-same")
 

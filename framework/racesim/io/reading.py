@@ -148,8 +148,8 @@ def _select_trials(sheet: Sheet, paths: pd.DataFrame) -> None:
     sheet.take("session", sheet.candidates("session")[:1] or sheet.find("session"))
     sheet.take("block")
     sheet.take("trial")
-    sheet.people = read_participants(sheet, paths)
     rows.ask_about_parts(sheet)
+    sheet.people = read_participants(sheet, paths)
     order.put_in_order(sheet)
 
 
@@ -168,7 +168,7 @@ def _interpret(sheet: Sheet) -> pd.DataFrame:
     ssd = delays.read_ssd(sheet, rt, (rt > 0) | early) if sheet.stop.any() else None
     table = {"participant": sheet.people, "stimulus": stimulus, "response": response, "rt": rt, "ssd": ssd}
     table["deadline"] = deadline
-    table["correct"] = None if correct is None else np.array([0.0, 1.0, np.nan]).take(correct)
+    table["correct"] = None if correct is None else np.where(correct < 0, np.nan, correct)
     trials = _in_order({name: own for name, own in table.items() if own is not None} | _others(sheet))
     lost = early if ssd is None else early | (sheet.stop & np.isnan(ssd))
     sheet.leave_out(early, "with a negative response time, a response before the stimulus")
@@ -195,8 +195,9 @@ def _others(sheet: Sheet) -> dict[str, Any]:
 
 
 def _tidy(sheet: Sheet, name: str) -> Any:
-    if name in sheet.frame and not isinstance(sheet.frame[name].dtype, pd.CategoricalDtype):
-        return sheet.frame[name].array
+    if name in sheet.frame and not isinstance((column := sheet.frame[name]).dtype, pd.CategoricalDtype):
+        counts = column.dtype.kind == "f" and name not in sheet.unused()
+        return (pd.to_numeric(column, downcast="integer") if counts else column).array
     tally, labels = sheet.tally(name), sheet.labels(name)
     is_text = any(re.match(r"0\d", label) or cells.number(label) is None for label in tally)
     if not is_text and sheet.holds_numbers(name):

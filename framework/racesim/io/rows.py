@@ -131,6 +131,7 @@ def ask_about_parts(sheet: Sheet) -> None:
     """Every value of a column that marks the part of the session, or the kind of trial, must be explained."""
     for name in sheet.unsettled(sheet.unused() + sheet.find("phase") + sheet.roles["block"]):
         marker = "screen" if name in sheet.logged("screens") else names.marks(name)
+        marker = "flag" if words(name) - {"is", "trial"} in [{word} for word in names.MAIN] else marker
         if (marker or plain(name) in names.FACTORS) and sheet.levels(name):
             doubt, likely = _doubt(sheet, name, marker, tally := sheet.tally(name))
             if 0 < len(likely) < len(tally):
@@ -150,11 +151,15 @@ def _doubt(sheet: Sheet, name: str, marker: str | None, tally: dict[str, int]) -
         mixed = [label for label in tally if label in stops or (1 - rate) ** tally[label] > 0.02 / len(tally)]
         if rate < 0.9 and len(mixed) < len(tally):
             return "Some have no stop trials, and people go faster where they expect none", mixed
+    if marker == "flag":  # such as `experiment`, which is false during practice
+        flags = {*map(str.casefold, tally)} <= names.YES | names.NO
+        return "The others may be practice", cells.those(tally, names.YES) if flags and in_runs else []
     usual = [label for label in tally if not names.says(label, names.DOUBTFUL)]
     if not marker or len(usual) < len(tally):
         return "Some of these may be no trials of the task", usual if marker else []
     main = [label for label in tally if names.says(label, names.MAIN)]
-    stems = {label: re.sub(r"[\d\W_]+", "", label) for label in tally}
+    bare = marker in ("part", "screen")  # Blocks are told apart by numbers, and are alike. Phases are not.
+    stems = {label: re.sub(r"[\d\W_]+", "", label) or (label if bare else "") for label in tally}
     if len(set(stems.values())) > 1:
         commonest = [label for label in tally if stems[label] == stems[max(tally, key=tally.__getitem__)]]
         apart = marker == "screen" or (marker == "part" and in_runs)

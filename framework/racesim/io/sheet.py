@@ -129,11 +129,14 @@ class Sheet:
     def is_text(self, name: str) -> bool:
         return name not in self.frame or self.frame[name].dtype.kind == "O"
 
+    def is_whole(self, name: str) -> bool:
+        return self.frame[name].dtype == np.int64
+
     def in_runs(self, name: str) -> bool:
         """Whether a column changes far more rarely than by chance, as blocks do."""
         codes = self.labels(name).codes[:EVIDENCE].astype(int)
         by_chance = len(codes) - np.sum(np.bincount(codes + 1) ** 2) / len(codes)
-        return bool(3 * np.count_nonzero(np.diff(codes)) <= by_chance)
+        return bool(3 * (np.count_nonzero(np.diff(codes)) - 1) <= by_chance)
 
     def filled(self, name: str) -> Booleans:
         return self.labels(name).codes >= 0 if self.is_text(name) else self.frame[name].notna().to_numpy()
@@ -152,12 +155,12 @@ class Sheet:
 
     def times(self, name: str, code: str) -> Floats:
         """`numbers`, with NaN for Inf and for the values that are stated under this code."""
-        values, stated = self.numbers(name), list(map(cells.number, self.codes(code)))
-        return cells.blanked(values, np.isinf(values) | np.isin(values, np.array(stated, dtype=float)))
+        values, stated = self.numbers(name), np.array([*map(cells.number, self.codes(code))], dtype=float)
+        return cells.blanked(values, np.isin(values, [np.inf, -np.inf, *stated]))
 
     def holds_numbers(self, name: str) -> bool:
         try:
-            return name in self.frame and bool(np.isfinite(self.numbers(name)).any())
+            return name in self.frame and (self.is_whole(name) or bool(np.isfinite(self.numbers(name)).any()))
         except Question:
             return False
 

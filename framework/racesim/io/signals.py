@@ -163,7 +163,7 @@ def possible_delays(sheet: Sheet) -> list[str]:
     for name in filter(sheet.holds_numbers, sheet.unused() if missed.sum() >= 3 else ()):
         rows = (values := sheet.numbers(name)[:EVIDENCE]) > 0
         if len(np.unique(values[rows])) > 1 and cells.share(rows) < 0.55:
-            found += [name] if 0.9 > cells.share(missed, rows) > 0.2 + 2 * cells.share(missed, ~rows) else []
+            found += [name] if 1 > cells.share(missed, rows) > 0.2 + 2 * cells.share(missed, ~rows) else []
     return found
 
 

@@ -29,8 +29,9 @@ def _likely_columns(sheet: Sheet) -> list[str]:
     if len(named) < 2 or (usual and sheet.filled(usual[0]).any() and not sheet.holds_numbers(usual[0])):
         return named[:1]
     timed = {name: sheet.numbers(name) > 0 for name in filter(sheet.holds_numbers, named)}
-    counts, kept = {name: int(rows.sum()) for name, rows in timed.items()}, list[str]()
-    # A key that ends a screen of instructions has a time on a few rows, and a column may copy another.
+    counts = {name: int((own & cells.changes(sheet.numbers(name))).sum()) for name, own in timed.items()}
+    kept: list[str] = []
+    # A key that ends the instructions has a time on a few rows, or one on all. A column may copy another.
     for name in sorted(timed, key=lambda name: (name not in usual, -counts[name], len(name))):
         is_copy = any((sheet.numbers(name) == sheet.numbers(other))[timed[name]].all() for other in kept)
         rare = counts[name] <= (0 if "stop" in plain(name) else 0.05 * max(counts.values()))
@@ -112,11 +113,14 @@ def in_seconds(sheet: Sheet, role: str, name: str, values: Floats, rows: Any = .
 
 def _scales(sheet: Sheet, role: str, name: str, values: Floats, rows: Any, in_ms: bool) -> Floats | float:
     """1000 for the times in milliseconds, else 1. Whole people may have the other unit; single rows not."""
-    large = (values >= (50 if role == "rt" else 15)) | (values <= -15)
-    if not (((values > 1e-6) | (values < -1e-6)) & ~large if in_ms else large).any():
+    edge = 50 if role == "rt" else 15
+    if (np.fmin.reduce(values) >= edge) if in_ms else (np.fmax.reduce(values) < edge):
         return 1000.0 if in_ms else 1.0
+    large = np.abs(values) >= edge
     whole, stated = values == np.round(values), sheet.stated.units.get(role, ("",))[-1]
     small = (np.abs(values) > 1e-6) & ~large & ~whole  # Small whole numbers are milliseconds.
+    if in_ms and not small.any():
+        return 1000.0
     if stated == "mixed":
         return np.where(np.abs(values) > np.ceil(np.abs(values[small]).max(initial=0)), 1000, 1)
     sessions = np.cumsum(cells.changes(sheet.people.codes, sheet.files))[rows]
