@@ -55,7 +55,7 @@ INTERNAL = re.compile(
     r"|between|bound_likelihood|burn_in|cell_factors|cells|chains_for|check_complete|columns|errors|fit_each"
     r"|laid_out|mixed_with|next_replications|posterior|quantities|response_names|routed|search|settle|rule"
     r"|free_families|is_single_process|may_have_one_response|needs_right_response|log_normaliser|targets"
-    r"|\w+_truths|state_probabilities|Outliers\.replace|(\w*Bayes|DEMCMC)\.sample|MinReliability\.check"
+    r"|\w+_truths|state_probabilities|Outliers\.replace|DEMCMC\.sample|MinReliability\.check"
     r"|(Fixed|Replay)SSD\.\w+"
 )
 Property = property | cached_property

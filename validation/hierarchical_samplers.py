@@ -18,7 +18,8 @@ import numpy as np
 import racesim as rs
 from racesim.inference.density import LogDensity
 from racesim.inference.diagnostics import diagnose
-from racesim.inference.driver import StoppingRule, sample
+from racesim.inference.driver import StoppingRule
+from racesim.inference.hmc import HMC
 from racesim.study import load_study
 
 sys.path.append(str(Path(__file__).parent / "benchmarks"))
@@ -65,7 +66,7 @@ def gaussian():
 
     rule = StoppingRule(ess=10_000, budget=2_000_000)
     runs = {
-        "HMC": sample(density, starts(4, rng), np.eye(size), rng, rule),
+        "HMC": HMC().sample(density, starts, rng, rule),
         "DE-MCMC": rs.DEMCMC().sample(density, starts, rng, rule),
     }
     misses = {name: np.abs(run.points.std(axis=(0, 1)) / sds - 1).max() for name, run in runs.items()}

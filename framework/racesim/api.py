@@ -26,6 +26,7 @@ from racesim.estimators.bayes import *
 from racesim.estimators.comparison import *
 from racesim.estimators.hierarchical import *
 from racesim.estimators.hmm import *
+from racesim.estimators.presets import beests, rdex
 from racesim.estimators.ssrt import *
 from racesim.fitted import Fitted
 from racesim.fitting import *

@@ -21,8 +21,8 @@ BUILT_IN = {
     "ordinal-hmm": "racesim.estimators.hmm:OrdinalHMM",
     "gaussian-hmm": "racesim.estimators.hmm:GaussianHMM",
     "hmm": "racesim.estimators.hmm:HMM",
-    "rdex": "racesim.estimators.bayes.presets:rdex",
-    "beests": "racesim.estimators.bayes.presets:beests",
+    "rdex": "racesim.estimators.presets:rdex",
+    "beests": "racesim.estimators.presets:beests",
 }
 # Where the hierarchical version is a class of its own. The others take `hierarchical=True`.
 HIERARCHICAL = {"hmm": "racesim.estimators.hmm:HierarchicalHMM"}

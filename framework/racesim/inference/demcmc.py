@@ -7,16 +7,22 @@ import attrs
 import numpy as np
 
 from racesim.arrays import Floats, Integers
-from racesim.errors import InputError
+from racesim.errors import InputError, whole_number
 from racesim.inference.density import LogDensity
-from racesim.inference.diagnostics import diagnose
-from racesim.inference.driver import Samples, StoppingRule
+from racesim.inference.driver import (
+    Chains,
+    Draws,
+    Quantities,
+    Samples,
+    Starts,
+    StoppingRule,
+    coordinates,
+    sample_until_converged,
+)
 from racesim.numerics import kernel
 from racesim.numerics.memory import call
 from racesim.parameters import POSITIVE, PROBABILITY, model
 
-# A density without its gradient tells a sampler so much less that it may be asked this many times as often.
-BUDGET_FACTOR = 20
 _FEWEST_CHAINS = 6
 _MOST_WINDOWS = 40
 
@@ -41,12 +47,9 @@ class DEMCMC:
     jitter: float = 0.001
 
     def __attrs_post_init__(self) -> None:
-        if self.chains is not None and not (
-            isinstance(self.chains, int) and _FEWEST_CHAINS <= self.chains <= 10_000
-        ):
-            raise InputError(f"DEMCMC's chains must be a whole number from 6 to 10,000; got {self.chains!r}.")
-        if not isinstance(self.thin, int) or not 1 <= self.thin <= 1000:
-            raise InputError(f"DEMCMC's thin must be a whole number from 1 to 1,000; got {self.thin!r}.")
+        if self.chains is not None:
+            vars(self)["chains"] = whole_number("DEMCMC's chains", self.chains, _FEWEST_CHAINS, 10_000)
+        vars(self)["thin"] = whole_number("DEMCMC's thin", self.thin, 1, 1000)
         PROBABILITY.check("DEMCMC's migration", self.migration)
         POSITIVE.check("DEMCMC's jitter", self.jitter)
 
@@ -78,50 +81,58 @@ class DEMCMC:
     def sample(
         self,
         density: LogDensity,
-        starts: Callable[[int, np.random.Generator], Floats],
+        starts: Starts,
         rng: np.random.Generator,
         rule: StoppingRule,
-        quantities: Callable[[Floats], Floats] = lambda points: np.moveaxis(points, -1, 0),
+        quantities: Quantities = coordinates,
     ) -> Samples:
         """Sample from `starts(count, rng)` on, until the `quantities` of the points meet the rule."""
+        chains = _EvolvingChains(self, density, starts(self.chains_for(density.size), rng), rng, quantities)
+        return sample_until_converged(chains, with_larger_budget(rule))
 
-        def evaluate(_: Any, points: Floats) -> Floats:
-            values = np.empty((len(points), 1, 1))
-            _evaluate_rows(
-                density.function, density.context, points[:, 0].copy(), np.empty(density.size), values.ravel()
-            )
-            density.raise_errors()
-            return values
 
-        def iterate(migration: float) -> Floats:
-            ensemble.step(rng, migration)
-            return ensemble.scores[:, 0, 0].copy()
+def with_larger_budget(rule: StoppingRule) -> StoppingRule:
+    """A density without its gradient tells a sampler so much less that it may be asked more often."""
+    return attrs.evolve(rule, budget=20 * rule.budget)
 
-        first = starts(self.chains_for(density.size), rng)[:, None]
-        ensemble = Ensemble(first, evaluate(None, first), evaluate, self.jitter)
-        self.burn_in(iterate, density.size)
-        kept, budget, wanted = [], BUDGET_FACTOR * rule.budget, 100 + 10 * density.size // self.thin
-        while True:
-            for _ in range(wanted):
-                for _ in range(self.thin):
-                    ensemble.step(rng)
-                kept.append(np.concatenate([ensemble.scores, ensemble.points], axis=2)[:, 0])
-            both = np.stack(kept, axis=1)
-            values = quantities(both[..., 1:])
-            diagnostics = diagnose(values)
-            shortfall = rule.shortfall(diagnostics)
-            if shortfall < 1 or ensemble.evaluations >= budget:
-                return Samples(
-                    points=both[..., 1:],
-                    log_density=both[..., 0],
-                    diverged=np.zeros(both.shape[:2], dtype=bool),
-                    quantities=values,
-                    diagnostics=diagnostics,
-                    converged=bool(shortfall < 1),
-                    evaluations=ensemble.evaluations,
-                )
-            affordable = (budget - ensemble.evaluations) // (self.thin * len(first)) + 1
-            wanted = int(min(len(kept) * np.clip(1.1 * shortfall - 1, 0.25, 1.0), affordable))
+
+class _EvolvingChains(Chains):
+    def __init__(
+        self,
+        sampler: DEMCMC,
+        density: LogDensity,
+        starts: Floats,
+        rng: np.random.Generator,
+        quantities: Quantities,
+    ) -> None:
+        self.sampler, self.density, self.rng, self.quantities = sampler, density, rng, quantities
+        self.first_run = 100 + 10 * density.size // sampler.thin
+        self.evaluations = 0
+        points = starts[:, None]
+        self.ensemble = Ensemble(points, self._evaluate(None, points), self._evaluate, sampler.jitter)
+
+    def warm_up(self, attempt: int) -> None:
+        self.sampler.burn_in(self._iterate, self.density.size)
+
+    def run(self, count: int) -> Draws:
+        log_density = np.empty((len(self.ensemble.points), count))
+        points = np.empty((*log_density.shape, self.density.size))
+        for draw in range(count):
+            for _ in range(self.sampler.thin):
+                log_density[:, draw] = self._iterate(0.0)
+            points[:, draw] = self.ensemble.points[:, 0]
+        return Draws(points, log_density, np.zeros(log_density.shape, dtype=bool), self.quantities(points))
+
+    def _iterate(self, migration: float) -> Floats:
+        self.ensemble.step(self.rng, migration)
+        return self.ensemble.scores[:, 0, 0].copy()
+
+    def _evaluate(self, _: Any, points: Floats) -> Floats:
+        density, values = self.density, np.empty(len(points))
+        _evaluate_rows(density.function, density.context, points[:, 0].copy(), np.empty(density.size), values)
+        density.raise_errors()
+        self.evaluations += len(points)
+        return values[:, None, None]
 
 
 @attrs.define(eq=False)
@@ -136,7 +147,6 @@ class Ensemble:
     scores: Floats
     evaluate: Callable[[Integers, Floats], Floats]
     jitter: float
-    evaluations: int = 0
 
     def step(self, rng: np.random.Generator, migration: float = 0.0, columns: Any = slice(None)) -> None:
         """One crossover of every chain in some columns or, with the probability `migration`, a migration."""
@@ -163,7 +173,6 @@ class Ensemble:
         rows, blocks = np.nonzero(scores[..., 0] > thresholds)
         self.points[chains[rows], blocks] = proposals[rows, blocks]
         self.scores[chains[rows], blocks] = scores[rows, blocks]
-        self.evaluations += len(chains)
 
 
 @kernel(allocates=False)

@@ -8,17 +8,19 @@ import attrs
 import numpy as np
 
 from racesim.arrays import Floats
+from racesim.errors import InputError, whole_number
 
 _Function = ctypes.CFUNCTYPE(ctypes.c_double, *[ctypes.c_ssize_t] * 3)
 
 
 @attrs.frozen(kw_only=True, eq=False)
 class LogDensity:
-    """An unnormalised log density over all of R**size, with its gradient.
+    """An unnormalised log density of `size` unbounded coordinates, with its gradient. Calling it gives both.
 
-    `function` is the address of a C function `(context, point, gradient)`, all three addresses, that fills
-    the gradient and returns the log density, or minus infinity. `owner` keeps that memory alive.
-    `raise_errors` raises whatever went wrong in Python code that the function called.
+    Make one with `from_python`. For a compiled one, `function` is the address of a C function of three
+    addresses, `(context, point, gradient)`, that fills the gradient and returns the log density, or minus
+    infinity. `owner` keeps that memory alive, and `raise_errors` raises what went wrong in any Python code
+    that the function called.
     """
 
     size: int
@@ -37,22 +39,28 @@ class LogDensity:
 
     @classmethod
     def from_python(cls, function: Callable[[Floats], tuple[float, Floats]], size: int) -> "LogDensity":
-        """Wrap a Python function that returns the log density and its gradient."""
+        """From a function that takes a point, and returns the log density and its gradient."""
         errors: list[BaseException] = []
-        vector = ctypes.c_double * size
+        vector = ctypes.c_double * whole_number("A LogDensity's size", size, 1, 100_000)
 
         def call(_: int, point: int, gradient: int) -> float:
+            if errors:
+                return -np.inf
             try:
-                value, slopes = function(np.array(vector.from_address(point)))
-                np.ctypeslib.as_array(vector.from_address(gradient))[:] = slopes
+                result = function(np.array(vector.from_address(point)))
+                if not isinstance(result, tuple) or len(result) != 2 or np.size(result[1]) != size:
+                    raise InputError(
+                        f"A LogDensity's function must return (value, gradient of {size}); got {result!r}."
+                    )
+                np.ctypeslib.as_array(vector.from_address(gradient))[:] = result[1]
+                return float(result[0])
             except BaseException as error:
                 errors.append(error)
                 return -np.inf
-            return value
 
         def raise_errors() -> None:
             if errors:
-                raise errors[0]
+                raise errors.pop()
 
         callback = _Function(call)
         address = ctypes.cast(callback, ctypes.c_void_p).value or 0

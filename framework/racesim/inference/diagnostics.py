@@ -46,9 +46,8 @@ def _normal_scores(draws: Floats) -> Floats:
     # Tied draws share the mean of their first and last rank.
     places, is_first = np.arange(count), np.diff(np.take_along_axis(flat, order, axis=1), prepend=np.nan) != 0
     first = np.maximum.accumulate(np.where(is_first, places, 0), axis=1)
-    last = np.minimum.accumulate(np.where(np.roll(is_first, -1, axis=1), places, count)[:, ::-1], axis=1)[
-        :, ::-1
-    ]
+    is_last = np.roll(is_first, -1, axis=1)
+    last = np.minimum.accumulate(np.where(is_last, places, count)[:, ::-1], axis=1)[:, ::-1]
     table = special.ndtri((np.arange(2 * count - 1) / 2 + 5 / 8) / (count + 1 / 4))
     scores = np.empty_like(flat)
     np.put_along_axis(scores, order, table[first + last], axis=1)
@@ -72,8 +71,16 @@ def _ess(draws: Floats) -> Floats:
     correlation[:, 0] = 1
     pairs = np.minimum.accumulate(correlation[:, 0::2] + correlation[:, 1::2], axis=1)
     pairs[:, -1] = 0
-    next_even = np.take_along_axis(correlation, 2 * np.argmax(pairs <= 0, axis=1, keepdims=True), axis=1)[
-        :, 0
-    ]
+    next_even = correlation[np.arange(len(pairs)), 2 * np.argmax(pairs <= 0, axis=1)]
     time = 2 * np.maximum(pairs, 0).sum(axis=1) - 1 + np.maximum(next_even, 0)
     return chains * length / np.maximum(time, 1 / np.log10(chains * length))
+
+
+def effective_size(series: Floats) -> float:
+    """Of one quantity, as chains by draws. It never counts for more than independent draws would."""
+    return float(np.fmin(diagnose(series[None]).bulk[0], series.size))
+
+
+def error_of_mean(series: Floats) -> float:
+    """The Monte Carlo error of its mean."""
+    return float(series.std(ddof=1) / np.sqrt(effective_size(series)))

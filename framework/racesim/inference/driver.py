@@ -1,23 +1,27 @@
-"""Tuning a sampler, and running it until its draws can be trusted."""
+"""Running any sampler's chains until their draws can be trusted."""
 
-from collections.abc import Callable
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Protocol
 
 import attrs
 import numpy as np
 
 from racesim.arrays import Booleans, Floats
-from racesim.inference.adaptation import refitted_factor
 from racesim.inference.density import LogDensity
 from racesim.inference.diagnostics import Diagnostics, diagnose
-from racesim.inference.hmc import Transitions, run_chains
+from racesim.parameters import Domain
 
-# Each attempt's target acceptance rate and the duration of its trajectories. A little over a quarter turn
-# suits a nearly normal density at half the cost of NUTS (0), which later attempts use with smaller steps.
-_ATTEMPTS = ((0.8, 1.9), (0.87, 0.0), (0.95, 0.0), (0.98, 0.0))
-_FIRST_WARM_UP = (20, 40)
-_STEP_TUNING = 15
-# An attempt is given up when it needs this many draws for each effective one that is asked for.
-_PATIENCE = 12
+Starts = Callable[[int, np.random.Generator], Floats]
+"""Gives so many dispersed points at which the density is above 0."""
+Quantities = Callable[[Floats], Floats]
+"""From points, as chains by draws by coordinates, to quantities by chains by draws."""
+
+
+def coordinates(points: Floats) -> Floats:
+    """The `Quantities` that are the points' own coordinates."""
+    return np.moveaxis(points, -1, 0)
 
 
 @attrs.frozen(kw_only=True)
@@ -32,15 +36,42 @@ class StoppingRule:
     divergent: float = 0.01
     budget: int = 1_000_000
 
+    def __attrs_post_init__(self) -> None:
+        Domain(lower=10, upper=1e6).check("ess", self.ess)
+        Domain(lower=1, open_lower=True).check("rhat", self.rhat)
+        Domain(lower=1).check("budget", self.budget)
+
     def shortfall(self, diagnostics: Diagnostics) -> float:
         """By what factor the number of draws seems too small. Under 1, they are enough."""
         by_size = self.ess / np.nanmin(diagnostics.ess, initial=np.inf)
         return max(by_size, (np.nanmax(diagnostics.rhat, initial=1) - 1) / (self.rhat - 1))
 
 
+class Draws(NamedTuple):
+    """All have chains and draws as their first axes, except that `quantities` has them last."""
+
+    points: Floats
+    log_density: Floats
+    diverged: Booleans
+    quantities: Floats
+
+    @classmethod
+    def joined(cls, runs: Sequence["Draws"]) -> "Draws":
+        *others, quantities = zip(*runs, strict=True)
+        return cls._make(
+            [*(np.concatenate(own, axis=1) for own in others), np.concatenate(quantities, axis=2)]
+        )
+
+    def halved(self) -> "Draws":
+        """Every second draw."""
+        return Draws(
+            self.points[:, ::2], self.log_density[:, ::2], self.diverged[:, ::2], self.quantities[..., ::2]
+        )
+
+
 @attrs.frozen(kw_only=True, eq=False)
 class Samples:
-    """`points` is chains by draws by coordinates, and `quantities` is quantities by chains by draws."""
+    """A sampler's `Draws`, the verdict on them, and the number of evaluations that they took."""
 
     points: Floats
     log_density: Floats
@@ -51,83 +82,82 @@ class Samples:
     evaluations: int
 
 
-def sample(
-    density: LogDensity,
-    starts: Floats,
-    root: Floats,
-    rng: np.random.Generator,
-    rule: StoppingRule,
-    quantities: Callable[[Floats], Floats] = lambda points: np.moveaxis(points, -1, 0),
-) -> Samples:
-    """Sample from a start for each chain. The rule applies to the `quantities` of the points.
+class Sampler(Protocol):
+    """What `Bayes` asks of its `sampler`."""
 
-    `root` times its transpose is a first guess at the covariance. Where the sampler diverges or crawls, its
-    draws so far tune a new attempt and are then discarded.
-    """
-    chains = _Chains(density, starts, root, rng)
-    for draws in _FIRST_WARM_UP:
-        chains.refit(chains.run(draws, _ATTEMPTS[0][0]))
-    for attempt, (acceptance, chains.duration) in enumerate(_ATTEMPTS):
-        chains.run(_STEP_TUNING * 3**attempt, acceptance)
-        runs = [chains.run(max(20, round(min(2.5 * rule.ess, 2000) / len(starts))))]
-        values = quantities(runs[0].points)
+    def sample(
+        self,
+        density: LogDensity,
+        starts: Starts,
+        rng: np.random.Generator,
+        rule: StoppingRule,
+        quantities: Quantities = coordinates,
+    ) -> Samples:
+        """Sample until the `quantities` meet the rule."""
+
+
+class Chains(ABC):
+    """A sampler at work on one density. Draws are counted for each chain."""
+
+    evaluations: int
+    # The number of draws before the diagnostics are first taken.
+    first_run: int
+    # How many warm-ups it has to offer, each more careful than the last.
+    attempts = 1
+    # To bound the memory: the most transitions at once, and the most draws before `thin` is doubled.
+    longest_run = most_kept = sys.maxsize
+    thin = 1
+
+    @abstractmethod
+    def warm_up(self, attempt: int) -> None:
+        """Tune the sampler. From attempt 1 on, it may learn from the draws of the last."""
+
+    @abstractmethod
+    def run(self, count: int) -> Draws:
+        """The next draws, one for every `thin` transitions."""
+
+    def divergent_share(self, draws: Draws) -> float:
+        return float(draws.diverged.mean())
+
+    def is_crawling(self, count: int, shortfall: float, attempt: int) -> bool:
+        """Whether, after so many transitions, a new warm-up promises more than going on."""
+        return False
+
+    def adapt(self, diagnostics: Diagnostics) -> None:  # noqa: B027
+        """Shift the effort to whatever mixes worst, before further draws."""
+
+
+def sample_until_converged(chains: Chains, rule: StoppingRule) -> Samples:
+    """Where the chains diverge or crawl, they warm up again and their draws so far are discarded."""
+    for attempt in range(chains.attempts):
+        chains.warm_up(attempt)
+        runs: list[Draws] = []
+        wanted = chains.first_run
         while True:
-            diagnostics, diverged = diagnose(values), np.concatenate([run.diverged for run in runs], axis=1)
-            is_stuck = np.ptp(runs[0].points[..., 0]) == 0
-            shortfall, is_smooth = (
-                rule.shortfall(diagnostics),
-                diverged.mean() <= rule.divergent and not is_stuck,
-            )
-            converged, spent = shortfall < 1 and is_smooth, chains.evaluations >= rule.budget
-            is_last = attempt == len(_ATTEMPTS) - 1 or chains.evaluations > rule.budget / 3
-            if converged or spent or (is_last and shortfall < 1):
+            before, left = chains.evaluations, wanted
+            while left > 0 and (not runs or chains.evaluations < rule.budget):
+                batch = min(left, max(1, chains.longest_run // chains.thin))
+                runs.append(chains.run(batch))
+                left -= batch
+            runs = [draws := Draws.joined(runs)]
+            diagnostics, count = diagnose(draws.quantities), draws.diverged.shape[1]
+            shortfall = rule.shortfall(diagnostics)
+            is_smooth = chains.divergent_share(draws) <= rule.divergent
+            is_last = attempt == chains.attempts - 1 or chains.evaluations > rule.budget / 3
+            if (shortfall < 1 and (is_smooth or is_last)) or chains.evaluations >= rule.budget:
+                converged = bool(shortfall < 1 and is_smooth)
                 return Samples(
-                    points=np.concatenate([run.points for run in runs], axis=1),
-                    log_density=np.concatenate([run.log_density for run in runs], axis=1),
-                    diverged=diverged,
-                    quantities=values,
+                    **draws._asdict(),
                     diagnostics=diagnostics,
                     converged=converged,
                     evaluations=chains.evaluations,
                 )
-            if not is_last and (not is_smooth or diverged.size > _PATIENCE * rule.ess * 2**attempt):
-                chains.refit(
-                    Transitions(*(np.concatenate(parts, axis=1) for parts in zip(*runs, strict=True)))
-                )
+            if not is_last and (not is_smooth or chains.is_crawling(count * chains.thin, shortfall, attempt)):
                 break
-            affordable = (
-                (rule.budget - chains.evaluations) * runs[-1].diverged.shape[1] / runs[-1].evaluations
-            )
-            wanted = diverged.shape[1] * np.clip(1.1 * shortfall - 1, 0.25, 1.0)
-            runs.append(chains.run(max(10, round(min(wanted, affordable)))))
-            values = np.concatenate([values, quantities(runs[-1].points)], axis=2)
+            affordable = (rule.budget - chains.evaluations) * wanted / (chains.evaluations - before)
+            wanted = max(10, round(min(count * np.clip(1.1 * shortfall - 1, 0.25, 1.0), affordable)))
+            if count + wanted > chains.most_kept:
+                runs, wanted = [draws.halved()], wanted // 2
+                chains.thin *= 2
+            chains.adapt(diagnostics)
     raise AssertionError("the last attempt always returns")
-
-
-@attrs.define
-class _Chains:
-    density: LogDensity
-    points: Floats
-    root: Floats
-    rng: np.random.Generator
-    step_size: float = attrs.field()
-    duration: float = _ATTEMPTS[0][1]
-    evaluations: int = 0
-
-    @step_size.default
-    def _step_for_a_normal_density(self) -> float:
-        return self.density.size**-0.25
-
-    def run(self, draws: int, acceptance: float = 0.0) -> Transitions:
-        run = run_chains(
-            self.density, self.points, self.root, self.step_size, draws, self.rng, acceptance, self.duration
-        )
-        self.points, self.evaluations = run.points[:, -1], self.evaluations + run.evaluations
-        self.step_size = float(np.exp(np.log(run.step_sizes[:, draws // 3 :]).mean()))
-        return run
-
-    def refit(self, run: Transitions) -> None:
-        points, gradients = (
-            part[:, 3:].reshape(-1, self.density.size) for part in (run.points, run.gradients)
-        )
-        self.root = refitted_factor(self.root, points, gradients)

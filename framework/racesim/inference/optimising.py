@@ -1,4 +1,4 @@
-"""The mode of a log density, and the normal distribution that matches it there."""
+"""The modes of a log density, and the normal distributions that match it there."""
 
 from typing import NamedTuple
 
@@ -10,8 +10,8 @@ from racesim.inference.density import LogDensity
 _MOST_STEPS = 500
 _PATIENCE = 40
 _LONGEST_STEP = 2.0
-# No direction counts as flatter than this, so that a parameter without information has a finite spread.
-_LEAST_CURVATURE = 1e-4
+# A mode with less than exp(-this) of the best one's mass is ignored.
+_NEGLIGIBLE = 5.0
 
 
 class Mode(NamedTuple):
@@ -19,6 +19,48 @@ class Mode(NamedTuple):
     value: float
     converged: bool
     evaluations: int
+
+
+class Peak(NamedTuple):
+    """A mode, the root of the covariance there, and the log of the mass that this suggests."""
+
+    point: Floats
+    value: float
+    root: Floats
+    log_mass: float
+    converged: bool
+
+
+def find_peaks(
+    density: LogDensity,
+    starts: Floats,
+    tolerance: float = 1e-2,
+    least_curvature: float = 0.1,
+    by_mass: bool = True,
+) -> tuple[list[Peak], int]:
+    """The distinct modes that matter, the heaviest or highest first, and the number of gradients it took.
+
+    The default precision is enough to start a sampler.
+    """
+    modes = [find_mode(density, start, tolerance) for start in starts]
+    peaks: list[Peak] = []
+    for mode in sorted(modes, key=lambda mode: -mode.value):
+        is_near = (np.linalg.norm(np.linalg.solve(peak.root, mode.point - peak.point)) < 2 for peak in peaks)
+        if not peaks or (mode.value > peaks[0].value - 3 * _NEGLIGIBLE and not any(is_near)):
+            root = laplace_root(density, mode.point, least_curvature)
+            log_mass = mode.value + (np.linalg.slogdet(root)[1] if by_mass else 0)
+            peaks.append(Peak(mode.point, mode.value, root, log_mass, mode.converged))
+    evaluations = sum(mode.evaluations for mode in modes) + len(peaks) * (density.size + 1)
+    peaks.sort(key=lambda peak: -peak.log_mass)
+    return [peak for peak in peaks if peak.log_mass > peaks[0].log_mass - _NEGLIGIBLE], evaluations
+
+
+def point_near(density: LogDensity, peak: Peak, reach: float, rng: np.random.Generator) -> Floats:
+    """A random start for a chain, no more than about `reach` a coordinate below the peak's log density."""
+    offset = peak.root @ rng.standard_normal(len(peak.point))
+    while not density(peak.point + offset)[0] > peak.value - reach * (len(offset) + 5):
+        offset *= 0.7
+    return peak.point + offset
 
 
 def find_mode(density: LogDensity, start: Floats, tolerance: float = 1e-6) -> Mode:
@@ -59,8 +101,11 @@ def find_mode(density: LogDensity, start: Floats, tolerance: float = 1e-6) -> Mo
     return Mode(point, value, False, evaluations)
 
 
-def laplace_factor(density: LogDensity, point: Floats, least_curvature: float = _LEAST_CURVATURE) -> Floats:
-    """A matrix R with R R' the inverse of minus the Hessian, which is taken from differences of gradients."""
+def laplace_root(density: LogDensity, point: Floats, least_curvature: float = 1e-4) -> Floats:
+    """A matrix R with R R' the inverse of minus the Hessian, which is taken from differences of gradients.
+
+    No direction counts as flatter than `least_curvature`, so that all have a finite spread.
+    """
     step, gradient = 1e-4, density(point)[1]
     hessian = np.nan_to_num(
         [(gradient - density(point + step * unit)[1]) / step for unit in np.eye(density.size)]

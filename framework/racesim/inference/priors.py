@@ -71,16 +71,15 @@ class Prior:
         """`between`, on the scale that suits the range and a parameter's domain."""
         if (domain.lower, domain.upper) == (0, 1) and 0 < low < high < 1:
             return cls.between(low, high, scale="probit")
-        return cls.between(low, high, scale="log" if domain.lower >= 0 and low > 0 else "linear").within(
-            domain
-        )
+        scale = "log" if domain.lower >= 0 and low > 0 else "linear"
+        return cls.between(low, high, scale=scale).within(domain)
 
     def within(self, domain: Domain) -> "Prior":
         """This prior, cut off where the domain ends."""
         lower, upper = self.bounds
         changes = {"lower": domain.lower} if domain.lower > lower else {}
         changes |= {"upper": domain.upper} if domain.upper < upper else {}
-        return Prior(**attrs.asdict(self) | changes) if changes else self  # type: ignore[arg-type]
+        return attrs.evolve(self, **changes) if changes else self  # type: ignore[misc]
 
     @property
     def bounds(self) -> tuple[float, float]:
@@ -101,6 +100,12 @@ class Prior:
     def unlink(self, linked: ArrayLike) -> Floats:
         """The inverse of `link`."""
         return _LINKS[self.scale].inverse(linked)
+
+    def log_link_derivative(self, linked: Floats) -> Floats:
+        """The log Jacobian that takes a density from the linked scale to the parameter's own."""
+        if self.scale == "probit":
+            return 0.5 * (linked**2 + math.log(2 * math.pi))
+        return -linked if self.scale == "log" else np.zeros_like(linked)
 
     def quantile(self, p: ArrayLike) -> Floats:
         sign, start, end = self._tail

@@ -3,14 +3,14 @@
 import math
 
 from racesim.numerics import helper, kernel
+from racesim.numerics.scaled import NORMAL_PEAK
 
 # Stands for an absent bound, so that a bound times a derivative of 0 is 0.
 FAR = 1e30
 # A bound this many SDs away cuts off less than rounding does.
-_REACH = 8.5
+_NEGLIGIBLE_BEYOND = 8.5
 # Beyond this many SDs, probabilities are taken relative to the density at the bound, lest they underflow.
 _DEEP = 25.0
-_PEAK = 1 / math.sqrt(2 * math.pi)
 
 
 @helper
@@ -22,20 +22,20 @@ def normal_cdf(x: float) -> float:
 
 @helper
 def normal_density(x: float) -> float:
-    return 0.0 if abs(x) > 38 else _PEAK * math.exp(-0.5 * x * x)
+    return 0.0 if abs(x) > 38 else NORMAL_PEAK * math.exp(-0.5 * x * x)
 
 
 @helper
 def log_mass(lower: float, upper: float) -> tuple[float, float, float]:
     """The log probability of a standard normal between two bounds, and its derivative by each."""
-    if lower < -_REACH and upper > _REACH:
+    if lower < -_NEGLIGIBLE_BEYOND and upper > _NEGLIGIBLE_BEYOND:
         return 0.0, 0.0, 0.0
     if lower > _DEEP or upper < -_DEEP:
         near, far = (lower, upper) if lower > 0 else (-upper, -lower)
         mass = _mills(near) * -math.expm1(_log_beyond(near, far))
-        by_near, by_far = 1 / mass, _fall(near, far) / mass
+        by_near, by_far = 1 / mass, _density_ratio(near, far) / mass
         by_lower, by_upper = (by_near, by_far) if lower > 0 else (by_far, by_near)
-        return math.log(_PEAK * mass) - 0.5 * near * near, -by_lower, by_upper
+        return math.log(NORMAL_PEAK * mass) - 0.5 * near * near, -by_lower, by_upper
     mass = _mass(lower, upper)
     return math.log(mass), -normal_density(lower) / mass, normal_density(upper) / mass
 
@@ -43,7 +43,7 @@ def log_mass(lower: float, upper: float) -> tuple[float, float, float]:
 @helper
 def truncate(z: float, lower: float, upper: float) -> tuple[float, float, float, float]:
     """The image of z between the bounds, and its derivatives by z and by each bound."""
-    if lower < -_REACH and upper > _REACH:
+    if lower < -_NEGLIGIBLE_BEYOND and upper > _NEGLIGIBLE_BEYOND:
         return z, 1.0, 0.0, 0.0
     if lower > _DEEP:
         return _truncate_deep(z, lower, upper)
@@ -53,15 +53,20 @@ def truncate(z: float, lower: float, upper: float) -> tuple[float, float, float,
     mass, tail = _mass(lower, upper), normal_cdf(-abs(z))
     below, above = (tail, 1 - tail) if z < 0 else (1 - tail, tail)
     image = _quantile(normal_cdf(lower) + below * mass, normal_cdf(-upper) + above * mass)
-    stretch = 1 / normal_density(image)
+    by_probability = 1 / normal_density(image)
     by_lower, by_upper = above * normal_density(lower), below * normal_density(upper)
-    return image, mass * normal_density(z) * stretch, by_lower * stretch, by_upper * stretch
+    return (
+        image,
+        mass * normal_density(z) * by_probability,
+        by_lower * by_probability,
+        by_upper * by_probability,
+    )
 
 
 @helper
 def untruncate(image: float, lower: float, upper: float) -> float:
     """The inverse of `truncate`."""
-    if lower < -_REACH and upper > _REACH:
+    if lower < -_NEGLIGIBLE_BEYOND and upper > _NEGLIGIBLE_BEYOND:
         return image
     if lower > _DEEP or upper < -_DEEP:
         sign, near, far = (1, lower, upper) if lower > 0 else (-1, -upper, -lower)
@@ -79,9 +84,9 @@ def _truncate_deep(z: float, lower: float, upper: float) -> tuple[float, float, 
     goal, image = math.log1p(below * (cut - 1)) if z < 0 else math.log(above + below * cut), lower
     for _ in range(4):
         image += (_log_beyond(lower, image) - goal) * _mills(image)
-    stretch = 1 / _fall(lower, image)
-    by_z = _mills(lower) * (1 - cut) * normal_density(z) * stretch
-    return image, by_z, above * stretch, below * _fall(lower, upper) * stretch
+    by_probability = 1 / _density_ratio(lower, image)
+    by_z = _mills(lower) * (1 - cut) * normal_density(z) * by_probability
+    return image, by_z, above * by_probability, below * _density_ratio(lower, upper) * by_probability
 
 
 @helper
@@ -92,7 +97,7 @@ def _mills(x: float) -> float:
 
 
 @helper
-def _fall(near: float, far: float) -> float:
+def _density_ratio(near: float, far: float) -> float:
     """The density at `far` over that at `near`."""
     return math.exp(0.5 * (near - far) * (near + far))
 

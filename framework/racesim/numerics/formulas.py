@@ -30,8 +30,8 @@ from racesim.numerics.scaled import NEVER, Scaled
 from racesim.numerics.vector import DOUBLES, WIDTH, Vector, as_vector
 
 MOST_PARAMETERS = 15
-SCALE, FACTOR, SLOPES = 0, 1, 2
-OUTPUTS = SLOPES + MOST_PARAMETERS
+SCALE, FACTOR, DERIVATIVES = 0, 1, 2
+OUTPUTS = DERIVATIVES + MOST_PARAMETERS
 _ROW_BYTES = 8 * WIDTH
 _TILES_AT_ONCE = 32
 
@@ -126,13 +126,13 @@ def _job_runner(formula: Formula) -> Any:
         # Read before the loop, so that all that depends on the parameters alone is hoisted out of it.
         given = {name: read(parameters, tiles.type(at)) for at, name in enumerate(names + constants)}
         for at, name in enumerate(names):
-            given[name].slopes = {at: as_vector(builder, 1.0)}
+            given[name].derivatives = {at: as_vector(builder, 1.0)}
         with cgutils.for_range(builder, tiles) as loop:
             results = formula(read(times, loop.index), **given)
             if isinstance(results, Scaled):
                 scale, factor = (as_vector(builder, part) for part in results)
-                slopes = scale.depending((scale, 1.0), (factor, 1.0 / factor.plain)).slopes
-                results = (scale, factor, *(slopes.get(at, 0.0) for at in range(len(names))))
+                derivatives = scale.depending((scale, 1.0), (factor, 1.0 / factor.plain)).derivatives
+                results = (scale, factor, *(derivatives.get(at, 0.0) for at in range(len(names))))
             first = builder.mul(loop.index, tiles.type(OUTPUTS))
             for at, result in enumerate(results):
                 target = row(out, builder.add(first, tiles.type(at)))

@@ -11,12 +11,11 @@ import numpy as np
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
-from numba.np.arrayobj import populate_array
 
 from racesim.arrays import Floats, Integers
 from racesim.numerics.compiling import helper, kernel
 from racesim.numerics.lanes import exp, load, log, maximum, prefetch, splat, store, where
-from racesim.numerics.memory import aligned_zeros
+from racesim.numerics.memory import aligned_zeros, array_at
 from racesim.numerics.vector import WIDTH
 
 MOST_STATES = 64
@@ -36,12 +35,8 @@ def _registers(typing_context: Any) -> Any:
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         data = cgutils.alloca_once(builder, context.get_data_type(kind.dtype), size=MOST_STATES * WIDTH)
-        array = context.make_array(kind)(context, builder)
-        shape, strides = [
-            [cgutils.intp_t(n) for n in pair] for pair in [(MOST_STATES, WIDTH), (8 * WIDTH, 8)]
-        ]
-        populate_array(array, data=data, shape=shape, strides=strides, itemsize=strides[1], meminfo=None)
-        return array._getvalue()
+        shape = [cgutils.intp_t(MOST_STATES), cgutils.intp_t(WIDTH)]
+        return array_at(context, builder, kind, data, shape)
 
     return kind(), lower
 

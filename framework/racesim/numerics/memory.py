@@ -43,13 +43,14 @@ def c_signature(arguments: int) -> Any:
     return types.float64(*[types.intp] * arguments)
 
 
-def _array_at(context: Any, builder: Any, kind: types.Array, address: ir.Value, shape: list[Any]) -> ir.Value:
+def array_at(context: Any, builder: Any, kind: types.Array, address: ir.Value, shape: list[Any]) -> ir.Value:
+    """Emit a C-ordered array over the memory at a pointer, or at an address held as an integer."""
     array = context.make_array(kind)(context, builder)
     item = context.get_data_type(kind.dtype)
     strides = [context.get_constant(types.intp, context.get_abi_sizeof(item))]
     for length in reversed(shape[1:]):
         strides.insert(0, builder.mul(strides[0], length))
-    data = builder.inttoptr(address, item.as_pointer())
+    data = address if address.type.is_pointer else builder.inttoptr(address, item.as_pointer())
     populate_array(array, data=data, shape=shape, strides=strides, itemsize=strides[-1], meminfo=None)
     return array._getvalue()
 
@@ -59,7 +60,7 @@ def _viewer(dtype: types.Type) -> Any:
         kind = types.Array(dtype, len(shape), "C")
 
         def lower(context: Any, builder: Any, signature: Any, values: Any) -> ir.Value:
-            return _array_at(context, builder, kind, values[0], cgutils.unpack_tuple(builder, values[1]))
+            return array_at(context, builder, kind, values[0], cgutils.unpack_tuple(builder, values[1]))
 
         return kind(types.intp, types.UniTuple(types.intp, len(shape))), lower
 
@@ -102,7 +103,7 @@ def unpacker(layout: type) -> Any:
                 places = [row * (1 + _MOST_AXES) + column for column in range(1 + kind.ndim)]
                 start, *shape = [builder.load(builder.gep(table, [cgutils.intp_t(at)])) for at in places]
                 shape[len(shape) - len(last) :] = map(cgutils.intp_t, last)
-                arrays.append(_array_at(context, builder, kind, start, shape))
+                arrays.append(array_at(context, builder, kind, start, shape))
             return context.make_tuple(builder, result, arrays)
 
         return result(types.intp), lower

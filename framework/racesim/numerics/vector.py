@@ -44,10 +44,10 @@ class Mask:
 
 
 class Vector:
-    """A number in each lane, and its `slopes` with respect to the inputs that it depends on."""
+    """A number in each lane, and its `derivatives` with respect to the inputs that it depends on."""
 
-    def __init__(self, builder: ir.IRBuilder, value: ir.Value, slopes: dict[int, Vector] | None = None):
-        self.builder, self.value, self.slopes = builder, value, slopes or {}
+    def __init__(self, builder: ir.IRBuilder, value: ir.Value, derivatives: dict[int, Vector] | None = None):
+        self.builder, self.value, self.derivatives = builder, value, derivatives or {}
 
     @property
     def plain(self) -> Vector:
@@ -56,12 +56,12 @@ class Vector:
 
     def depending(self, *inputs: tuple[Vector, Any]) -> Vector:
         """This value as a function of inputs, each given with the derivative with respect to it."""
-        slopes: dict[int, Vector] = {}
+        derivatives: dict[int, Vector] = {}
         for source, derivative in inputs:
-            for key, slope in source.slopes.items():
-                term = slope * derivative
-                slopes[key] = slopes[key] + term if key in slopes else term
-        return Vector(self.builder, self.value, slopes)
+            for key, own in source.derivatives.items():
+                term = own * derivative
+                derivatives[key] = derivatives[key] + term if key in derivatives else term
+        return Vector(self.builder, self.value, derivatives)
 
     def call(self, intrinsic: str) -> Vector:
         """The value of an LLVM intrinsic such as `sqrt`."""
@@ -83,7 +83,7 @@ class Vector:
 
     def __truediv__(self, other: Vector | float) -> Vector:
         other = as_vector(self.builder, other)
-        if not self.slopes and not other.slopes:
+        if not self.derivatives and not other.derivatives:
             return self._emit("fdiv", other)
         inverse = 1.0 / other.plain
         return self * inverse.depending((other, -inverse * inverse))
@@ -92,7 +92,7 @@ class Vector:
         return Vector(self.builder, self.builder.fneg(self.value)).depending((self, -1.0))
 
     def __abs__(self) -> Vector:
-        return where(self < 0, -self, self) if self.slopes else self.call("fabs")
+        return where(self < 0, -self, self) if self.derivatives else self.call("fabs")
 
     __radd__ = __add__
     __rmul__ = __mul__
@@ -134,9 +134,11 @@ def where(mask: Mask, if_true: Any, if_false: Any) -> Any:
         return _like(if_true, [where(mask, *pair) for pair in zip(if_true, if_false, strict=True)])
     builder = mask.builder
     first, second = as_vector(builder, if_true), as_vector(builder, if_false)
-    keys = sorted(first.slopes.keys() | second.slopes.keys())
-    slopes = {key: where(mask, first.slopes.get(key, 0.0), second.slopes.get(key, 0.0)) for key in keys}
-    return Vector(builder, builder.select(mask.value, first.value, second.value), slopes)
+    keys = sorted(first.derivatives.keys() | second.derivatives.keys())
+    derivatives = {
+        key: where(mask, first.derivatives.get(key, 0.0), second.derivatives.get(key, 0.0)) for key in keys
+    }
+    return Vector(builder, builder.select(mask.value, first.value, second.value), derivatives)
 
 
 def choose(mask: Mask, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
@@ -154,7 +156,7 @@ def _if_any(mask: Mask, work: Callable[[], tuple[Vector, ...]]) -> Any:
         phi = builder.phi(DOUBLES)
         phi.add_incoming(x.value, worked)
         phi.add_incoming(as_vector(builder, 0.0).value, skipped)
-        return Vector(builder, phi, {key: merged(slope) for key, slope in x.slopes.items()})
+        return Vector(builder, phi, {key: merged(own) for key, own in x.derivatives.items()})
 
     return _like(results, [merged(as_vector(builder, result)) for result in results])
 

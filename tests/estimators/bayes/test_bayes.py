@@ -4,7 +4,7 @@ import pytest
 from scipy import optimize, stats
 
 import racesim as rs
-from racesim.estimators.bayes.modes import has_two_modes
+from racesim.estimators.bayes.notes import has_two_modes
 
 RACE = rs.Race(
     go=rs.Wald(drift=rs.by("match", values={True: 3.0, False: 1.0}), threshold=1.8, t0=0.2),
@@ -304,7 +304,7 @@ def test_a_cell_without_stop_trials_has_no_ssrt():
 def test_presets_keep_match_and_fix_what_they_are_given():
     families = rs.rdex(
         by={"drift": "stimulus"}, **{"model.go.t0": 0.1, "model.trigger_failure": 0}
-    ).model.free_families
+    ).model.free_families()
     assert (
         families["go.drift"] == ("stimulus", "match") and not {"go.t0", "trigger_failure"} & families.keys()
     )

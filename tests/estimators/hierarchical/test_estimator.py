@@ -117,7 +117,7 @@ def test_people_from_the_prior_have_the_moments_that_its_truth_gives(race, desig
             "participant 1 has 0",
         ),
         ({"groups": "age", "covariates": "age"}, None, "both"),
-        ({"groups": {"go.to": "group"}}, None, "In groups: .*Did you mean 'go.t0'"),
+        ({"groups": {"go.to": "group"}}, None, "in groups. Did you mean 'go.t0'"),
         ({"scales": {"go.t0": 0}}, None, "scale of go.t0"),
         ({"scales": {"go.drift[ease=2]": 1}}, None, "Unknown parameter .* in scales"),
         ({"derived": EFFECT}, lambda data: data[data.ease == 0], r"Unknown parameter 'go.drift\[ease=1"),

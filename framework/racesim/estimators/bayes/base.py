@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from racesim.arrays import Floats
-from racesim.contracts import Estimate, Simulation
+from racesim.contracts import Estimate, Fit, Simulation
 from racesim.design import Design
 from racesim.errors import InputError, unknown_name
-from racesim.estimators.bayes.modes import listed
+from racesim.estimators.bayes.notes import beyond_the_data
 from racesim.estimators.bayes.posterior import Posterior
 from racesim.estimators.bayes.priors import check_names, priors_for
 from racesim.inference import Prior
@@ -67,14 +67,32 @@ class RaceEstimator:
             raise InputError(
                 f"min_rt ({self.min_rt}) and max_rt ({self.max_rt}) must be in seconds, and rise."
             )
-        check_names(self.priors, self.model.free_families(self.likelihood))
+        check_names(self.priors, self.model.free_families(self.likelihood), "priors")
 
     def check(self, data: pd.DataFrame) -> None:
         """Raise `InputError` if data like these can never be fitted."""
         posterior = self.posterior(data)
         if posterior.unused_priors:
             raise unknown_name("parameter", posterior.unused_priors[0], posterior.names, "priors")
-        self.quantities(posterior, np.zeros((1, posterior.density.size)))
+        self._names(posterior)
+
+    def fit(self, data: pd.DataFrame, rng: np.random.Generator | int | None = None) -> Fit:
+        """Fit one person's trials."""
+        posterior = self.posterior(data)
+        names = self._names(posterior)
+        unknown, notes = beyond_the_data(posterior, names)
+        missing = dict.fromkeys(unknown, NO_ESTIMATE)
+        if unknown == names:
+            return Fit(estimates=missing, status=notes[0])
+        fit = self._fit(posterior, unknown, np.random.default_rng(rng))
+        return attrs.evolve(fit, estimates={**fit.estimates, **missing}, notes=(*notes, *fit.notes))
+
+    def _fit(self, posterior: Posterior, unknown: list[str], rng: np.random.Generator) -> Fit:
+        """The data say nothing about the `unknown` targets."""
+        raise NotImplementedError
+
+    def _names(self, posterior: Posterior) -> list[str]:
+        return list(self.quantities(posterior, np.zeros((1, posterior.density.size))))
 
     def bound_likelihood(self, data: pd.DataFrame) -> RaceLikelihood:
         """The likelihood of one person's trials, with this estimator's options."""
@@ -117,28 +135,3 @@ class RaceEstimator:
     def prior_population(self, design: Design, people: int = 1) -> Population:
         """People drawn from the priors, new ones each time. Its `simulate` gives prior-predictive data."""
         return Population(model=self.model, people=people, parameters=self.priors_in(design), redraw=True)
-
-
-def beyond_the_data(posterior: Posterior, names: list[str]) -> tuple[list[str], list[str]]:
-    """The targets on which the data say nothing, which get no estimate, and why."""
-    trials = posterior.likelihood.trials
-    if not (trials.winners > 0).any():
-        return names, ["no responses"]
-    if np.nanmin(trials.rt) == np.nanmax(trials.rt):
-        return names, ["no variation in the RTs"]
-    if not (unknown := posterior.likelihood.uninformed()):
-        return [], []
-    never_stops = np.isinf(posterior.likelihood.onset).all()
-    cause = "There are no stop trials" if never_stops else "Some cells have no trials that tell"
-    parameters = [name for name in unknown if name in posterior.names] or unknown
-    return unknown, [f"{cause}, so there is no estimate of {listed(parameters)}."]
-
-
-def likelihood_notes(posterior: Posterior, values: Floats) -> list[str]:
-    """What was done to the data, and how many responses are probably anticipations at `values`."""
-    notes = list(posterior.likelihood.notes)
-    if len(guesses := posterior.likelihood.anticipated(values)):
-        notes.append(
-            f"Responses treated as anticipations: {len(guesses)}, with RTs up to {guesses.max():.3f} s."
-        )
-    return notes

@@ -14,18 +14,19 @@ import numpy as np
 
 from racesim.arrays import Floats, Integers
 from racesim.inference.priors import SCALES, Prior
+from racesim.inference.truncated import normal_cdf, normal_density
 from racesim.numerics import helper, kernel
 from racesim.numerics.memory import unpacker
 
 # How a coordinate maps to its value, or to the value's probit where that is its prior's scale.
-SAME, SOFT_ABOVE, SOFT_BELOW, BETWEEN, EXPONENTIAL = range(5)
+UNBOUNDED, LOWER_BOUND, UPPER_BOUND, BOTH_BOUNDS, EXPONENTIAL = range(5)
 _LINEAR, _LOG, _PROBIT = range(len(SCALES))
 # A coordinate turns linear this share of the way from its nearest bound to its prior's median.
 _UNIT_SHARE = 0.1
 # The columns of `Coordinates.numbers`.
 _LOWER, _UPPER, _UNIT, _MEAN, _PRECISION = range(5)
 # The columns of `Coordinates.scratch`: a value, its derivative, and that of the log prior.
-VALUE, STRETCH, PRIOR_SLOPE = range(3)
+VALUE, DERIVATIVE, PRIOR_GRADIENT = range(3)
 
 
 class Coordinates(NamedTuple):
@@ -48,17 +49,16 @@ def coordinates_for(
     logarithmic.
     """
     shears = [triple for triple in ex_gaussians if _suits_shear(*(priors[at] for at in triple))]
-    spreads = {at for triple in shears for at in triple[1:]} | {
-        at for at in tails if _suits_shear(priors[at])
-    }
-    rows = [_row(prior, at in spreads) for at, prior in enumerate(priors)]
+    spreads = {at for triple in shears for at in triple[1:]}
+    spreads |= {at for at in tails if _suits_shear(priors[at])}
+    kinds, numbers = [], []
+    for at, prior in enumerate(priors):
+        kind, *row = _row(prior, at in spreads)
+        kinds.append((kind, SCALES.index(prior.scale)))
+        numbers.append((*row, prior.mean, prior.sd**-2))
     return Coordinates(
-        kinds=np.array(
-            [(kind, SCALES.index(p.scale)) for (kind, *_), p in zip(rows, priors, strict=True)], dtype=np.intp
-        ),
-        numbers=np.array(
-            [(*row[1:], p.mean, p.sd**-2) for row, p in zip(rows, priors, strict=True)], dtype=float
-        ),
+        kinds=np.array(kinds, dtype=np.intp),
+        numbers=np.array(numbers, dtype=float),
         shears=np.array(shears, dtype=np.intp).reshape(-1, 3),
         scratch=np.empty((len(priors), 3)),
         shear_scratch=np.empty((len(shears), 2)),
@@ -77,9 +77,9 @@ def _row(prior: Prior, is_logarithmic: bool) -> tuple[int, float, float, float]:
     if is_logarithmic:
         return EXPONENTIAL, lower, upper, 1.0
     if math.isinf(lower) and math.isinf(upper):
-        return SAME, lower, upper, 1.0 if prior.scale == "probit" else prior.sd / 2
+        return UNBOUNDED, lower, upper, 1.0 if prior.scale == "probit" else prior.sd / 2
     median = prior.link(prior.quantile(0.5)) if prior.scale == "probit" else prior.quantile(0.5)
-    kind = SOFT_ABOVE if math.isinf(upper) else SOFT_BELOW if math.isinf(lower) else BETWEEN
+    kind = LOWER_BOUND if math.isinf(upper) else UPPER_BOUND if math.isinf(lower) else BOTH_BOUNDS
     return kind, lower, upper, min(float(median) - lower, upper - float(median)) * _UNIT_SHARE
 
 
@@ -128,7 +128,7 @@ def transform(coordinates: Any, point: Any) -> float:
         scratch[at, VALUE] = point[at]
     for row in range(len(coordinates.shears)):
         mu, sigma, tau = coordinates.shears[row, 0], coordinates.shears[row, 1], coordinates.shears[row, 2]
-        softened, share = _softplus(2 * point[tau])
+        softened, share = softplus(2 * point[tau])
         scratch[sigma, VALUE] = point[sigma] - 0.5 * softened
         scratch[tau, VALUE] = scratch[sigma, VALUE] + point[tau]
         shift = math.exp(scratch[tau, VALUE]) / coordinates.numbers[mu, _UNIT]
@@ -136,28 +136,22 @@ def transform(coordinates: Any, point: Any) -> float:
         coordinates.shear_scratch[row, 0], coordinates.shear_scratch[row, 1] = share, shift
     for at in range(len(point)):
         numbers, scale = coordinates.numbers[at], coordinates.kinds[at, 1]
-        value, slope, bend = _stretch(coordinates.kinds[at, 0], scratch[at, VALUE], numbers)
-        linked, linked_slope = value, slope
+        value, derivative, by_jacobian = _constrain(coordinates.kinds[at, 0], scratch[at, VALUE], numbers)
+        linked, linked_derivative = value, derivative
         if scale == _LOG:
-            linked, linked_slope = math.log(value), slope / value
-            bend -= linked_slope
+            linked, linked_derivative = math.log(value), derivative / value
+            by_jacobian -= linked_derivative
         elif scale == _PROBIT:
-            value, slope = (
-                0.5 * math.erfc(-linked / math.sqrt(2)),
-                slope * math.exp(-0.5 * linked * linked) / math.sqrt(2 * math.pi),
-            )
+            value, derivative = normal_cdf(linked), derivative * normal_density(linked)
         by_linked = (numbers[_MEAN] - linked) * numbers[_PRECISION]
-        total += math.log(linked_slope) - 0.5 * by_linked * (numbers[_MEAN] - linked)
-        scratch[at, VALUE], scratch[at, STRETCH], scratch[at, PRIOR_SLOPE] = (
-            value,
-            slope,
-            bend + by_linked * linked_slope,
-        )
+        total += math.log(linked_derivative) - 0.5 * by_linked * (numbers[_MEAN] - linked)
+        scratch[at, VALUE], scratch[at, DERIVATIVE] = value, derivative
+        scratch[at, PRIOR_GRADIENT] = by_jacobian + by_linked * linked_derivative
     return total
 
 
 @helper
-def unshear(coordinates: Any, gradient: Any) -> None:
+def reverse_shear(coordinates: Any, gradient: Any) -> None:
     """Turn a gradient with respect to the sheared coordinates into one with respect to the point."""
     for row in range(len(coordinates.shears)):
         mu, sigma, tau = coordinates.shears[row, 0], coordinates.shears[row, 1], coordinates.shears[row, 2]
@@ -167,27 +161,28 @@ def unshear(coordinates: Any, gradient: Any) -> None:
 
 
 @helper
-def _stretch(kind: int, x: float, numbers: Any) -> tuple[float, float, float]:
-    """A coordinate's image, the derivative, and the derivative of that derivative's logarithm."""
+def _constrain(kind: int, x: float, numbers: Any) -> tuple[float, float, float]:
+    """A coordinate's bounded value, the derivative, and the derivative of that derivative's logarithm."""
     unit = numbers[_UNIT]
-    if kind == SAME:
+    if kind == UNBOUNDED:
         return unit * x, unit, 0.0
     if kind == EXPONENTIAL:
         grown = math.exp(x)
         return numbers[_LOWER] + grown, grown, 1.0
-    softened, share = _softplus(-x if kind == SOFT_BELOW else x)
-    if kind == SOFT_ABOVE:
+    softened, share = softplus(-x if kind == UPPER_BOUND else x)
+    if kind == LOWER_BOUND:
         return numbers[_LOWER] + unit * softened, unit * share, 1 - share
-    if kind == SOFT_BELOW:
+    if kind == UPPER_BOUND:
         return numbers[_UPPER] - unit * softened, unit * share, share - 1
     span = (numbers[_UPPER] - numbers[_LOWER]) / unit
-    beyond, beyond_share = _softplus(x - span)
-    slope = unit * share * math.exp(-beyond) * -math.expm1(-span)
-    return min(numbers[_LOWER] + unit * (softened - beyond), numbers[_UPPER]), slope, 1 - share - beyond_share
+    beyond, beyond_share = softplus(x - span)
+    derivative = unit * share * math.exp(-beyond) * -math.expm1(-span)
+    value = min(numbers[_LOWER] + unit * (softened - beyond), numbers[_UPPER])
+    return value, derivative, 1 - share - beyond_share
 
 
 @helper
-def _softplus(x: float) -> tuple[float, float]:
+def softplus(x: float) -> tuple[float, float]:
     """log(1 + exp(x)) and its derivative."""
     small = math.exp(-abs(x))
     return max(x, 0.0) + math.log1p(small), (1.0 if x > 0 else small) / (1 + small)

@@ -7,9 +7,10 @@ import pandas as pd
 
 from racesim.contracts import OK, Estimate, Fit
 from racesim.errors import whole_number
-from racesim.estimators.bayes.base import NO_ESTIMATE, RaceEstimator, beyond_the_data, likelihood_notes
-from racesim.estimators.bayes.modes import Peak, find_peaks, listed
+from racesim.estimators.bayes.base import RaceEstimator
+from racesim.estimators.bayes.notes import likelihood_notes, listed
 from racesim.estimators.bayes.posterior import Posterior
+from racesim.inference.optimising import Peak, find_peaks
 from racesim.inference.priors import Z_95, Prior
 from racesim.models.race.kinds import STOP_RUNNER
 from racesim.models.race.structure import SSRT, SSRT_SD
@@ -35,26 +36,24 @@ class PosteriorMode(RaceEstimator):
         super().__attrs_post_init__()
         vars(self)["starts"] = whole_number("starts", self.starts, 1, 100_000)
 
-    def fit(self, data: pd.DataFrame, rng: np.random.Generator | int | None = None) -> Fit:
-        """Fit one person's trials."""
-        rng, posterior = np.random.default_rng(rng), self.posterior(data)
-        names = list(self.quantities(posterior, np.zeros((1, posterior.density.size))))
-        unknown, notes = beyond_the_data(posterior, names)
-        if unknown == names:
-            return Fit(estimates=dict.fromkeys(names, NO_ESTIMATE), status=notes[0])
-        (peak, *others), _ = find_peaks(posterior, self.starts, rng, tolerance=1e-6, least_curvature=1e-4)
+    def _fit(self, posterior: Posterior, unknown: list[str], rng: np.random.Generator) -> Fit:
+        starts = posterior.starts(self.starts, rng)
+        (peak, *others), _ = find_peaks(
+            posterior.density, starts, tolerance=1e-6, least_curvature=1e-4, by_mass=posterior.uses_prior
+        )
         estimates = self._with_intervals(posterior, peak)
-        notes += likelihood_notes(posterior, posterior.values(peak.point))
+        informed = {name: estimate for name, estimate in estimates.items() if name not in unknown}
+        notes = likelihood_notes(posterior, posterior.values(peak.point))
         if others:
             notes.append(
                 f"There is a second mode, {abs(peak.value - others[0].value):.1f} log units from this one."
             )
-        if loose := [name for name in names if math.isnan(estimates[name].lower) and name not in unknown]:
+        if loose := [name for name, estimate in informed.items() if math.isnan(estimate.lower)]:
             notes.append(f"On a bound or undetermined, so without an interval: {listed(loose)}.")
         scores = self._scores(posterior, peak)
         return Fit(
-            estimates=estimates | dict.fromkeys(unknown, NO_ESTIMATE) | scores,
-            status=_status(posterior, peak, {name: estimates[name] for name in names if name not in unknown}),
+            estimates=estimates | scores,
+            status=_status(posterior, peak, informed),
             notes=tuple(notes),
             observations=posterior.likelihood.trials.checksum if scores else None,
         )
@@ -71,8 +70,8 @@ class PosteriorMode(RaceEstimator):
                 linked = prior.link(values)
                 error = np.linalg.norm(linked[1:] - linked[0]) / _STEP
                 limits = np.clip(prior.unlink(linked[0] + Z_95 * error * np.array([-1, 1])), *prior.bounds)
-                on_bound = np.abs(prior.link(prior.bounds) - linked[0]).min() < 0.01 * (
-                    prior.sd if name in priors else 0
+                on_bound = (
+                    name in priors and np.abs(prior.link(prior.bounds) - linked[0]).min() < 0.01 * prior.sd
                 )
                 is_loose = on_bound or not error < (math.inf if prior.scale == "linear" else _UNDETERMINED)
                 estimates[name] = Estimate(float(values[0]), *([] if is_loose else limits.tolist()))

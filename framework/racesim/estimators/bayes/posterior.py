@@ -11,15 +11,15 @@ import numpy as np
 from racesim.arrays import Floats, Integers
 from racesim.errors import InputError
 from racesim.estimators.bayes.coordinates import (
-    PRIOR_SLOPE,
-    STRETCH,
+    DERIVATIVE,
+    PRIOR_GRADIENT,
     VALUE,
     coordinates_at,
     coordinates_for,
+    reverse_shear,
     to_point,
     to_values,
     transform,
-    unshear,
 )
 from racesim.estimators.bayes.priors import priors_for
 from racesim.inference import Prior
@@ -41,7 +41,7 @@ _LIKELIHOOD, _LIKELIHOOD_CONTEXT, _COORDINATES, _USES_PRIOR = range(4)
 class _Context(NamedTuple):
     settings: Annotated[Integers, numba.intp[::1]]
     values: Annotated[Floats, numba.float64[::1]]
-    slopes: Annotated[Floats, numba.float64[::1]]
+    gradient: Annotated[Floats, numba.float64[::1]]
 
 
 _context_at = unpacker(_Context)
@@ -134,19 +134,16 @@ def _ex_gaussians(entries: Sequence[Entry]) -> list[tuple[int, int, int]]:
     by_runner: dict[Any, dict[str, int]] = {}
     for at, entry in enumerate(entries):
         if entry.stopping:
-            by_runner.setdefault((entry.owner, frozenset(entry.cell.items())), {})[entry.declaration.role] = (
-                at
-            )
+            by_role = by_runner.setdefault((entry.owner, frozenset(entry.cell.items())), {})
+            by_role[entry.declaration.role] = at
     whole = [own for own in by_runner.values() if {LOCATION, SPREAD, TAIL} <= own.keys()]
     return [(own[LOCATION], own[SPREAD], own[TAIL]) for own in whole]
 
 
 def _with_floor(prior: Prior) -> Prior:
-    return (
-        prior.within(Domain(lower=math.exp(prior.mean - _FLOOR * prior.sd)))
-        if prior.scale == "log"
-        else prior
-    )
+    if prior.scale != "log":
+        return prior
+    return prior.within(Domain(lower=math.exp(prior.mean - _FLOOR * prior.sd)))
 
 
 @cache
@@ -163,10 +160,10 @@ def _log_posterior(address: int, point_address: int, gradient_address: int) -> f
         return -np.inf
     for at in range(size):
         context.values[at] = coordinates.scratch[at, VALUE]
-    arguments = (settings[_LIKELIHOOD_CONTEXT], context.values.ctypes.data, context.slopes.ctypes.data)
+    arguments = (settings[_LIKELIHOOD_CONTEXT], context.values.ctypes.data, context.gradient.ctypes.data)
     log_likelihood = call(settings[_LIKELIHOOD], arguments)
     for at in range(size):
-        by_prior = settings[_USES_PRIOR] * coordinates.scratch[at, PRIOR_SLOPE]
-        gradient[at] = context.slopes[at] * coordinates.scratch[at, STRETCH] + by_prior
-    unshear(coordinates, gradient)
+        by_prior = settings[_USES_PRIOR] * coordinates.scratch[at, PRIOR_GRADIENT]
+        gradient[at] = context.gradient[at] * coordinates.scratch[at, DERIVATIVE] + by_prior
+    reverse_shear(coordinates, gradient)
     return log_likelihood + settings[_USES_PRIOR] * log_prior

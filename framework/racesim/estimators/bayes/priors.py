@@ -16,14 +16,14 @@ def priors_for(entries: Sequence[Entry], given: Mapping[str, Any]) -> list[Prior
     return [_prior(entry, given) for entry in entries]
 
 
-def check_names(given: Iterable[str], families: Mapping[str, Sequence[str]]) -> None:
+def check_names(given: Iterable[str], families: Mapping[str, Sequence[str]], option: str) -> None:
     """Refuse a name that fits no free parameter. `families` has each one's factors."""
     for name in given:
         family, cell = split_name(name)
         if family not in families:
-            raise unknown_name("free parameter", family, families, "priors")
+            raise unknown_name("free parameter", family, families, option)
         for factor in cell.keys() - set(families[family]):
-            raise unknown_name("factor", factor, families[family], f"the prior of {name}")
+            raise unknown_name("factor", factor, families[family], f"{option}, for {name}")
 
 
 def _prior(entry: Entry, given: Mapping[str, Any]) -> Prior:

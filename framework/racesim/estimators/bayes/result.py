@@ -24,6 +24,18 @@ class BayesFit(Fit):
     diverged: Booleans
     gradients: int
 
+    @classmethod
+    def of(cls, names: Sequence[str], samples: Samples, rule: StoppingRule) -> "BayesFit":
+        status, notes = sampling_status(names, samples, rule)
+        return cls(
+            estimates=summarised(names, samples.quantities, samples.diagnostics),
+            status=status,
+            notes=(*divergence_notes(samples.diverged), *notes),
+            draws=dict(zip(names, samples.quantities, strict=True)),
+            diverged=samples.diverged,
+            gradients=samples.evaluations,
+        )
+
     @property
     def medians(self) -> dict[str, float]:
         return {name: float(np.median(draws)) for name, draws in self.draws.items()}
@@ -50,18 +62,21 @@ def summarised(names: Sequence[str], draws: Floats, diagnostics: Diagnostics) ->
     return {name: Estimate(*row) for name, row in zip(names, rows, strict=True)}
 
 
+def divergence_notes(diverged: Booleans) -> list[str]:
+    return [f"{np.count_nonzero(diverged)} of {diverged.size} draws diverged."] if diverged.any() else []
+
+
 def sampling_status(names: Sequence[str], samples: Samples, rule: StoppingRule) -> tuple[str, list[str]]:
     """The status, the same text for all fits that fail in one way, and notes with the particulars."""
-    diagnostics, diverged = samples.diagnostics, np.count_nonzero(samples.diverged)
-    notes = [f"{diverged} of {samples.diverged.size} draws diverged."] if diverged else []
+    diagnostics = samples.diagnostics
     if samples.converged:
-        return OK, notes
+        return OK, []
     if rule.shortfall(diagnostics) < 1:
-        return "not converged: too many divergences", notes
+        return "not converged: too many divergences", []
     worst, fewest = int(np.nanargmax(diagnostics.rhat)), int(np.nanargmin(diagnostics.ess))
-    notes.append(
+    note = (
         f"After {samples.evaluations:,} gradients, {names[worst]} has an R-hat of "
         f"{diagnostics.rhat[worst]:.3f} and {names[fewest]} an ESS of {diagnostics.ess[fewest]:.0f}."
     )
     reason = "the chains disagree" if diagnostics.rhat[worst] >= rule.rhat else "too few effective draws"
-    return f"not converged: {reason} at the end of the budget", notes
+    return f"not converged: {reason} at the end of the budget", [note]

@@ -1,19 +1,24 @@
-"""Bayesian estimation of one person's race."""
+"""Bayesian estimation of one person's race, and of any log density."""
 
-from typing import Any
+from collections.abc import Sequence
 
+import attrs
 import numpy as np
-import pandas as pd
+from numpy.typing import ArrayLike
 
 from racesim.arrays import Floats
 from racesim.contracts import Fit
-from racesim.errors import whole_number
-from racesim.estimators.bayes.base import NO_ESTIMATE, RaceEstimator, beyond_the_data, likelihood_notes
-from racesim.estimators.bayes.modes import find_peaks, point_near, shape_notes
+from racesim.errors import InputError, whole_number
+from racesim.estimators.bayes.base import RaceEstimator
+from racesim.estimators.bayes.notes import likelihood_notes, shape_notes
 from racesim.estimators.bayes.posterior import Posterior
-from racesim.estimators.bayes.result import BayesFit, sampling_status, summarised
-from racesim.inference.driver import Samples, StoppingRule, sample
-from racesim.parameters import Domain, model
+from racesim.estimators.bayes.result import BayesFit
+from racesim.inference.density import LogDensity
+from racesim.inference.driver import Sampler, StoppingRule
+from racesim.inference.hmc import HMC
+from racesim.parameters import model
+
+_MOST_CHAINS = 1000
 
 
 @model
@@ -41,53 +46,68 @@ class Bayes(RaceEstimator):
     ess: float = 400
     rhat: float = 1.01
     budget: int = 1_000_000
-    sampler: Any = None
+    sampler: Sampler | None = None
 
     def __attrs_post_init__(self) -> None:
         super().__attrs_post_init__()
-        vars(self)["chains"] = whole_number("chains", self.chains, 2, 1000)
-        Domain(lower=10, upper=1e6).check("ess", self.ess)
-        Domain(lower=1, open_lower=True).check("rhat", self.rhat)
-        Domain(lower=1).check("budget", self.budget)
+        vars(self)["chains"] = whole_number("chains", self.chains, 2, _MOST_CHAINS)
+        self.rule()
 
-    @property
     def rule(self) -> StoppingRule:
         return StoppingRule(ess=self.ess, rhat=self.rhat, budget=self.budget)
 
-    def fit(self, data: pd.DataFrame, rng: np.random.Generator | int | None = None) -> Fit:
-        """Fit one person's trials."""
-        rng, posterior = np.random.default_rng(rng), self.posterior(data)
-        names = list(self.quantities(posterior, np.zeros((1, posterior.density.size))))
-        unknown, notes = beyond_the_data(posterior, names)
-        if unknown == names:
-            return Fit(estimates=dict.fromkeys(names, NO_ESTIMATE), status=notes[0])
-        samples, searched = self.sample(posterior, rng)
-
-        draws = dict(zip(names, samples.quantities, strict=True))
-        status, sampling_notes = sampling_status(names, samples, self.rule)
-        medians = np.median(samples.quantities[: len(posterior.names)], axis=(1, 2))
-        notes += likelihood_notes(posterior, medians) + shape_notes(posterior, draws) + sampling_notes
-        draws["log_likelihood"] = samples.log_density - posterior.log_prior(samples.points)
-        return BayesFit(
-            estimates=summarised(names, samples.quantities, samples.diagnostics)
-            | dict.fromkeys(unknown, NO_ESTIMATE),
-            status=status,
-            notes=tuple(notes),
-            draws={name: values for name, values in draws.items() if name not in unknown},
-            diverged=samples.diverged,
-            gradients=searched + samples.evaluations,
-        )
-
-    def sample(self, posterior: Posterior, rng: np.random.Generator) -> tuple[Samples, int]:
-        """The draws, and the number of gradients spent on finding where to start."""
-
+    def _fit(self, posterior: Posterior, unknown: list[str], rng: np.random.Generator) -> Fit:
         def quantities(points: Floats) -> Floats:
             return np.array(list(self.quantities(posterior, points).values()))
 
-        if self.sampler is not None:
-            return self.sampler.sample(posterior.density, posterior.starts, rng, self.rule, quantities), 0
-        peaks, searched = find_peaks(posterior, self.chains, rng, tolerance=1e-2, least_curvature=0.1)
-        starts = [point_near(posterior, peaks[chain % len(peaks)], 2, rng) for chain in range(self.chains)]
-        return sample(
-            posterior.density, np.array(starts), peaks[0].root, rng, self.rule, quantities
-        ), searched
+        sampler = self.sampler or HMC(self.chains)
+        samples = sampler.sample(posterior.density, posterior.starts, rng, self.rule(), quantities)
+        fit = BayesFit.of(self._names(posterior), samples, self.rule())
+        medians = np.median(samples.quantities[: len(posterior.names)], axis=(1, 2))
+        notes = (*likelihood_notes(posterior, medians), *shape_notes(posterior, fit.draws), *fit.notes)
+        draws = {name: values for name, values in fit.draws.items() if name not in unknown}
+        draws["log_likelihood"] = samples.log_density - posterior.log_prior(samples.points)
+        return attrs.evolve(fit, notes=notes, draws=draws)
+
+
+def sample_density(
+    density: LogDensity,
+    names: Sequence[str],
+    rng: np.random.Generator | int | None = None,
+    *,
+    start: ArrayLike = 0.0,
+    chains: int = 4,
+    ess: float = 400,
+    rhat: float = 1.01,
+    budget: int = 1_000_000,
+    sampler: Sampler | None = None,
+) -> BayesFit:
+    """Sample a `LogDensity` of your own, with the sampler and the convergence rules of `Bayes`.
+
+    names: of the coordinates, which are the fit's targets.
+    start: a point where the density is above 0. Chains begin their search for a mode up to 2 away from it.
+    The other options are those of `Bayes`.
+    """
+    if isinstance(names, str) or not len(set(names)) == len(names) == density.size:
+        raise InputError(f"names must be a list of {density.size} different names; got {names!r}.")
+    if np.shape(start) not in ((), (density.size,)):
+        raise InputError(f"start must be one number, or {density.size} of them; got {start!r}.")
+    centre = np.full(density.size, start, dtype=float)
+    value, gradient = density(centre)
+    if not np.isfinite(value):
+        raise InputError(f"The log density is {value} at the start, {centre.tolist()}. Give another start.")
+    if sampler is None and not np.isfinite(gradient).all():
+        raise InputError(
+            f"The gradient is {gradient.tolist()} at the start. Without one, use sampler=DEMCMC()."
+        )
+
+    def starts(count: int, rng: np.random.Generator) -> Floats:
+        offsets = rng.uniform(-2, 2, (count, density.size))
+        for offset in offsets:
+            while not np.isfinite(density(centre + offset)[0]):
+                offset /= 2
+        return centre + offsets
+
+    rule = StoppingRule(ess=ess, rhat=rhat, budget=budget)
+    sampler = sampler or HMC(whole_number("chains", chains, 2, _MOST_CHAINS))
+    return BayesFit.of(names, sampler.sample(density, starts, np.random.default_rng(rng), rule), rule)

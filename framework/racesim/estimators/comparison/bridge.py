@@ -6,8 +6,8 @@ import numpy as np
 from scipy import special
 
 from racesim.arrays import Floats
-from racesim.estimators.comparison.precision import effective_size, error_of_mean
 from racesim.inference.density import LogDensity
+from racesim.inference.diagnostics import effective_size, error_of_mean
 
 _ITERATIONS, _TOLERANCE = 1000, 1e-9
 _LEAST_PROPOSALS = 1000

@@ -10,7 +10,7 @@ import numpy as np
 from racesim.arrays import Floats
 from racesim.estimators.bayes.posterior import Posterior
 from racesim.estimators.comparison.draws import thinned
-from racesim.estimators.comparison.precision import error_of_mean
+from racesim.inference.diagnostics import error_of_mean
 
 # Draws are thinned so that a matrix of draws by trials has about this many cells, within these counts.
 _CELLS, _DRAWS = 10_000_000, (400, 2000)

@@ -10,7 +10,7 @@ import pandas as pd
 from racesim.arrays import Floats
 from racesim.errors import InputError, unknown_name
 from racesim.estimators.bayes.base import RaceEstimator
-from racesim.estimators.bayes.modes import listed
+from racesim.estimators.bayes.notes import listed
 from racesim.estimators.bayes.posterior import Posterior
 from racesim.models.race.likelihood.bound import RaceLikelihood
 from racesim.models.race.likelihood.observations import observe
@@ -49,10 +49,8 @@ class Cohort:
             if is_used[rows].any():
                 own = attrs.evolve(observed.rows(rows), notes=())
                 likelihood = RaceLikelihood(estimator.model, own, estimator.likelihood, cut_offs)
-                trials[participant], posteriors[participant] = (
-                    data.iloc[rows],
-                    Posterior(likelihood, estimator.priors),
-                )
+                trials[participant] = data.iloc[rows]
+                posteriors[participant] = Posterior(likelihood, estimator.priors)
         if posteriors and np.nanmin(observed.rt) == np.nanmax(observed.rt):
             raise InputError("A hierarchical fit needs RTs that vary, and these are all equal.")
         if len(posteriors) < 2:
@@ -68,6 +66,10 @@ class Cohort:
     def first(self) -> Posterior:
         """Stands for all, as far as names and layout go."""
         return next(iter(self.posteriors.values()))
+
+    @property
+    def likelihoods(self) -> list[RaceLikelihood]:
+        return [posterior.likelihood for posterior in self.posteriors.values()]
 
     def notes(self, participant: Hashable, unknown: list[str]) -> list[str]:
         own = self.posteriors[participant]
@@ -117,13 +119,11 @@ class Between:
         if not columns:
             return {"": np.ones(len(self.levels))}
         found = self.levels.groupby(list(columns), observed=True)
-        numbers = found.ngroup().to_numpy()
-        return {
-            " | " + ",".join(f"{name}={label(level)}" for name, level in zip(columns, key, strict=True)): (
-                numbers == number
-            ).astype(float)
-            for number, (key, _) in enumerate(found)
-        }
+        numbers, cells = found.ngroup().to_numpy(), {}
+        for number, (key, _) in enumerate(found):
+            levels = (f"{name}={label(level)}" for name, level in zip(columns, key, strict=True))
+            cells[" | " + ",".join(levels)] = (numbers == number).astype(float)
+        return cells
 
     def shares(self, columns: Sequence[str]) -> dict[str, Floats]:
         """Each person's weight in the mean of everybody, and of each group."""

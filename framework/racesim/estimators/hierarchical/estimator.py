@@ -13,16 +13,18 @@ import pandas as pd
 from racesim.arrays import Floats
 from racesim.contracts import SampleFit, SampleSimulation, Truth
 from racesim.design import Design
-from racesim.errors import InputError, unknown_name
+from racesim.errors import InputError, unknown_name, whole_number
 from racesim.estimators.bayes.priors import check_names
 from racesim.estimators.bayes.sampled import Bayes
 from racesim.estimators.hierarchical.chains import EvolvingChains, GradientChains
 from racesim.estimators.hierarchical.cohort import Between, Cohort, Effects, columns_of
 from racesim.estimators.hierarchical.joint_posterior import SamplePosterior
 from racesim.estimators.hierarchical.population_model import PopulationModel, location_priors
-from racesim.estimators.hierarchical.sample_fit import sample, sample_fit
+from racesim.estimators.hierarchical.sample_fit import sample_fit
 from racesim.estimators.hierarchical.targets import Targets, averages
 from racesim.inference import DEMCMC, Prior
+from racesim.inference.demcmc import with_larger_budget
+from racesim.inference.driver import sample_until_converged
 from racesim.models import Population
 from racesim.models.race.layout import RaceLayout, lay_out
 from racesim.models.race.likelihood.bound import RaceLikelihood
@@ -46,32 +48,13 @@ class PriorSample:
         known = Population(model=race, people=self.people, covariates=self.covariates).draw(design, rng)
         between = self.estimator.between({who: known.loc[[who]] for who in known.index})
         targets = self.estimator.targets(lay_out_in(race, design), between)
-        hypers, values = _draw(targets.population, rng)
-        table = pd.DataFrame(values, index=known.index, columns=targets.population.names).join(known)
+        population = targets.population.from_priors(rng)
+        table = population.draw(design, rng)[targets.population.names].set_axis(known.index).join(known)
         sample = Population(model=race, table=table, covariates={name: name for name in known})
-        truth = {name: float(value[0]) for name, value in targets.of_population(hypers[None]).items()}
+        truth = {
+            str(name): float(own[0]) for name, own in targets.of_population(population.hypers[None]).items()
+        }
         return attrs.evolve(sample.simulate(design, rng), truth=Truth(values=truth))
-
-
-def _draw(population: PopulationModel, rng: np.random.Generator) -> tuple[Any, Any]:
-    from scipy.stats import truncnorm
-
-    def truncated(mean: Any, sd: Any, lower: Any, upper: Any) -> Any:
-        return truncnorm.rvs((lower - mean) / sd, (upper - mean) / sd, mean, sd, random_state=rng)
-
-    coefficients, scales = (
-        truncated(*population.coefficient_priors.T),
-        rng.exponential(population.scale_means),
-    )
-    size, spreads = len(population.names), scales[population.scale_of]
-    effects = rng.normal(0, spreads[size:], (len(population.weights), len(spreads) - size))
-    locations = (
-        population.weights * coefficients @ np.eye(len(spreads), size)[population.owners]
-        + effects @ population.tied_loadings(coefficients).T
-    )
-    return np.append(coefficients, scales), population.unlink(
-        truncated(locations, scales[:size], *population.bounds[:size].T)
-    )
 
 
 @model
@@ -116,23 +99,20 @@ class HierarchicalBayes(Bayes):
         super().__attrs_post_init__()
         if not isinstance(self.sampler, DEMCMC | None):
             raise InputError(f"The sampler of a hierarchical fit is DEMCMC() or None; got {self.sampler!r}.")
-        if self.threads is not None and not (isinstance(self.threads, int) and self.threads >= 1):
-            raise InputError(f"threads must be a whole number, 1 or more; got {self.threads!r}.")
+        if self.threads is not None:
+            vars(self)["threads"] = whole_number("threads", self.threads, 1, 10_000)
         if not isinstance(self.scales, Mapping):
             raise InputError(f"scales maps parameters to the means of their priors; got {self.scales!r}.")
         for name, mean in self.scales.items():
             POSITIVE.check(f"The prior mean of the scale of {name}", mean)
-        for option in ("groups", "covariates"):
-            if not isinstance(given := getattr(self, option), str | list | tuple | Mapping):
+        for option, given in {"groups": self.groups, "covariates": self.covariates}.items():
+            if not isinstance(given, str | list | tuple | Mapping):
                 raise InputError(f"{option} must name columns; got {given!r}.")
         if both := set(columns_of(self.groups)) & set(columns_of(self.covariates)):
             raise InputError(f"Column {both.pop()!r} cannot be among both groups and covariates.")
         families = self.model.free_families(self.likelihood)
         for option, names in self._by_name.items():
-            try:
-                check_names(names, families)
-            except InputError as error:
-                raise InputError(f"In {option}: {str(error).replace(' in priors', '')}") from None
+            check_names(names, families, option)
 
     def check(self, data: pd.DataFrame) -> None:
         """Raise `InputError` if data like these can never be fitted."""
@@ -141,16 +121,22 @@ class HierarchicalBayes(Bayes):
     def fit(self, data: pd.DataFrame, rng: np.random.Generator | int | None = None) -> SampleFit:  # type: ignore[override]
         """Fit everybody's trials. The column `participant` tells them apart."""
         people, rng = Cohort.of(self, data), np.random.default_rng(rng)
-        targets = self._targets(people)
+        targets, count = self._targets(people), len(people.posteriors)
         posteriors = [SamplePosterior(list(people.posteriors.values()), targets.population)]
-        if self.sampler is not None:
-            chains: Any = EvolvingChains(posteriors[0], self.sampler, rng)
+        rule = attrs.evolve(self.rule(), budget=self.budget * count)
+        if isinstance(self.sampler, DEMCMC):
+            chains = EvolvingChains(posteriors[0], targets, self.sampler, self.ess, rng)
+            samples = sample_until_converged(chains, with_larger_budget(rule))
         else:
             for _ in range(1, self._threads):
                 copies = Cohort.of(self, data).posteriors
                 posteriors.append(SamplePosterior(list(copies.values()), targets.population))
-            chains = GradientChains(posteriors, self.chains, rng)
-        return sample_fit(people, targets, sample(chains, targets, self.rule), self.rule)
+            samples = sample_until_converged(
+                GradientChains(posteriors, targets, self.chains, self.ess, rng), rule
+            )
+        return sample_fit(
+            people, targets, attrs.evolve(samples, evaluations=samples.evaluations // count), rule
+        )
 
     def prior_population(  # type: ignore[override]
         self, design: Design, people: int = 18, covariates: Mapping[str, Any] | None = None
@@ -184,16 +170,17 @@ class HierarchicalBayes(Bayes):
             [{**own.truth.values, **self.derived_truths(own.truth.values)} for own in people]
         )
         between = self.between({name: own.trials for name, own in simulation.people.items()})
-        found = averages({name: truths[name].to_numpy() for name in truths}, between, {})
+        by_target = averages({name: truths[name].to_numpy() for name in truths}, between, {})
+        found = {str(name): value for name, value in by_target.items()}
         # A parameter that the generator does not vary has its one value as its mean.
         found |= {f"mean({name})": truths[name].iloc[0] for name in truths if truths[name].nunique() == 1}
         found |= known
         observed = observe(self.model, simulation.trials)
         layout = lay_out(self.model, observed.cells, observed.responses, observed.kinds)
         means = [found.get(f"mean({entry.name})", np.nan) for entry in layout.table.free]
-        likelihoods = self._likelihoods(Cohort.of(self, simulation.trials)) if layout.stop_columns else []
+        likelihoods = Cohort.of(self, simulation.trials).likelihoods if layout.stop_columns else []
         with np.errstate(all="ignore"):
-            at_means = self._derive(layout, likelihoods, False, np.array([means]))
+            at_means = self._derive(layout, likelihoods, np.array([means]))
         return {f"population({name})": float(value[0]) for name, value in at_means.items()} | found
 
     def between(self, people: Mapping[Hashable, pd.DataFrame]) -> Between:
@@ -206,21 +193,15 @@ class HierarchicalBayes(Bayes):
         population = PopulationModel.of(
             entries, self.priors, self.scales, between, self.groups, self.covariates, self.correlated
         )
-        targets = Targets(
+        return Targets(
             population=population,
             between=between,
-            derive=partial(self._derive, layout, people, False),
-            derive_each=partial(self._derive, layout, people, True),
+            derive=partial(self._derive, layout, people),
+            groups_of={entry.name: columns_of(self.groups, entry) for entry in entries},
         )
-        columns = {entry.name: columns_of(self.groups, entry) for entry in entries}
-        groups = {
-            name: [column for column in between.levels if any(column in columns[own] for own in parameters)]
-            for name, parameters in targets.sources().items()
-        }
-        return attrs.evolve(targets, groups=groups)
 
     def _derive(
-        self, layout: RaceLayout, people: Sequence[RaceLikelihood], by_person: bool, values: Floats
+        self, layout: RaceLayout, people: Sequence[RaceLikelihood], values: Floats, by_person: bool = False
     ) -> dict[str, Floats]:
         """The free parameters, which `values` has on its last axis, and all that is derived from them.
 
@@ -231,9 +212,8 @@ class HierarchicalBayes(Bayes):
         if layout.stop_columns and people:
             each = [own.derived(values[..., at, :] if by_person else values) for at, own in enumerate(people)]
             derived = {name: np.stack([own[name] for own in each], axis=-1) for name in derived}
-            derived = (
-                derived if by_person else {name: np.nanmean(own, axis=-1) for name, own in derived.items()}
-            )
+            if not by_person:
+                derived = {name: np.nanmean(own, axis=-1) for name, own in derived.items()}
         known = {own.name: every[..., layout.table.positions[own.name]] for own in layout.table.named}
         for name in self.derived.keys() & (known | derived).keys():
             raise InputError(f"The name {name} is taken, so a derived quantity cannot have it.")
@@ -241,14 +221,15 @@ class HierarchicalBayes(Bayes):
         found = {entry.name: known[entry.name] for entry in layout.table.free} | derived
         return {name: np.broadcast_to(own, values.shape[:-1]) for name, own in found.items()}
 
-    @staticmethod
-    def _likelihoods(people: Cohort) -> list[RaceLikelihood]:
-        return [posterior.likelihood for posterior in people.posteriors.values()]
-
     @property
     def _by_name(self) -> dict[str, Any]:
         """The options that name parameters."""
-        options = {name: getattr(self, name) for name in ("priors", "scales", "groups", "covariates")}
+        options = {
+            "priors": self.priors,
+            "scales": self.scales,
+            "groups": self.groups,
+            "covariates": self.covariates,
+        }
         return {name: given for name, given in options.items() if isinstance(given, Mapping)}
 
     @property
@@ -264,6 +245,6 @@ class HierarchicalBayes(Bayes):
             for name in names:
                 if not any(covers(name, entry.name) for entry in first.entries):
                     raise unknown_name("parameter", name, first.names, option)
-        if self.sampler is not None:
+        if isinstance(self.sampler, DEMCMC):
             self.sampler.chains_for(len(first.names))
-        return self.targets(first.likelihood.layout, self.between(people.trials), self._likelihoods(people))
+        return self.targets(first.likelihood.layout, self.between(people.trials), people.likelihoods)

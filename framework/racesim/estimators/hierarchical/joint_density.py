@@ -7,107 +7,144 @@ are the non-centred coordinates, where they say much the centred ones, and corre
 The density is exact whatever the approximation: a poor one only slows a sampler down.
 
 A point of the population has a coordinate for each coefficient, standard normal under its prior, and then
-one for each scale, which is logarithmic below the scale's knee and linear above.
+one for each scale, through a softplus: logarithmic below the scale's unit and linear above.
 
-A person's *variables* are their parameters, on the linked scale, and then their shared effects. The
-population's *hypers* are its coefficients, and then the scales of the parameters and of the effects.
+A person's *variables* are their parameters, on the linked scale, and then their random effects. The
+population's hyperparameters, `hypers`, are its coefficients, and then the scales of the parameters and of
+the random effects. Gradients are taken in reverse mode: an *adjoint* is the log density's derivative by an
+intermediate result.
 """
 
 import math
-from typing import Any, NamedTuple
+from functools import cache
+from typing import Annotated, Any, NamedTuple
 
+import numba
 import numpy as np
 
 from racesim.arrays import Floats, Integers
+from racesim.estimators.bayes.coordinates import softplus
 from racesim.inference.priors import SCALES
 from racesim.inference.truncated import log_mass, normal_cdf, normal_density, truncate, untruncate
 from racesim.inference.vectors import copy, dot
 from racesim.numerics import helper, kernel
-from racesim.numerics.memory import call
+from racesim.numerics.compiling import entry_point
+from racesim.numerics.memory import c_signature, call, floats_at, unpacker
 
-# The rows of `hypers`: a value, its derivative by its coordinate, and the density's by the value.
-VALUE, STRETCH, SLOPE = range(3)
-# The rows of `mapped`, whose columns are a person's variables in the order of that person's map.
-# A bar is the density's derivative by something.
-PULL, MEAN, SD, LOWER, UPPER, IMAGE, LINKED, BAR, MEAN_BAR, SD_BAR, PULL_BAR = range(11)
-BY_Z, BY_LOWER, BY_UPPER, MASS_BY_LOWER, MASS_BY_UPPER = range(11, 16)
-# The rows of `own`, whose columns are the variables in the population's order.
-VARIABLE, LOCATION, SCALE, PRIOR_PULL, UNLINKING, VARIABLE_BAR, LOCATION_BAR, SCALE_BAR, SPARE = range(9)
+# The rows of `hypers`: a value, its derivative by its coordinate, and its adjoint.
+VALUE, DERIVATIVE, HYPER_ADJOINT = range(3)
+# The rows of `ordered`, whose columns are a person's variables in the order of that person's map: the
+# conditional distribution, the value in its SDs and on the linked scale, adjoints, and derivatives of the
+# truncation.
+ORDERED_ROWS = 16
+LINEAR, MEAN, SD, LOWER, UPPER, STANDARD, LINKED = range(7)
+ADJOINT, MEAN_ADJOINT, SD_ADJOINT, LINEAR_ADJOINT = range(7, 11)
+BY_Z, BY_LOWER, BY_UPPER, MASS_BY_LOWER, MASS_BY_UPPER = range(11, ORDERED_ROWS)
+# The rows of `own`, whose columns are the same variables in the population's order.
+OWN_ROWS = 9
+VARIABLE, LOCATION, SCALE, PRIOR_LINEAR, LINK_DERIVATIVE = range(5)
+VARIABLE_ADJOINT, LOCATION_ADJOINT, SCALE_ADJOINT, SPARE = range(5, OWN_ROWS)
+
+_Vector = Annotated[Floats, numba.float64[::1]]
+_Matrix = Annotated[Floats, numba.float64[:, ::1]]
+_Indices = Annotated[Integers, numba.intp[::1]]
+_IndexRows = Annotated[Integers, numba.intp[:, ::1]]
 
 
 class Joint(NamedTuple):
-    likelihoods: Integers  # person: a C function and its context
-    links: Integers  # parameter: its link
-    bounds: Floats
-    untied_loadings: Floats
-    tied_cells: Floats
-    scale_of: Integers
-    owners: Integers
-    weights: Floats
-    coefficient_priors: Floats
-    scale_means: Floats
-    knees: Floats
-    orders: Integers  # person: the variables, in the order of the map
-    curvatures: Floats  # the approximation, in that order, is
-    pulls: Floats  # pulls x - x curvatures x / 2
-    hypers: Floats
-    loadings: Floats
-    loadings_bar: Floats
-    precision: Floats  # of the variables in the population, but for truncation
-    precision_bar: Floats
-    values: Floats  # person: the likelihood's last argument,
-    slopes: Floats  # its gradient there
-    log_likelihoods: Floats  # and its value
-    factor: Floats
-    factor_bar: Floats
-    mapped: Floats
-    own: Floats
+    """The fields from `bounds` to `scale_means` are those of `PopulationModel`."""
+
+    likelihoods: _IndexRows  # person: a C function and its context
+    links: _Indices
+    bounds: _Matrix
+    fixed_loadings: _Matrix
+    cross_loaded: _Matrix
+    scale_of: _Indices
+    owners: _Indices
+    weights: _Matrix
+    coefficient_priors: _Matrix
+    scale_means: _Vector
+    scale_units: _Vector
+    orders: _IndexRows  # person: the variables, in the order of the map
+    curvatures: Annotated[Floats, numba.float64[:, :, ::1]]  # and the `Approximation`, in that order
+    linear: _Matrix
+    points: _Matrix  # person: their point, which the population's density holds fixed
+    person: _Indices  # whose density the people's C function gives
+    hypers: _Matrix
+    loadings: _Matrix
+    loadings_adjoint: _Matrix
+    precision: _Matrix  # of the variables in the population, but for truncation
+    precision_adjoint: _Matrix
+    values: _Matrix  # person: the likelihood's last argument,
+    gradients: _Matrix  # its gradient there
+    log_likelihoods: _Vector  # and its value
+    factor: _Matrix
+    factor_adjoint: _Matrix
+    ordered: _Matrix
+    own: _Matrix
 
 
+_joint_at = unpacker(Joint)
 _LOG, _PROBIT = SCALES.index("log"), SCALES.index("probit")
 _ROUNDING = 1e-13
 
 
-@kernel(allocates=False)
-def joint_density(joint: Any, population: Any, people: Any, gradient: Any) -> float:
-    """The log density, and its gradient by the population's point."""
-    hypers, own, count, total = joint.hypers, joint.own, len(joint.owners), set_population(joint, population)
-    joint.precision_bar[:] = 0.0
-    joint.loadings_bar[:] = 0.0
-    for person in range(len(people)):
+@cache
+def compiled_densities() -> tuple[Any, Any]:
+    """The C functions, for a `LogDensity`, of one person's point and of the population's."""
+    return entry_point(_of_person, c_signature(3)), entry_point(_of_population, c_signature(3))
+
+
+def _of_person(address: int, point: int, gradient: int) -> float:
+    joint = _joint_at(address)
+    shape = (len(joint.scale_of),)
+    return person_density(joint, joint.person[0], floats_at(point, shape), floats_at(gradient, shape))
+
+
+def _of_population(address: int, point_address: int, gradient_address: int) -> float:
+    joint = _joint_at(address)
+    hypers, own, count = joint.hypers, joint.own, len(joint.owners)
+    point, gradient = (
+        floats_at(point_address, hypers.shape[1:]),
+        floats_at(gradient_address, hypers.shape[1:]),
+    )
+    total = set_population(joint, point)
+    joint.precision_adjoint[:] = 0.0
+    joint.loadings_adjoint[:] = 0.0
+    for person in range(len(joint.points)):
         eliminate(joint, person)
-        total += person_density(joint, person, people[person], own[SPARE])
+        total += person_density(joint, person, joint.points[person], own[SPARE])
         if not total > -np.inf:
             return -np.inf
         reverse_elimination(joint, person)
         for at in range(count):
-            hypers[SLOPE, at] += joint.weights[person, at] * own[LOCATION_BAR, joint.owners[at]]
+            hypers[HYPER_ADJOINT, at] += joint.weights[person, at] * own[LOCATION_ADJOINT, joint.owners[at]]
         for at, scale in enumerate(joint.scale_of):
-            hypers[SLOPE, count + scale] += own[SCALE_BAR, at]
+            hypers[HYPER_ADJOINT, count + scale] += own[SCALE_ADJOINT, at]
     reverse_precision(joint)
-    for at in range(len(population)):
-        stretch = hypers[STRETCH, at]
-        by_prior = -population[at] if at < count else 1 - stretch / joint.knees[at - count]
-        gradient[at] = hypers[SLOPE, at] * stretch + by_prior
+    for at in range(len(point)):
+        derivative = hypers[DERIVATIVE, at]
+        by_prior = -point[at] if at < count else 1 - derivative / joint.scale_units[at - count]
+        gradient[at] = hypers[HYPER_ADJOINT, at] * derivative + by_prior
     return total
 
 
 @kernel(allocates=False)
 def set_population(joint: Any, point: Any) -> float:
     """Fill `hypers`, `loadings` and `precision` for a point. Returns the point's log prior density."""
-    values, stretches, slopes = joint.hypers[VALUE], joint.hypers[STRETCH], joint.hypers[SLOPE]
+    values, derivatives, adjoints = joint.hypers[VALUE], joint.hypers[DERIVATIVE], joint.hypers[HYPER_ADJOINT]
     count, total = len(joint.owners), 0.0
     for at in range(count):
         prior = joint.coefficient_priors[at]
         mean, sd = prior[0], prior[1]
-        image, stretch, _, _ = truncate(point[at], (prior[2] - mean) / sd, (prior[3] - mean) / sd)
-        values[at], stretches[at], slopes[at] = mean + sd * image, sd * stretch, 0.0
+        standard, derivative, _, _ = truncate(point[at], (prior[2] - mean) / sd, (prior[3] - mean) / sd)
+        values[at], derivatives[at], adjoints[at] = mean + sd * standard, sd * derivative, 0.0
         total -= 0.5 * point[at] ** 2
     for at in range(count, len(point)):
-        knee, rate = joint.knees[at - count], 1 / joint.scale_means[at - count]
-        softened = max(point[at], 0.0) + math.log1p(math.exp(-abs(point[at])))
-        values[at], stretches[at], slopes[at] = knee * softened, knee * math.exp(point[at] - softened), -rate
-        total += point[at] - softened - rate * knee * softened
+        unit, rate = joint.scale_units[at - count], 1 / joint.scale_means[at - count]
+        softened, share = softplus(point[at])
+        values[at], derivatives[at], adjoints[at] = unit * softened, unit * share, -rate
+        total += point[at] - softened - rate * unit * softened
     fill_loadings(joint)
     fill_precision(joint)
     return total
@@ -127,26 +164,26 @@ def person_density(joint: Any, person: int, point: Any, gradient: Any) -> float:
 @helper
 def _map(joint: Any, person: int, point: Any) -> float:
     """Fill in the variables that a point stands for. Returns the log of the Jacobian."""
-    work, total = joint.mapped, 0.0
+    work, total = joint.ordered, 0.0
     for k, at in enumerate(joint.orders[person]):
         mean, sd, lower, upper = conditional(joint, k, at)
         work[MEAN, k], work[LOWER, k], work[UPPER, k] = mean, lower, upper
         z = point[k]
-        image, work[BY_Z, k], work[BY_LOWER, k], work[BY_UPPER, k] = truncate(z, lower, upper)
+        standard, work[BY_Z, k], work[BY_LOWER, k], work[BY_UPPER, k] = truncate(z, lower, upper)
         mass, work[MASS_BY_LOWER, k], work[MASS_BY_UPPER, k] = log_mass(lower, upper)
-        linked = mean + sd * image
+        linked = mean + sd * standard
         if not joint.bounds[at, 0] < linked < joint.bounds[at, 1]:
             return -np.inf
-        work[IMAGE, k], work[LINKED, k], joint.own[VARIABLE, at] = image, linked, linked
-        total += math.log(sd / joint.own[SCALE, at]) + mass + 0.5 * (image * image - z * z)
+        work[STANDARD, k], work[LINKED, k], joint.own[VARIABLE, at] = standard, linked, linked
+        total += math.log(sd / joint.own[SCALE, at]) + mass + 0.5 * (standard * standard - z * z)
     return total
 
 
 @helper
 def _in_population(joint: Any) -> float:
-    """The log density of the variables, but for the scales' logarithms, which `_map` has; and its bars."""
+    """The variables' log density, but for the scales' logarithms, which `_map` has; and its adjoints."""
     own, loadings, size, total = joint.own, joint.loadings, len(joint.loadings), 0.0
-    variables, bars = own[VARIABLE], own[VARIABLE_BAR]
+    variables, adjoints = own[VARIABLE], own[VARIABLE_ADJOINT]
     for at in range(len(variables) - 1, -1, -1):
         centre, scale, effects = own[LOCATION, at], own[SCALE, at], loadings.shape[1] * (at < size)
         for j in range(effects):
@@ -155,27 +192,30 @@ def _in_population(joint: Any) -> float:
         mass, by_lower, by_upper = log_mass(lower, upper)
         deviation = (variables[at] - centre) / scale
         total -= 0.5 * deviation * deviation + mass
-        bars[at], own[LOCATION_BAR, at] = -deviation / scale, (deviation + by_lower + by_upper) / scale
-        own[SCALE_BAR, at] = (deviation * deviation - 1 + by_lower * lower + by_upper * upper) / scale
+        adjoints[at], own[LOCATION_ADJOINT, at] = (
+            -deviation / scale,
+            (deviation + by_lower + by_upper) / scale,
+        )
+        own[SCALE_ADJOINT, at] = (deviation * deviation - 1 + by_lower * lower + by_upper * upper) / scale
         for j in range(effects):
-            bars[size + j] += loadings[at, j] * own[LOCATION_BAR, at]
+            adjoints[size + j] += loadings[at, j] * own[LOCATION_ADJOINT, at]
     return total
 
 
 @helper
 def _add_likelihood(joint: Any, person: int) -> float:
-    """Add the log-likelihood's gradient to the variables' bars, and return its value."""
-    own, values, slopes, is_known = joint.own, joint.values[person], joint.slopes[person], True
+    """Add the log-likelihood's gradient to the variables' adjoints, and return its value."""
+    own, values, gradients, is_known = joint.own, joint.values[person], joint.gradients[person], True
     for at in range(len(joint.links)):
-        value, own[UNLINKING, at] = _unlink(joint.links[at], own[VARIABLE, at])
+        value, own[LINK_DERIVATIVE, at] = _unlink(joint.links[at], own[VARIABLE, at])
         is_known &= abs(values[at] - value) <= _ROUNDING * abs(value)
         values[at] = value
     # Each kind of update starts where the other ended, which the likelihood has often just seen.
     if not is_known or np.isnan(joint.log_likelihoods[person]):
-        arguments = (joint.likelihoods[person, 1], values.ctypes.data, slopes.ctypes.data)
+        arguments = (joint.likelihoods[person, 1], values.ctypes.data, gradients.ctypes.data)
         joint.log_likelihoods[person] = call(joint.likelihoods[person, 0], arguments)
     for at in range(len(joint.links)):
-        own[VARIABLE_BAR, at] += slopes[at] * own[UNLINKING, at]
+        own[VARIABLE_ADJOINT, at] += gradients[at] * own[LINK_DERIVATIVE, at]
     return joint.log_likelihoods[person]
 
 
@@ -191,32 +231,32 @@ def _unlink(link: int, linked: float) -> tuple[float, float]:
 
 @helper
 def _reverse_map(joint: Any, person: int, point: Any, gradient: Any) -> float:
-    """Take the variables' bars back to the point and the conditionals. Returns the gradient's sum."""
-    work, order, bars, total = joint.mapped, joint.orders[person], joint.mapped[BAR], 0.0
+    """Take the variables' adjoints back to the point and the conditionals. Returns the gradient's sum."""
+    work, order, adjoints, total = joint.ordered, joint.orders[person], joint.ordered[ADJOINT], 0.0
     for k, at in enumerate(order):
-        bars[k] = joint.own[VARIABLE_BAR, at]
+        adjoints[k] = joint.own[VARIABLE_ADJOINT, at]
     for k in range(len(order) - 1, -1, -1):
-        bar, sd, image = bars[k], work[SD, k], work[IMAGE, k]
-        image_bar = bar * sd + image
-        gradient[k] = image_bar * work[BY_Z, k] - point[k]
-        lower_bar = image_bar * work[BY_LOWER, k] + work[MASS_BY_LOWER, k]
-        upper_bar = image_bar * work[BY_UPPER, k] + work[MASS_BY_UPPER, k]
-        by_bounds = lower_bar * work[LOWER, k] + upper_bar * work[UPPER, k]
-        mean_bar = bar - (lower_bar + upper_bar) / sd
-        work[MEAN_BAR, k], work[SD_BAR, k] = mean_bar, bar * image + (1 - by_bounds) / sd
+        adjoint, sd, standard = adjoints[k], work[SD, k], work[STANDARD, k]
+        by_standard = adjoint * sd + standard
+        gradient[k] = by_standard * work[BY_Z, k] - point[k]
+        by_lower = by_standard * work[BY_LOWER, k] + work[MASS_BY_LOWER, k]
+        by_upper = by_standard * work[BY_UPPER, k] + work[MASS_BY_UPPER, k]
+        by_bounds = by_lower * work[LOWER, k] + by_upper * work[UPPER, k]
+        by_mean = adjoint - (by_lower + by_upper) / sd
+        work[MEAN_ADJOINT, k], work[SD_ADJOINT, k] = by_mean, adjoint * standard + (1 - by_bounds) / sd
         for m in range(k):
-            bars[m] -= mean_bar * sd * sd * joint.factor[k, m]
+            adjoints[m] -= by_mean * sd * sd * joint.factor[k, m]
         total += gradient[k]
     return total
 
 
 @helper
-def read_person(joint: Any, person: int, variables: Any, slopes: Any) -> None:
+def read_person(joint: Any, person: int, variables: Any, gradients: Any) -> None:
     """The variables of the last `person_density`, and the log-likelihood's gradient by the parameters."""
     for at in range(len(variables)):
         variables[at] = joint.own[VARIABLE, at]
-    for at in range(len(slopes)):
-        slopes[at] = joint.slopes[person, at] * joint.own[UNLINKING, at]
+    for at in range(len(gradients)):
+        gradients[at] = joint.gradients[person, at] * joint.own[LINK_DERIVATIVE, at]
 
 
 @kernel(allocates=False)
@@ -231,14 +271,14 @@ def find_coordinates(joint: Any, hypers: Any, variables: Any, population: Any, p
         mean, sd = prior[0], prior[1]
         population[at] = untruncate((hypers[at] - mean) / sd, (prior[2] - mean) / sd, (prior[3] - mean) / sd)
     for at in range(count, len(hypers)):
-        softened = hypers[at] / joint.knees[at - count]
+        softened = hypers[at] / joint.scale_units[at - count]
         population[at] = softened + math.log(-math.expm1(-softened))
     total += set_population(joint, population)
     for person in range(len(people)):
         eliminate(joint, person)
         for k, at in enumerate(joint.orders[person]):
             mean, sd, lower, upper = conditional(joint, k, at)
-            joint.mapped[LINKED, k] = variables[person, at]
+            joint.ordered[LINKED, k] = variables[person, at]
             people[person, k] = untruncate((variables[person, at] - mean) / sd, lower, upper)
             total += people[person, k]
     return np.isfinite(total)
@@ -246,17 +286,17 @@ def find_coordinates(joint: Any, hypers: Any, variables: Any, population: Any, p
 
 @helper
 def fill_loadings(joint: Any) -> None:
-    size, first = len(joint.loadings), len(joint.owners) - len(joint.tied_cells)
+    size, first = len(joint.loadings), len(joint.owners) - len(joint.cross_loaded)
     for at in range(size):
-        copy(joint.loadings[at], joint.untied_loadings[at])
-        for tie in range(len(joint.tied_cells)):
-            slope = joint.hypers[VALUE, first + tie]
-            joint.loadings[at, joint.owners[first + tie] - size] += slope * joint.tied_cells[tie, at]
+        copy(joint.loadings[at], joint.fixed_loadings[at])
+        for cross in range(len(joint.cross_loaded)):
+            loading = joint.hypers[VALUE, first + cross]
+            joint.loadings[at, joint.owners[first + cross] - size] += loading * joint.cross_loaded[cross, at]
 
 
 @helper
 def fill_precision(joint: Any) -> None:
-    """Each variable, less its shared effects, is independent of the others."""
+    """Each variable, less its random effects, is independent of the others."""
     precision, loadings, size = joint.precision, joint.loadings, len(joint.loadings)
     precision[:] = 0.0
     for at in range(len(precision)):
@@ -274,26 +314,26 @@ def fill_precision(joint: Any) -> None:
 def eliminate(joint: Any, person: int) -> None:
     """Gaussian elimination from the last variable: row k of `factor` is then k given those before it."""
     factor, order, loadings, size = joint.factor, joint.orders[person], joint.loadings, len(joint.loadings)
-    pull, locations, pulled = joint.mapped[PULL], joint.own[LOCATION], joint.own[PRIOR_PULL]
+    linear, locations, prior_linear = joint.ordered[LINEAR], joint.own[LOCATION], joint.own[PRIOR_LINEAR]
     for at in range(len(order)):
-        locations[at] = pulled[at] = 0.0
+        locations[at] = prior_linear[at] = 0.0
     for at in range(len(joint.owners)):
         locations[joint.owners[at]] += joint.weights[person, at] * joint.hypers[VALUE, at]
     for at in range(size):
-        pulled[at] = locations[at] * joint.precision[at, at]
+        prior_linear[at] = locations[at] * joint.precision[at, at]
         for j in range(loadings.shape[1]):
-            pulled[size + j] -= loadings[at, j] * pulled[at]
+            prior_linear[size + j] -= loadings[at, j] * prior_linear[at]
     for k in range(len(order)):
         prior = joint.precision[order[k]]
         for m in range(k + 1):
             factor[k, m] = joint.curvatures[person, k, m] + prior[order[m]]
-        pull[k] = joint.pulls[person, k] + pulled[order[k]]
+        linear[k] = joint.linear[person, k] + prior_linear[order[k]]
     for k in range(len(order) - 1, -1, -1):
         row, variance = factor[k], 1 / factor[k, k]
-        joint.mapped[SD, k] = math.sqrt(variance)
+        joint.ordered[SD, k] = math.sqrt(variance)
         for n in range(k):
             share, other = row[n] * variance, factor[n]
-            pull[n] -= share * pull[k]
+            linear[n] -= share * linear[k]
             for m in range(n + 1):
                 other[m] -= share * row[m]
 
@@ -301,66 +341,66 @@ def eliminate(joint: Any, person: int) -> None:
 @helper
 def conditional(joint: Any, k: int, variable: int) -> tuple[float, float, float, float]:
     """The mean, the SD and the standardised bounds of the k-th variable, given the earlier ones."""
-    pull, sd = joint.mapped[PULL, k], joint.mapped[SD, k]
+    linear, sd = joint.ordered[LINEAR, k], joint.ordered[SD, k]
     for m in range(k):
-        pull -= joint.factor[k, m] * joint.mapped[LINKED, m]
-    mean = pull * sd * sd
+        linear -= joint.factor[k, m] * joint.ordered[LINKED, m]
+    mean = linear * sd * sd
     return mean, sd, (joint.bounds[variable, 0] - mean) / sd, (joint.bounds[variable, 1] - mean) / sd
 
 
 @kernel(allocates=False)
 def reverse_elimination(joint: Any, person: int) -> None:
-    """Take the bars of the conditional means and SDs back to the population's distribution."""
-    mapped, own, factor, bar = joint.mapped, joint.own, joint.factor, joint.factor_bar
-    order, pull_bar, pulled_bar = joint.orders[person], mapped[PULL_BAR], own[SPARE]
+    """Take the adjoints of the conditional means and SDs back to the population's distribution."""
+    ordered, own, factor, adjoint = joint.ordered, joint.own, joint.factor, joint.factor_adjoint
+    order, linear_adjoint, prior_adjoint = joint.orders[person], ordered[LINEAR_ADJOINT], own[SPARE]
     for k in range(len(order)):
-        row, row_bar, sd = factor[k], bar[k], mapped[SD, k]
-        variance, twice, pulled = sd * sd, 0.0, 0.0
+        row, by_row, sd = factor[k], adjoint[k], ordered[SD, k]
+        variance, twice, shift = sd * sd, 0.0, 0.0
         for m in range(k):
-            row_bar[m] = 0.0
+            by_row[m] = 0.0
         for n in range(k):
-            other, along = bar[n], 0.0
+            other, along = adjoint[n], 0.0
             for m in range(n + 1):
                 along += other[m] * row[m]
-                row_bar[m] += other[m] * row[n]
-            row_bar[n] += along
+                by_row[m] += other[m] * row[n]
+            by_row[n] += along
             twice += along * row[n]
-            pulled += pull_bar[n] * row[n]
-        mean_bar, pull = mapped[MEAN_BAR, k], mapped[PULL, k]
+            shift += linear_adjoint[n] * row[n]
+        by_mean, linear = ordered[MEAN_ADJOINT, k], ordered[LINEAR, k]
         for m in range(k):
-            row_bar[m] = -variance * (row_bar[m] + pull_bar[m] * pull + mean_bar * mapped[LINKED, m])
-        by_moments = mean_bar * mapped[MEAN, k] + 0.5 * sd * mapped[SD_BAR, k]
-        row_bar[k] = variance * (variance * (twice + pulled * pull) - by_moments)
-        pulled_bar[order[k]] = pull_bar[k] = variance * (mean_bar - pulled)
+            by_row[m] = -variance * (by_row[m] + linear_adjoint[m] * linear + by_mean * ordered[LINKED, m])
+        by_moments = by_mean * ordered[MEAN, k] + 0.5 * sd * ordered[SD_ADJOINT, k]
+        by_row[k] = variance * (variance * (twice + shift * linear) - by_moments)
+        prior_adjoint[order[k]] = linear_adjoint[k] = variance * (by_mean - shift)
         for m in range(k + 1):
-            joint.precision_bar[order[k], order[m]] += row_bar[m]
+            joint.precision_adjoint[order[k], order[m]] += by_row[m]
     size = len(joint.loadings)
     for at in range(size):
-        by_pull = pulled_bar[at]
+        by_linear = prior_adjoint[at]
         for j in range(joint.loadings.shape[1]):
-            by_pull -= joint.loadings[at, j] * pulled_bar[size + j]
-            by_centre = own[LOCATION_BAR, at] * own[VARIABLE, size + j]
-            joint.loadings_bar[at, j] += by_centre - pulled_bar[size + j] * own[PRIOR_PULL, at]
-        by_location = by_pull * joint.precision[at, at]
-        own[LOCATION_BAR, at] += by_location
-        own[SCALE_BAR, at] -= 2 * by_location * own[LOCATION, at] / own[SCALE, at]
+            by_linear -= joint.loadings[at, j] * prior_adjoint[size + j]
+            by_centre = own[LOCATION_ADJOINT, at] * own[VARIABLE, size + j]
+            joint.loadings_adjoint[at, j] += by_centre - prior_adjoint[size + j] * own[PRIOR_LINEAR, at]
+        by_location = by_linear * joint.precision[at, at]
+        own[LOCATION_ADJOINT, at] += by_location
+        own[SCALE_ADJOINT, at] -= 2 * by_location * own[LOCATION, at] / own[SCALE, at]
 
 
 @helper
 def reverse_precision(joint: Any) -> None:
-    """Add what everybody's `reverse_elimination` gathered to the slopes of the scales and the ties."""
-    bar, loadings, size = joint.precision_bar, joint.loadings, len(joint.loadings)
-    for at in range(len(bar)):
-        total = bar[at, at]
+    """Add what everybody's `reverse_elimination` gathered to the adjoints of scales and cross-loadings."""
+    adjoint, loadings, size = joint.precision_adjoint, joint.loadings, len(joint.loadings)
+    for at in range(len(adjoint)):
+        total = adjoint[at, at]
         for j in range(loadings.shape[1] if at < size else 0):
-            across, along = bar[at, size + j] + bar[size + j, at], 0.0
+            across, along = adjoint[at, size + j] + adjoint[size + j, at], 0.0
             for i in range(loadings.shape[1]):
-                along += loadings[at, i] * (bar[size + j, size + i] + bar[size + i, size + j])
+                along += loadings[at, i] * (adjoint[size + j, size + i] + adjoint[size + i, size + j])
             total += loadings[at, j] * (0.5 * along - across)
-            joint.loadings_bar[at, j] += (along - across) * joint.precision[at, at]
-        slope = -2 * total / joint.own[SCALE, at] ** 3
-        joint.hypers[SLOPE, len(joint.owners) + joint.scale_of[at]] += slope
-    first = len(joint.owners) - len(joint.tied_cells)
-    for tie in range(len(joint.tied_cells)):
-        by_loadings = joint.loadings_bar[:, joint.owners[first + tie] - size]
-        joint.hypers[SLOPE, first + tie] += dot(joint.tied_cells[tie], by_loadings)
+            joint.loadings_adjoint[at, j] += (along - across) * joint.precision[at, at]
+        by_scale = -2 * total / joint.own[SCALE, at] ** 3
+        joint.hypers[HYPER_ADJOINT, len(joint.owners) + joint.scale_of[at]] += by_scale
+    first = len(joint.owners) - len(joint.cross_loaded)
+    for cross in range(len(joint.cross_loaded)):
+        by_loadings = joint.loadings_adjoint[:, joint.owners[first + cross] - size]
+        joint.hypers[HYPER_ADJOINT, first + cross] += dot(joint.cross_loaded[cross], by_loadings)

@@ -1,68 +1,69 @@
 """A sample's posterior, the approximation that gives it its coordinates, and where chains start in it."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import attrs
 import numpy as np
 
 from racesim.arrays import Floats, Integers
-from racesim.estimators.bayes.modes import Peak, find_peaks, point_near
 from racesim.estimators.bayes.posterior import Posterior
 from racesim.estimators.hierarchical.joint_density import (
-    MASS_BY_UPPER,
-    SPARE,
+    ORDERED_ROWS,
+    OWN_ROWS,
     Joint,
+    compiled_densities,
     find_coordinates,
-    joint_density,
 )
 from racesim.estimators.hierarchical.population_model import PopulationModel
 from racesim.inference.density import LogDensity
+from racesim.inference.hmc import PRIOR_DRAWS
+from racesim.inference.optimising import Peak, find_peaks, point_near
 from racesim.inference.priors import SCALES
-
-# In a refit, the approximation so far counts as this many draws.
-_WEIGHT = 10.0
+from racesim.numerics.memory import Packed
 
 
 @attrs.frozen(eq=False)
 class Approximation:
-    """`pulls x - x curvatures x / 2`, on the linked scale. All arrays have the people first.
+    """Each person's log-likelihood as `linear x - x curvatures x / 2`, on the linked scale.
 
-    `centres` are typical values of x.
+    All arrays have the people first. `centres` are typical values of x.
     """
 
     curvatures: Floats
-    pulls: Floats
+    linear: Floats
     centres: Floats
 
-    def refitted(self, linked: Floats, slopes: Floats, precision: Floats) -> "Approximation":
+    def refitted(self, linked: Floats, gradients: Floats, precision: Floats) -> "Approximation":
         """Regress gradients on draws, both people by draws by parameters, for a symmetric curvature.
 
         `precision` is typical of the population. It sets the units, in which the draws have an SD near 1.
         """
         # A chain can stray to where a person's trials are impossible, which teaches nothing.
-        slopes = np.where(np.isfinite(slopes), slopes, self.pulls[:, None] - linked @ self.curvatures)
+        gradients = np.where(
+            np.isfinite(gradients), gradients, self.linear[:, None] - linked @ self.curvatures
+        )
         roots = np.linalg.cholesky(self.curvatures + precision)
         inverses, centres = np.linalg.inv(roots), linked.mean(axis=1)
         offsets = linked - centres[:, None]
         points = offsets @ roots
-        misses = (slopes + offsets @ self.curvatures) @ inverses.mT
-        spreads, axes = np.linalg.eigh(points.mT @ points + _WEIGHT * np.eye(len(precision)))
-        products = axes.mT @ points.mT @ misses @ axes
+        residuals = (gradients + offsets @ self.curvatures) @ inverses.mT
+        spreads, axes = np.linalg.eigh(points.mT @ points + PRIOR_DRAWS * np.eye(len(precision)))
+        products = axes.mT @ points.mT @ residuals @ axes
         change = axes @ ((products + products.mT) / (spreads[:, None] + spreads[..., None])) @ axes.mT
         values, axes = np.linalg.eigh(inverses @ self.curvatures @ inverses.mT - change)
         halves = roots @ axes * np.sqrt(np.maximum(values, 0))[:, None]
-        return self.through(halves @ halves.mT, centres, slopes.mean(axis=1))
+        return self.through(halves @ halves.mT, centres, gradients.mean(axis=1))
 
     @classmethod
-    def through(cls, curvatures: Floats, centres: Floats, slopes: Floats) -> "Approximation":
+    def through(cls, curvatures: Floats, centres: Floats, gradients: Floats) -> "Approximation":
         """The approximation with these gradients at the centres."""
-        return cls(curvatures, slopes + np.einsum("pij,pj->pi", curvatures, centres), centres)
+        return cls(curvatures, gradients + np.einsum("pij,pj->pi", curvatures, centres), centres)
 
     def orders(self, precision: Floats, bounds: Floats, loadings: Floats) -> Integers:
         """Each person's variables, the nearest to a bound first: only the first is truncated exactly.
 
-        An effect comes before all the cells that it acts on, as it does in the population.
+        A random effect comes before all the cells that it acts on, as it does in the population.
         """
         variances = np.diagonal(np.linalg.inv(self.curvatures + precision), axis1=1, axis2=2)
         room = np.minimum(self.centres - bounds[:, 0], bounds[:, 1] - self.centres) / np.sqrt(variances)
@@ -84,28 +85,51 @@ class SamplePosterior:
     """Of the posteriors, which share a layout, only the likelihoods count. One object serves one thread."""
 
     def __init__(self, people: Sequence[Posterior], population: PopulationModel) -> None:
-        self.people, self.population, size = people, population, len(population.names)
-        links = [SCALES.index(prior.scale) for prior in population.priors]
-        values = np.full((len(people), size), np.nan)
+        self.people, self.population, self.size = people, population, len(population.hyperparameters)
+        count, variables, parameters = len(people), len(population.scale_of), len(population.names)
+        shapes = {
+            "scale_units": population.scale_means.shape,
+            "curvatures": (count, variables, variables),
+            "hypers": (3, self.size),
+            "log_likelihoods": (count,),
+            "ordered": (ORDERED_ROWS, variables),
+            "own": (OWN_ROWS, variables),
+        }
+        shapes |= dict.fromkeys(["linear", "points"], (count, variables))
+        shapes |= dict.fromkeys(["values", "gradients"], (count, parameters))
+        shapes |= dict.fromkeys(["loadings", "loadings_adjoint"], population.fixed_loadings.shape)
+        shapes |= dict.fromkeys(
+            ["precision", "precision_adjoint", "factor", "factor_adjoint"], (variables,) * 2
+        )
         self.joint = Joint(
             likelihoods=np.array(
                 [(p.likelihood.function, p.likelihood.context) for p in people], dtype=np.intp
             ),
-            links=np.array(links, dtype=np.intp),
-            values=values,
-            slopes=np.zeros_like(values),
-            **_population_fields(population),
+            links=np.array([SCALES.index(prior.scale) for prior in population.priors], dtype=np.intp),
+            bounds=population.bounds,
+            fixed_loadings=np.array(population.fixed_loadings, order="C"),
+            cross_loaded=population.cross_loaded,
+            scale_of=population.scale_of,
+            owners=population.owners,
+            weights=np.array(population.weights, order="C"),
+            coefficient_priors=population.coefficient_priors,
+            scale_means=population.scale_means,
+            orders=np.zeros((count, variables), dtype=np.intp),
+            person=np.zeros(1, dtype=np.intp),
+            **{name: np.zeros(shape) for name, shape in shapes.items()},
         )
-        self.size = len(population.hyper_names)
+        self.joint.values[:] = np.nan
+        self._packed = Packed(self.joint)
 
-    def density(self, people: Floats) -> LogDensity:
-        """Over the population's point, with the people's points held fixed."""
-
-        def evaluate(point: Floats) -> tuple[float, Floats]:
-            gradient = np.zeros(self.size)
-            return joint_density(self.joint, point, people, gradient), gradient
-
-        return LogDensity.from_python(evaluate, self.size)
+    def densities(self) -> list[LogDensity]:
+        """Of the point of `joint.person`; and of the population's, with `joint.points` held fixed."""
+        sizes, address = (len(self.joint.scale_of), self.size), self._packed.address
+        return [
+            LogDensity(
+                size=size, function=own.address, context=address, owner=self, raise_errors=self.raise_errors
+            )
+            for size, own in zip(sizes, compiled_densities(), strict=True)
+        ]
 
     def raise_errors(self) -> None:
         for person in self.people:
@@ -115,27 +139,22 @@ class SamplePosterior:
         """The typical scales among some draws."""
         return np.median(hypers.reshape(-1, self.size), axis=0)[len(self.population.owners) :]
 
-    def follow(self, approximation: Approximation, scales: Floats) -> None:
+    def reparameterise(self, approximation: Approximation, scales: Floats) -> None:
         """Change the coordinates to suit an approximation, and scales of about this size."""
         joint, (size, effects) = self.joint, self.joint.loadings.shape
-        orders = approximation.orders(
-            self.population.precision(scales),
-            joint.bounds[:size],
-            self.population.tied_loadings(np.ones(self.size)),
-        )
+        loadings = self.population.loadings(np.ones(self.size))
+        orders = approximation.orders(self.population.precision(scales), joint.bounds[:size], loadings)
         rows, padding = np.arange(len(orders))[:, None], [(0, 0), (0, effects), (0, effects)]
-        joint.knees[:], joint.orders[:] = scales / 2, orders
-        joint.pulls[:] = np.pad(approximation.pulls, padding[:2])[rows, orders]
+        joint.scale_units[:], joint.orders[:] = scales / 2, orders
+        joint.linear[:] = np.pad(approximation.linear, padding[:2])[rows, orders]
         curvatures = np.pad(approximation.curvatures, padding)
         joint.curvatures[:] = curvatures[rows[..., None], orders[..., None], orders[:, None]]
 
-    def refitted(self, approximation: Approximation, draws: State, slopes: Floats) -> Approximation:
+    def refitted(self, approximation: Approximation, draws: State, gradients: Floats) -> Approximation:
         """An approximation that has learnt from draws, and from the log-likelihoods' gradients there."""
-        linked, precision = (
-            draws.variables[..., : slopes.shape[-1]],
-            self.population.precision(self.scales(draws.hypers)),
-        )
-        return approximation.refitted(linked.swapaxes(0, 1), slopes.swapaxes(0, 1), precision)
+        linked = draws.variables[..., : gradients.shape[-1]]
+        precision = self.population.precision(self.scales(draws.hypers))
+        return approximation.refitted(linked.swapaxes(0, 1), gradients.swapaxes(0, 1), precision)
 
     def coordinates(self, states: State) -> tuple[Floats, Floats]:
         """The population's point and the people's, for the state of each chain."""
@@ -145,36 +164,6 @@ class SamplePosterior:
             find_coordinates(self.joint, *arrays)
         # This is the warm-up, so a person who is out of the new coordinates' reach may start again.
         return populations, np.where(np.isfinite(people).all(axis=-1, keepdims=True), people, 0.0)
-
-
-def _population_fields(population: PopulationModel) -> dict[str, Any]:
-    """The fields of `Joint` that do not depend on the people's trials."""
-    people, size, scales = len(population.weights), len(population.scale_of), len(population.scale_means)
-    shapes = {
-        "knees": (scales,),
-        "curvatures": (people, size, size),
-        "pulls": (people, size),
-        "hypers": (3, len(population.owners) + scales),
-        "log_likelihoods": (people,),
-        "loadings_bar": population.loadings.shape,
-        "mapped": (MASS_BY_UPPER + 1, size),
-        "own": (SPARE + 1, size),
-    } | dict.fromkeys(("precision", "precision_bar", "factor", "factor_bar"), (size, size))
-    given = (
-        "bounds",
-        "loadings",
-        "tied_cells",
-        "scale_of",
-        "owners",
-        "weights",
-        "coefficient_priors",
-        "scale_means",
-    )
-    return (
-        {name: np.zeros(shape) for name, shape in shapes.items()}
-        | {name: getattr(population, name) for name in given}
-        | {"orders": np.zeros((people, size), dtype=np.intp), "untied_loadings": population.loadings}
-    )
 
 
 _SEARCHES = 3
@@ -187,34 +176,38 @@ def individual_starts(
     """A state for each chain, a first approximation, and the number of likelihoods that they took."""
     population, values, shapes, evaluations = posterior.population, [], [], 0
     for person in posterior.people:
-        peaks, searched = find_peaks(person, _SEARCHES, rng, tolerance=1e-2, least_curvature=0.1)
+        peaks, searched = find_peaks(person.density, person.starts(_SEARCHES, rng))
         # Each person's modes go to different chains, so that the chains disagree if they cannot cross.
         chosen = rng.permutation(chains) % len(peaks)
-        values.append(person.values(np.array([point_near(person, peaks[at], 1, rng) for at in chosen])))
-        shapes.append(_shape(person, peaks[0], population))
+        values.append(
+            person.values(np.array([point_near(person.density, peaks[at], 1, rng) for at in chosen]))
+        )
+        shapes.append(_quadratic_at(person, peaks[0], population))
         evaluations += searched + chains + person.density.size
     linked = population.link(np.stack(values, axis=1))
     hypers, variables = map(np.array, zip(*(_regressed(population, own) for own in linked), strict=True))
-    curvatures, centres, slopes = map(np.array, zip(*shapes, strict=True))
+    curvatures, centres, gradients = map(np.array, zip(*shapes, strict=True))
     # A peak's curvature can be far too sharp for the region that the starts come from.
     offsets = (linked - centres).swapaxes(0, 1)
     curvatures = np.linalg.solve(
         np.eye(offsets.shape[2]) + curvatures @ offsets.mT @ offsets / (9 * chains), curvatures
     )
-    return State(hypers, variables), Approximation.through(curvatures, centres, slopes), evaluations
+    return State(hypers, variables), Approximation.through(curvatures, centres, gradients), evaluations
 
 
-def _shape(person: Posterior, peak: Peak, population: PopulationModel) -> tuple[Floats, Floats, Floats]:
+def _quadratic_at(
+    person: Posterior, peak: Peak, population: PopulationModel
+) -> tuple[Floats, Floats, Floats]:
     """The log-likelihood's curvature at a peak, the peak on the linked scale, and the gradient there."""
     values = person.values(peak.point + _STEP * np.vstack([np.zeros(len(peak.point)), peak.root.T]))
     linked = population.link(values)
-    unlinking = (population.unlink(linked + 1e-6) - population.unlink(linked - 1e-6)) / 2e-6
-    slopes = np.array([person.likelihood(own)[1] for own in values]) * unlinking
-    moves, changes = (linked[1:] - linked[0]) / _STEP, (slopes[0] - slopes[1:]) / _STEP
+    link_derivatives = (population.unlink(linked + 1e-6) - population.unlink(linked - 1e-6)) / 2e-6
+    gradients = np.array([person.likelihood(own)[1] for own in values]) * link_derivatives
+    moves, changes = (linked[1:] - linked[0]) / _STEP, (gradients[0] - gradients[1:]) / _STEP
     whitened = np.nan_to_num(moves @ changes.T)
     curvatures, axes = np.linalg.eigh((whitened + whitened.T) / 2)
     half = np.linalg.solve(moves, axes * np.sqrt(np.maximum(curvatures, 0)))
-    return half @ half.T, linked[0], slopes[0]
+    return half @ half.T, linked[0], gradients[0]
 
 
 def _regressed(population: PopulationModel, linked: Floats) -> tuple[Floats, Floats]:
@@ -231,7 +224,7 @@ def _regressed(population: PopulationModel, linked: Floats) -> tuple[Floats, Flo
         margin = 0.01 * min(spread, (upper - lower)[own].min())
         coefficients[own] = np.clip(fitted, lower[own] + margin, upper[own] - margin)
         residuals[:, at] = values - weights @ coefficients[own]
-    loadings = population.loadings
+    loadings = population.fixed_loadings
     effects = np.linalg.solve(
         loadings.T @ loadings + 0.5 * np.eye(loadings.shape[1]), (residuals @ loadings).T
     ).T

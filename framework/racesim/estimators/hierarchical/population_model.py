@@ -2,20 +2,20 @@
 
 A parameter is normal over people on its prior's scale, the *linked* scale, and is cut off at the prior's
 bounds. A person's location is a weighted sum of *coefficients*, which are their group's location and
-slopes, plus the *effects* that they have in common with the parameter's other cells.
+slopes, plus the *random effects* that they have in common with the parameter's other cells.
 
 Somebody who is cautious in one cell is cautious in the others. A population of independent cells counts
 that once for each cell, and so shrinks the people too hard, at the cost of the parameters that trade off.
 The same holds, more mildly, between the parameters of one runner.
 """
 
-import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
+import pandas as pd
 from scipy import special
 from scipy.linalg import helmert
 
@@ -24,68 +24,79 @@ from racesim.estimators.bayes.priors import priors_for
 from racesim.estimators.hierarchical.cohort import Between, Effects, columns_of
 from racesim.inference import Prior
 from racesim.inference.truncated import FAR
+from racesim.numerics.scaled import NORMAL_PEAK
 from racesim.parameters.table import Entry
 from racesim.parameters.values import closest_cover, covers
 
 
-class Effect(NamedTuple):
+class TargetName(NamedTuple):
+    """A population's target, such as `mean(go.t0 | group=old)`, and the parameter or family that it is of."""
+
+    kind: str
+    subject: str
+    qualifier: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.kind}({self.subject}{self.qualifier})"
+
+
+class RandomEffect(NamedTuple):
     """Normal variables of each person, with one scale, that add to the locations of some cells.
 
     `loadings` is parameters by variables. The effect's SD in each of its cells is the scale, whose prior
     has the mean of the cells' own, or `widest` if that is less.
     """
 
-    name: str
+    name: TargetName
     loadings: Floats
     widest: float
 
 
-class Tie(NamedTuple):
-    """A slope on the effect `level`, for the cells of another parameter, where `cells` is 1."""
+class CrossLoading(NamedTuple):
+    """A slope on the random intercept `effect`, for the cells of another parameter, where `cells` is 1."""
 
-    name: str
-    level: int
+    name: TargetName
+    effect: int
     cells: Floats
     prior_sd: float
 
 
-def shared_effects(entries: Sequence[Entry], priors: Sequence[Prior]) -> tuple[list[Effect], list[Tie]]:
-    """For each parameter with several cells, a level, and an effect of each factor that spans cells.
+def random_effects(
+    entries: Sequence[Entry], priors: Sequence[Prior]
+) -> tuple[list[RandomEffect], list[CrossLoading]]:
+    """For each parameter with several cells, a random intercept, and an effect of each factor across cells.
 
-    Those of the same go runner's parameters that come later, or have no level, are tied to the level.
+    Those of the same go runner's parameters that come later, or have no intercept, load on the intercept too.
     """
     families, sds = _families(entries, priors), np.array([prior.sd for prior in priors])
-    waiting, effects, ties = dict(families), list[Effect](), []
-    for name, members in families.items():
+    waiting, effects, crossing = dict(families), list[RandomEffect](), []
+    for (family, scale), members in families.items():
         if len(members) == 1:
             continue
-        del waiting[name]
-        part, prior_sd = _part(entries[members[0]]), sds[members].mean()
-        for other, cells in waiting.items():
-            if _part(entries[cells[0]]) == part and part not in ("", "stop"):
+        del waiting[family, scale]
+        first, prior_sd = entries[members[0]], sds[members].mean()
+        for (other, other_scale), cells in waiting.items():
+            if first.owner and not first.stopping and entries[cells[0]].owner == first.owner:
+                name = TargetName("slope", other, f"{other_scale} | {family}{scale}")
                 marked = np.isin(range(len(entries)), cells).astype(float)
-                ties.append(Tie(f"{other} | {name}", len(effects), marked, sds[cells].mean() / prior_sd))
-        # Stop trials say so little that a vaguer level would stray to where the runner sits on its bound.
-        widest = prior_sd / 2 if part == "stop" else np.inf
+                crossing.append(CrossLoading(name, len(effects), marked, sds[cells].mean() / prior_sd))
+        # Stop trials say so little that a vaguer intercept would stray to where the runner sits on its bound.
+        widest = prior_sd / 2 if first.owner and first.stopping else np.inf
         for label, own in _patterns([entries[at] for at in members]):
             loadings = np.zeros((len(entries), own.shape[1]))
             loadings[members] = own
-            effects.append(Effect(name + label, loadings, widest))
-    return effects, ties
+            effects.append(RandomEffect(TargetName("shared", family, scale + label), loadings, widest))
+    return effects, crossing
 
 
-def _families(entries: Sequence[Entry], priors: Sequence[Prior]) -> dict[str, list[int]]:
-    """Each parameter's cells. Those whose priors are on different scales are kept apart."""
+def _families(entries: Sequence[Entry], priors: Sequence[Prior]) -> dict[tuple[str, str], list[int]]:
+    """Each parameter's cells. Those whose priors are on different scales are kept apart, by a qualifier."""
     scales, families = defaultdict(set), defaultdict(list)
     for entry, prior in zip(entries, priors, strict=True):
         scales[entry.family].add(prior.scale)
     for at, (entry, prior) in enumerate(zip(entries, priors, strict=True)):
-        families[entry.family + f" | {prior.scale}" * (len(scales[entry.family]) > 1)].append(at)
+        families[entry.family, f" | {prior.scale}" if len(scales[entry.family]) > 1 else ""].append(at)
     return families
-
-
-def _part(entry: Entry) -> str:
-    return entry.owner
 
 
 def _patterns(cells: Sequence[Entry]) -> Iterator[tuple[str, Floats]]:
@@ -124,7 +135,7 @@ def location_priors(entries: Sequence[Entry], given: Mapping[str, Any]) -> list[
 class PopulationModel:
     """`weights` is people by coefficients, and `owners` has the parameter on which each coefficient acts.
 
-    The last coefficients are the slopes of the `ties`. They have no weights, and belong to their levels.
+    The last coefficients are the `cross_loadings`. They have no weights, and belong to their intercepts.
 
     `coefficient_priors` has a row of mean, SD and bounds for each. The scales' priors are exponential;
     `scale_means` has the parameters' and then the effects'.
@@ -132,10 +143,10 @@ class PopulationModel:
 
     names: list[str]
     priors: list[Prior]
-    effects: list[Effect]
-    ties: list[Tie]
+    effects: list[RandomEffect]
+    cross_loadings: list[CrossLoading]
     scale_means: Floats
-    coefficient_names: list[str]
+    coefficient_names: list[TargetName]
     coefficient_priors: Floats
     owners: Integers
     weights: Floats
@@ -154,18 +165,19 @@ class PopulationModel:
         chosen, rows, scale_means = location_priors(entries, priors), [], []
         for owner, (entry, prior) in enumerate(zip(entries, chosen, strict=True)):
             for cell, members in between.cells(columns_of(groups, entry)).items():
-                rows.append(
-                    (f"location({entry.name}{cell})", (prior.mean, prior.sd, *_bounds(prior)), owner, members)
-                )
+                numbers = (prior.mean, prior.sd, *_bounds(prior))
+                rows.append((TargetName("location", entry.name, cell), numbers, owner, members))
             for column in columns_of(covariates, entry):
                 values = between.numbers[column].to_numpy()
                 numbers = (0.0, prior.sd / (2 * values.std()), -FAR, FAR)
-                rows.append((f"slope({entry.name} | {column})", numbers, owner, values - values.mean()))
+                rows.append(
+                    (TargetName("slope", entry.name, f" | {column}"), numbers, owner, values - values.mean())
+                )
             scale_means.append(scales.get(closest_cover(scales, entry.name) or "", 1.0))
-        effects, ties = shared_effects(entries, chosen) if correlated else ([], [])
-        for tie in ties:
-            level = len(entries) + sum(effect.loadings.shape[1] for effect in effects[: tie.level])
-            rows.append((f"slope({tie.name})", (0.0, tie.prior_sd, -FAR, FAR), level, 0 * rows[0][3]))
+        effects, crossing = random_effects(entries, chosen) if correlated else ([], [])
+        for cross in crossing:
+            owner = len(entries) + sum(effect.loadings.shape[1] for effect in effects[: cross.effect])
+            rows.append((cross.name, (0.0, cross.prior_sd, -FAR, FAR), owner, 0 * rows[0][3]))
         scale_means += [
             min(np.average(scale_means, weights=own.loadings.any(axis=1)), own.widest) for own in effects
         ]
@@ -174,7 +186,7 @@ class PopulationModel:
             names=[entry.name for entry in entries],
             priors=chosen,
             effects=effects,
-            ties=ties,
+            cross_loadings=crossing,
             scale_means=np.array(scale_means, dtype=float),
             coefficient_names=list(names),
             coefficient_priors=np.array(numbers_by_row),
@@ -185,23 +197,23 @@ class PopulationModel:
     @property
     def bounds(self) -> Floats:
         """A person's variables by lower and upper bound, on the linked scale."""
-        return np.array([*map(_bounds, self.priors), *[(-FAR, FAR)] * self.loadings.shape[1]])
+        return np.array([*map(_bounds, self.priors), *[(-FAR, FAR)] * self.fixed_loadings.shape[1]])
 
     @property
-    def loadings(self) -> Floats:
-        """Parameters by the variables of all the effects, without the ties."""
+    def fixed_loadings(self) -> Floats:
+        """Parameters by the variables of all the random effects, without the cross-loadings."""
         return np.hstack([np.empty((len(self.names), 0)), *(effect.loadings for effect in self.effects)])
 
     @property
-    def tied_cells(self) -> Floats:
-        """Ties by parameters."""
-        return np.array([tie.cells for tie in self.ties]).reshape(-1, len(self.names))
+    def cross_loaded(self) -> Floats:
+        """Cross-loadings by parameters."""
+        return np.array([cross.cells for cross in self.cross_loadings]).reshape(-1, len(self.names))
 
-    def tied_loadings(self, coefficients: Floats) -> Floats:
-        """`loadings` with the ties, at these values of all the coefficients."""
-        loadings, first = self.loadings, len(self.owners) - len(self.ties)
-        for at, tie in enumerate(self.ties, first):
-            loadings[:, self.owners[at] - len(self.names)] += coefficients[at] * tie.cells
+    def loadings(self, coefficients: Floats) -> Floats:
+        """All the loadings, at these values of the coefficients."""
+        loadings, first = self.fixed_loadings, len(self.owners) - len(self.cross_loadings)
+        for at, cross in enumerate(self.cross_loadings, first):
+            loadings[:, self.owners[at] - len(self.names)] += coefficients[at] * cross.cells
         return loadings
 
     @property
@@ -211,13 +223,18 @@ class PopulationModel:
         return np.repeat(np.arange(len(counts)), counts)
 
     @property
-    def hyper_names(self) -> list[str]:
-        scales = [f"scale({name})" for name in self.names]
-        return [*self.coefficient_names, *scales, *(f"shared({effect.name})" for effect in self.effects)]
+    def hyperparameters(self) -> list[TargetName]:
+        scales = [TargetName("scale", name) for name in self.names]
+        return [*self.coefficient_names, *scales, *(effect.name for effect in self.effects)]
+
+    def from_priors(self, rng: np.random.Generator) -> "NormalPeople":
+        """One population of the many that the priors allow."""
+        coefficients = _truncated_normal(*self.coefficient_priors.T).rvs(random_state=rng)
+        return NormalPeople(self, np.append(coefficients, rng.exponential(self.scale_means)))
 
     def precision(self, scales: Floats) -> Floats:
         """Of the parameters in a population with these scales, but for truncation."""
-        root = np.hstack([np.eye(len(self.names)), self.loadings]) * scales[self.scale_of]
+        root = np.hstack([np.eye(len(self.names)), self.fixed_loadings]) * scales[self.scale_of]
         return np.linalg.inv(root @ root.T)
 
     def link(self, values: Floats) -> Floats:
@@ -247,13 +264,65 @@ class PopulationModel:
         return mixed[0], np.sqrt(np.maximum(mixed[1] - mixed[0] ** 2, 0))
 
     def _shared_spreads(self, at: int, hypers: Floats) -> list[Floats]:
-        """The SD, give or take its sign, that each effect and tie adds to a parameter's location."""
+        """The SD, give or take its sign, that each random effect adds to a parameter's location."""
         scales = np.moveaxis(hypers, -1, 0)[len(self.owners) + len(self.names) :]
         found = [
             scale for scale, effect in zip(scales, self.effects, strict=True) if effect.loadings[at].any()
         ]
-        ties = enumerate(self.ties, len(self.owners) - len(self.ties))
-        return found + [hypers[..., slope] * scales[tie.level] for slope, tie in ties if tie.cells[at]]
+        crossing = enumerate(self.cross_loadings, len(self.owners) - len(self.cross_loadings))
+        return found + [hypers[..., slope] * scales[own.effect] for slope, own in crossing if own.cells[at]]
+
+
+@attrs.frozen(eq=False)
+class NormalPeople:
+    """The `People` of a population model at some hyperparameters: the density that the sampler compiles.
+
+    A table has the model's people in order, with a column for each parameter and then each random effect.
+    """
+
+    model: PopulationModel
+    hypers: Floats
+
+    def draw(self, design: Any, rng: np.random.Generator) -> pd.DataFrame:
+        """The model has the design's cells already."""
+        model, size = self.model, len(self.model.names)
+        effects = rng.normal(0, self._scales[size:], (len(model.weights), len(self._scales) - size))
+        values = model.unlink(self._given(effects).rvs(random_state=rng))
+        return pd.DataFrame(np.hstack([values, effects]), columns=self._columns)
+
+    def log_density(self, people: pd.DataFrame) -> Floats:
+        """In the parameters' own units."""
+        model, size = self.model, len(self.model.names)
+        values, effects = np.hsplit(people[self._columns].to_numpy(dtype=float), [size])
+        linked, standard = model.link(values), effects / self._scales[size:]
+        jacobians = [
+            prior.log_link_derivative(own) for prior, own in zip(model.priors, linked.T, strict=True)
+        ]
+        of_effects = np.log(NORMAL_PEAK / self._scales[size:]) - 0.5 * standard**2
+        return self._given(effects).logpdf(linked).sum(axis=1) + sum(jacobians) + of_effects.sum(axis=1)
+
+    @property
+    def _columns(self) -> list[str]:
+        effects = [f"{own.name}[{at}]" for own in self.model.effects for at in range(own.loadings.shape[1])]
+        return [*self.model.names, *effects]
+
+    @property
+    def _scales(self) -> Floats:
+        return self.hypers[len(self.model.owners) + self.model.scale_of]
+
+    def _given(self, effects: Floats) -> Any:
+        """The distribution of the linked parameters of people with these random effects."""
+        model, size = self.model, len(self.model.names)
+        coefficients = self.hypers[: len(model.owners)]
+        locations = model.weights * coefficients @ np.eye(len(self._scales), size)[model.owners]
+        locations += effects @ model.loadings(coefficients).T
+        return _truncated_normal(locations, self._scales[:size], *model.bounds[:size].T)
+
+
+def _truncated_normal(mean: Floats, sd: Floats, lower: Floats, upper: Floats) -> Any:
+    from scipy.stats import truncnorm
+
+    return truncnorm((lower - mean) / sd, (upper - mean) / sd, mean, sd)
 
 
 def _bounds(prior: Prior) -> Floats:
@@ -265,7 +334,7 @@ def _raw_moments(prior: Prior, location: Floats, scale: Floats) -> Floats:
     lower, upper = ((bound - location) / scale for bound in _bounds(prior))
     if prior.scale == "linear":
         low, high = special.log_ndtr(np.where(lower > 0, [-upper, -lower], [lower, upper]))
-        log_mass = high + np.log(-np.expm1(low - high)) + 0.5 * math.log(2 * math.pi)
+        log_mass = high + np.log(-np.expm1(low - high)) - np.log(NORMAL_PEAK)
         at_lower, at_upper = np.exp(-0.5 * lower**2 - log_mass), np.exp(-0.5 * upper**2 - log_mass)
         first, second = at_lower - at_upper, 1 + lower * at_lower - upper * at_upper
         return np.array(
@@ -273,10 +342,8 @@ def _raw_moments(prior: Prior, location: Floats, scale: Floats) -> Floats:
         )
     # The square of a lognormal variable has its weight two scales further up.
     reach = 7.5 + (2 * scale if prior.scale == "log" else 0)
-    start, end = (
-        np.maximum(lower, np.minimum(upper, 0) - 7.5),
-        np.minimum(upper, np.maximum(lower, 0) + reach),
-    )
+    start = np.maximum(lower, np.minimum(upper, 0) - 7.5)
+    end = np.minimum(upper, np.maximum(lower, 0) + reach)
     z = start[..., None] + (end - start)[..., None] * (_NODES + 1) / 2
     weights = _WEIGHTS * special.softmax(-0.5 * z**2, axis=-1)
     values = prior.unlink(location[..., None] + scale[..., None] * z)

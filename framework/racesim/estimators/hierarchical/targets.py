@@ -1,6 +1,7 @@
 """The targets of a hierarchical fit, from the parameters of the population and of the people."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from itertools import compress
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 from racesim.arrays import Floats
 from racesim.errors import InputError, unknown_name
 from racesim.estimators.hierarchical.cohort import Between
-from racesim.estimators.hierarchical.population_model import PopulationModel
+from racesim.estimators.hierarchical.population_model import PopulationModel, TargetName
 from racesim.parameters import REAL, model
 from racesim.parameters.values import split_name
 
@@ -49,20 +50,19 @@ class Contrast:
 _PROBES = 16
 
 
-@attrs.frozen(kw_only=True, eq=False)
+@attrs.frozen(kw_only=True, eq=False, slots=False)
 class Targets:
     """`derive` adds the derived quantities to values that have the parameters on their last axis.
 
-    `derive_each` does so where the people are on the axis before it. `groups` has the columns that act on
-    each quantity.
+    With `by_person`, the people are on the axis before it.
     """
 
     population: PopulationModel
     between: Between
-    derive: Callable[[Floats], dict[str, Floats]]
-    derive_each: Callable[[Floats], dict[str, Floats]]
-    groups: Mapping[str, Sequence[str]] = attrs.field(factory=dict)
+    derive: Callable[..., dict[str, Floats]]
+    groups_of: Mapping[str, Sequence[str]]  # the columns of groups that act on each parameter
 
+    @cached_property
     def sources(self) -> dict[str, list[str]]:
         """The parameters on which each quantity depends, found by changing each at a few points."""
         model = self.population
@@ -71,38 +71,65 @@ class Targets:
         is_changed = np.eye(len(model.names) + 1, len(model.names), k=-1, dtype=bool)[:, None]
         with np.errstate(all="ignore"):
             found = self.derive(np.where(is_changed, other, one))
+        is_same = {name: np.isclose(own[1:], own[0], 1e-12, 0, equal_nan=True) for name, own in found.items()}
+        return {name: list(compress(model.names, ~same.all(axis=1))) for name, same in is_same.items()}
+
+    @cached_property
+    def groups(self) -> dict[str, list[str]]:
+        """The columns of groups that act on each of a person's targets."""
         return {
-            name: list(
-                compress(model.names, ~np.isclose(own[1:], own[0], 1e-12, 0, equal_nan=True).all(axis=1))
-            )
-            for name, own in found.items()
+            name: [
+                column
+                for column in self.between.levels
+                if any(column in self.groups_of[own] for own in parameters)
+            ]
+            for name, parameters in self.sources.items()
         }
 
-    def of_people(self, variables: Floats) -> dict[str, Floats]:
-        """Each has the people on its last axis."""
-        return self.derive_each(self.population.unlink(variables))
+    @cached_property
+    def population_names(self) -> list[TargetName]:
+        model = self.population
+        hypers = np.append(
+            model.coefficient_priors[:, 0].clip(*model.coefficient_priors[:, 2:].T), model.scale_means
+        )
+        people = dict.fromkeys(self.sources, np.zeros(len(model.weights)))
+        with np.errstate(all="ignore"):
+            return [*self.of_population(hypers[None]), *averages(people, self.between, self.groups)]
 
-    def of_population(self, hypers: Floats) -> dict[str, Floats]:
+    @property
+    def spans(self) -> list[slice]:
+        """Where in `values` each person's targets are, and last the population's."""
+        first, size = len(self.population_names), len(self.sources)
+        people = range(len(self.population.weights))
+        return [*(slice(first + at * size, first + (at + 1) * size) for at in people), slice(first)]
+
+    def values(self, hypers: Floats, variables: Floats) -> Floats:
+        """Targets by chains by draws: the population's, and then those of each person in turn."""
+        people = self.derive(self.population.unlink(variables), by_person=True)
+        population = self.of_population(hypers) | averages(people, self.between, self.groups)
+        return np.concatenate([[*population.values()], *np.moveaxis(np.array([*people.values()]), -1, 0)])
+
+    def of_population(self, hypers: Floats) -> dict[TargetName, Floats]:
         model, columns = self.population, list(self.between.levels)
         shares = self.between.shares(columns)
         means, sds = zip(
             *(model.moments(at, hypers, np.array([*shares.values()])) for at in range(len(model.names))),
             strict=True,
         )
-        found: dict[str, Floats] = {}
+        found: dict[TargetName, Floats] = {}
         for name, values in self.derive(np.stack(means, axis=-1)).items():
             by_group = dict(zip(shares, np.moveaxis(values, -1, 0), strict=True))
             kind = "mean" if name in model.names else "population"
             found |= _by_group(kind, name, by_group, self.between, self.groups[name])
-        found |= {f"sd({name})": sd[..., 0] for name, sd in zip(model.names, sds, strict=True)}
-        return found | dict(zip(model.hyper_names, np.moveaxis(hypers, -1, 0), strict=True))
+        found |= {TargetName("sd", name): sd[..., 0] for name, sd in zip(model.names, sds, strict=True)}
+        return found | dict(zip(model.hyperparameters, np.moveaxis(hypers, -1, 0), strict=True))
 
 
 def averages(
     people: Mapping[str, Floats], between: Between, groups: Mapping[str, Sequence[str]]
-) -> dict[str, Any]:
+) -> dict[TargetName, Any]:
     """The mean over the people measured of each quantity, which has them on its last axis."""
-    found: dict[str, Any] = {}
+    found: dict[TargetName, Any] = {}
     columns = list(between.levels)
     shares = between.shares(columns)
     for name, values in people.items():
@@ -113,9 +140,9 @@ def averages(
 
 def _by_group(
     kind: str, name: str, values: Mapping[str, Any], between: Between, columns: Sequence[str]
-) -> dict[str, Any]:
+) -> dict[TargetName, Any]:
     found = {group: values[group] for group in between.shares(columns)}
     found |= {
         label: values[one] - values[other] for label, (one, other) in between.differences(columns).items()
     }
-    return {f"{kind}({name}{label})": value for label, value in found.items()}
+    return {TargetName(kind, name, label): value for label, value in found.items()}

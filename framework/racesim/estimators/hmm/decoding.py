@@ -111,11 +111,15 @@ def unfit(observations: ResponseSeries) -> Fit | None:
 def too_few(trials: int, states: int, parameters: int) -> str | None:
     if trials > parameters:
         return None
-    return f"{trials} trials are too few for {states} state{'s' * (states > 1)} with {parameters} parameters"
+    return f"{trials} trials are too few for {_counted(states, 'state')} with {parameters} parameters"
 
 
 def unconverged(iterations: int) -> str:
-    return f"did not converge in {iterations} iteration{'s' * (iterations > 1)}"
+    return f"did not converge in {_counted(iterations, 'iteration')}"
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}s" if count > 1 else f"{count} {noun}"
 
 
 def criteria(solution: Solution, trials: int) -> dict[str, float]:

@@ -42,7 +42,7 @@ def maximise(model: MarkovModel, tolerance: float, iterations: int, scale: float
     """
     parameters = model.starts
     running = np.arange(parameters.shape[-1]) < model.restarts
-    reach = np.ones(len(running))
+    longest = np.ones(len(running))
     best, best_objective, converged = parameters[..., 0], -np.inf, False
     for left in reversed(range(iterations)):
         before, once = model.step(parameters)
@@ -59,13 +59,13 @@ def maximise(model: MarkovModel, tolerance: float, iterations: int, scale: float
                 break
             if lanes < len(running):
                 kept = np.argsort(~running, kind="stable")[:lanes]
-                arrays: list[Any] = [parameters, once, twice, after, reach, running]
-                parameters, once, twice, after, reach, running = (a.take(kept, axis=-1) for a in arrays)
+                arrays: list[Any] = [parameters, once, twice, after, longest, running]
+                parameters, once, twice, after, longest, running = (a.take(kept, axis=-1) for a in arrays)
                 model.smoother.narrow(lanes)
-        leap, length = np.empty_like(once), np.empty_like(reach)
-        _extrapolate(parameters, once, twice, reach, leap, length)
-        leapt, parameters = model.step(leap)
-        _accept(leapt, after, twice, length, reach, parameters)
+        proposal, length = np.empty_like(once), np.empty_like(longest)
+        _extrapolate(parameters, once, twice, longest, proposal, length)
+        objective, parameters = model.step(proposal)
+        _accept(objective, after, twice, length, longest, parameters)
 
     model.smoother.narrow(WIDTH)
     model.score(np.repeat(best[..., None], WIDTH, axis=-1))
@@ -77,7 +77,7 @@ def maximise(model: MarkovModel, tolerance: float, iterations: int, scale: float
 
 
 @kernel(allocates=False)
-def _extrapolate(start: Any, once: Any, twice: Any, reach: Any, leap: Any, length: Any) -> None:
+def _extrapolate(start: Any, once: Any, twice: Any, longest: Any, proposal: Any, length: Any) -> None:
     rows, states, lanes = start.shape
     for lane in range(0, lanes, WIDTH):
         moved, turned = splat(0.0), splat(1e-300)
@@ -88,24 +88,24 @@ def _extrapolate(start: Any, once: Any, twice: Any, reach: Any, leap: Any, lengt
                 turn = load(twice, at) - load(once, at) - move
                 moved += move * move
                 turned += turn * turn
-        size = minimum(maximum(sqrt(moved / turned), 1.0), load(reach, lane))
+        size = minimum(maximum(sqrt(moved / turned), 1.0), load(longest, lane))
         store(length, lane, size)
         for row in range(rows):
             for state in range(states):
                 at = (row, state, lane)
                 move = load(once, at) - load(start, at)
                 turn = load(twice, at) - load(once, at) - move
-                store(leap, at, load(start, at) + size * (2.0 * move + size * turn))
+                store(proposal, at, load(start, at) + size * (2.0 * move + size * turn))
 
 
 @kernel(allocates=False)
-def _accept(leapt: Any, after: Any, twice: Any, length: Any, reach: Any, parameters: Any) -> None:
-    """Fall back on plain EM where the leap lost ground, and set how far the next may reach."""
+def _accept(objective: Any, after: Any, twice: Any, length: Any, longest: Any, parameters: Any) -> None:
+    """Fall back on plain EM where the extrapolation lowered the objective, and set the next longest step."""
     rows, states, lanes = parameters.shape
     for lane in range(0, lanes, WIDTH):
-        gained = load(leapt, lane) >= load(after, lane)
-        size, limit = load(length, lane), load(reach, lane)
-        store(reach, lane, where(gained, where(size < limit, limit, 4.0 * limit), maximum(0.5 * size, 1.0)))
+        gained = load(objective, lane) >= load(after, lane)
+        size, limit = load(length, lane), load(longest, lane)
+        store(longest, lane, where(gained, where(size < limit, limit, 4.0 * limit), maximum(0.5 * size, 1.0)))
         for row in range(rows):
             for state in range(states):
                 at = (row, state, lane)

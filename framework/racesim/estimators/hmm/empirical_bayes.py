@@ -13,7 +13,7 @@ from racesim.estimators.hmm.emissions.skewed import Skewed
 from racesim.estimators.hmm.person_likelihood import TYPICAL_PACE_SD, PersonLikelihood, Structure
 from racesim.estimators.hmm.recommended import HMM
 from racesim.estimators.hmm.series import Category, ResponseSeries, finite_column, without_outliers
-from racesim.estimators.hmm.state_count import dependence, telling_run
+from racesim.estimators.hmm.state_count import dependence, trials_to_tell_apart
 
 MOST_SLOPES = 20
 
@@ -30,6 +30,7 @@ class PooledTrials:
     observations: ResponseSeries
     design: Floats
     covariates: dict[str, float]
+    constant: list[str]  # the covariates that are left out
     items: Category | None
 
     @property
@@ -62,11 +63,9 @@ def read_design(data: pd.DataFrame, names: Sequence[str]) -> tuple[Floats, dict[
 
 def read_items(column: pd.Series) -> Category | None:
     codes, levels = pd.factorize(column)
-    return (
-        Category(str(column.name), codes.astype(np.int64), tuple(levels.tolist()))
-        if len(levels) > 1
-        else None
-    )
+    if len(levels) < 2:
+        return None
+    return Category(str(column.name), codes.astype(np.int64), tuple(levels.tolist()))
 
 
 _POPULATION_ROUNDS = 4
@@ -75,9 +74,9 @@ _MOST_TYPICAL_SDS = 5.0
 
 
 def next_variance(variance: Floats, squares: Floats, information: Floats, typical_sd: Floats) -> Floats:
-    """A step towards the most probable variance of some effects, under a Rayleigh prior on their SD.
+    """A step towards the most probable variance of some random effects, under a Rayleigh prior on their SD.
 
-    `squares` and `information` are the sums, over the effects, of the marginal likelihood's squared slope
+    `squares` and `information` are the sums, over the effects, of the marginal likelihood's squared score
     and of its curvature. The prior keeps the variance off 0, and near the typical one where data are few.
     """
     most = np.minimum(_MOST_GROWTH * variance, (_MOST_TYPICAL_SDS * typical_sd) ** 2)
@@ -93,35 +92,35 @@ class NormalPopulation:
         self.typical_sd = np.append(structure.typical_sd, TYPICAL_PACE_SD)
         self.variances = (self.typical_sd / 2) ** 2
 
-    def update(self, pulls: Floats, precisions: Floats) -> tuple[Floats, Floats]:
+    def update(self, linear: Floats, precisions: Floats) -> tuple[Floats, Floats]:
         """Fit the population to the people's sites, and return their posterior means and covariances."""
         prior_precision = self.structure.prior_sd**-2.0
         for remaining in reversed(range(_POPULATION_ROUNDS)):
             covariance = self.directions * self.variances @ self.directions.T
             shrinking = np.linalg.inv(np.eye(len(covariance)) + precisions @ covariance)
-            marginal, pull = shrinking @ precisions, (shrinking @ pulls[..., None])[..., 0]
+            marginal, shrunk = shrinking @ precisions, (shrinking @ linear[..., None])[..., 0]
             self.mean_covariance = np.linalg.inv(marginal.sum(axis=0) + np.diag(prior_precision))
             self.mean = self.mean_covariance @ (
-                pull.sum(axis=0) + prior_precision * self.structure.prior_mean
+                shrunk.sum(axis=0) + prior_precision * self.structure.prior_mean
             )
-            slopes = pull - marginal @ self.mean
+            scores = shrunk - marginal @ self.mean
             if remaining:
                 # Less what the mean's own estimation takes up, as in restricted maximum likelihood.
                 curvature = (marginal - marginal @ self.mean_covariance @ marginal).sum(axis=0)
                 information = (self.directions * (curvature @ self.directions)).sum(axis=0)
-                squares = ((slopes @ self.directions) ** 2).sum(axis=0)
+                squares = ((scores @ self.directions) ** 2).sum(axis=0)
                 self.variances = next_variance(self.variances, squares, information, self.typical_sd)
-        self.paces = self.variances[-1] * slopes @ self.structure.pace
+        self.paces = self.variances[-1] * scores @ self.structure.pace
         within = covariance @ shrinking
         self.covariances = within + shrinking.swapaxes(1, 2) @ self.mean_covariance @ shrinking
-        return self.mean + slopes @ covariance, within
+        return self.mean + scores @ covariance, within
 
 
 _ITEM_ROUNDS = 5
 
 
 class Items:
-    """Normally distributed effects. `codes` has each observed trial's item, or -1."""
+    """Random effects of items. `codes` has each observed trial's item, or -1."""
 
     def __init__(self, codes: Integers, count: int, typical_sd: float) -> None:
         self.known, self.codes, self.count = codes >= 0, np.maximum(codes, 0), count
@@ -130,18 +129,18 @@ class Items:
         self.shifts = np.zeros(len(codes))
 
     def update(self, scores: Floats, information: Floats) -> None:
-        """A step of Fisher scoring, from each trial's slope and expected curvature at the present shifts."""
+        """A step of Fisher scoring, from each trial's score and expected curvature at the present shifts."""
         information = information * self.known
-        pulls = information * self.shifts + scores * self.known
-        pull, precision = (np.bincount(self.codes, terms, self.count) for terms in (pulls, information))
+        of_trials = information * self.shifts + scores * self.known
+        linear, precision = (np.bincount(self.codes, terms, self.count) for terms in (of_trials, information))
         for _ in range(_ITEM_ROUNDS):
             shrinking = 1 / (1 + precision * self.variance)
-            squares = np.sum((shrinking * pull) ** 2)
+            squares = np.sum((shrinking * linear) ** 2)
             self.variance = next_variance(self.variance, squares, shrinking @ precision, self.typical_sd)
         precision = precision + 1 / self.variance
-        self.effects, self.errors = pull / precision, precision**-0.5
-        # A trial is shifted by what the item's other trials say: its own would pull it into some state.
-        others = (pull[self.codes] - pulls) / (precision[self.codes] - information)
+        self.effects, self.errors = linear / precision, precision**-0.5
+        # A trial is shifted by what the item's other trials say: its own would draw it into some state.
+        others = (linear[self.codes] - of_trials) / (precision[self.codes] - information)
         self.shifts = (others - others.mean()) * self.known
 
 
@@ -182,13 +181,13 @@ class Hierarchy:
             raise TooFewTrials(notes[0])
         levels = [len(category.levels) for category in everybody.categories]
         self.structure = structure = Structure(emission, states, levels, len(sample.covariates))
-        self.pool = NormalPopulation(structure, structure.from_solution(solution))
+        self.population = NormalPopulation(structure, structure.from_solution(solution))
         self.people = [
             PersonLikelihood(structure, everybody.part(rows), self._values(span), sample.design[rows])
             for rows, span in zip(sample.rows, self.spans, strict=True)
         ]
         self.means = (
-            self.pool.mean + np.outer(offsets - offsets.mean(), structure.pace) / emission.scale.spread
+            self.population.mean + np.outer(offsets - offsets.mean(), structure.pace) / emission.scale.spread
         )
         self.roots = np.tile(np.diag(structure.typical_sd / 4), (len(self.people), 1, 1))
         self.shares = solution.posterior.mean(axis=0)
@@ -198,24 +197,24 @@ class Hierarchy:
         self._iterate(_ROUGHLY, min(iterations, _ROUGH_ITERATIONS))
         if self.structure.states > 1:
             for person in self.people:
-                run = telling_run(
+                run = trials_to_tell_apart(
                     person.posterior, person.log_density, person.transitions[person.moves].mean(axis=0)
                 )
                 person.power = 1 / dependence(person.observations, person.posterior, run)
         return self._iterate(tolerance, iterations)
 
     def _iterate(self, tolerance: float, iterations: int) -> Booleans:
-        pulls, precisions = np.zeros_like(self.means), np.zeros_like(self.roots)
+        linear, precisions = np.zeros_like(self.means), np.zeros_like(self.roots)
         rates, last = np.ones(len(self.people)), np.zeros_like(self.means)
         for _ in range(iterations):
             for number, person in enumerate(self.people):
                 site = person.approximate(self.means[number], self.roots[number], self.shares)
-                pulls[number] += rates[number] * (site.pull - pulls[number])
+                linear[number] += rates[number] * (site.linear - linear[number])
                 precisions[number] += rates[number] * (site.precision - precisions[number])
             self.shares = np.mean([person.posterior.mean(axis=0) for person in self.people], axis=0)
             if self.items:
                 self._update_items(self.items)
-            means, covariances = self.pool.update(pulls, precisions)
+            means, covariances = self.population.update(linear, precisions)
             self.roots = np.linalg.cholesky(covariances)
             steps = means - self.means
             whitened = np.linalg.solve(self.roots, steps[..., None])[..., 0]

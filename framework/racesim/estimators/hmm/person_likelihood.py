@@ -67,13 +67,13 @@ class Structure:
         return odds / odds.sum(axis=2, keepdims=True) + LEAST_PROBABILITY
 
 
-_NUDGE = 0.02
+_STEP = 0.02
 
 
 class Site(NamedTuple):
-    """A normal approximation to a person's likelihood: exp(pull . x - x . precision . x / 2)."""
+    """A normal approximation to a person's likelihood: exp(linear . x - x . precision . x / 2)."""
 
-    pull: Floats
+    linear: Floats
     precision: Floats
 
 
@@ -142,11 +142,11 @@ class PersonLikelihood:
         return gradients
 
     def shift_scores(self, mean: Floats) -> Floats:
-        """The slope of the log-likelihood in a shift of each observed trial's distribution."""
+        """The log-likelihood's derivative by a shift of each observed trial's distribution."""
         emission = self.structure.emission
-        nudged = np.repeat(self.structure.split(mean)[0][..., None], WIDTH, axis=-1)
-        nudged[CENTRE, :, :2] += [_NUDGE, -_NUDGE]
-        logs = np.zeros((len(self.values), *nudged.shape[1:]))
-        emission.add_log_density(self.values, nudged, logs)
-        slopes = (logs[..., 0] - logs[..., 1]) / (2 * _NUDGE * emission.scale.spread)
-        return (slopes * self.posterior[self.observations.present]).sum(axis=1)
+        shifted = np.repeat(self.structure.split(mean)[0][..., None], WIDTH, axis=-1)
+        shifted[CENTRE, :, :2] += [_STEP, -_STEP]
+        logs = np.zeros((len(self.values), *shifted.shape[1:]))
+        emission.add_log_density(self.values, shifted, logs)
+        scores = (logs[..., 0] - logs[..., 1]) / (2 * _STEP * emission.scale.spread)
+        return (scores * self.posterior[self.observations.present]).sum(axis=1)

@@ -13,7 +13,7 @@ from racesim.estimators.hmm import options
 from racesim.estimators.hmm.decoding import Chosen, HiddenMarkovEstimator, criteria, too_few
 from racesim.estimators.hmm.em import Solution, maximise
 from racesim.estimators.hmm.emissions.emission import Emission
-from racesim.estimators.hmm.emissions.from_runner import RunnerEmission, check_runner
+from racesim.estimators.hmm.emissions.from_runner import RunnerEmission, check_emission_runner
 from racesim.estimators.hmm.emissions.skewed import Skewed
 from racesim.estimators.hmm.markov_model import MarkovModel, lay_out, random_starts
 from racesim.estimators.hmm.series import ResponseSeries, coarsened
@@ -29,7 +29,7 @@ _SEARCH_SLACK = 100
 
 def _check_emission(owner: object, field: attrs.Attribute, emission: Any) -> None:
     if isinstance(emission, Runner):
-        check_runner(emission)
+        check_emission_runner(emission)
     elif emission is not None and not (isinstance(emission, type) and issubclass(emission, Emission)):
         raise InputError(
             "emission must be a runner, such as ExGaussian(mu=0.5, sigma=0.1, tau=0.1), or a subclass of "
@@ -74,18 +74,14 @@ class HMM(HiddenMarkovEstimator):
         if found is None:
             return Fit(status=notes[0])
 
-        layout, pseudo_counts = (
-            lay_out(observations, observed, emission, _EACH_LEVEL),
-            found.model.pseudo_counts,
-        )
+        layout = lay_out(observations, observed, emission, _EACH_LEVEL)
+        pseudo_counts = found.model.pseudo_counts
         stopping = self.tolerance, self.iterations, len(observed)
         solution = maximise(MarkovModel(layout, found.as_starts(), pseudo_counts), *stopping)
         scores = criteria(solution, len(observed))
-        drift = (
-            dependence(observations, solution.posterior, run_of(solution))
-            if solution.model.states > 1
-            else 1.0
-        )
+        drift = 1.0
+        if solution.model.states > 1:
+            drift = dependence(observations, solution.posterior, run_of(solution))
         if drift > 1:
             solution = maximise(
                 MarkovModel(layout, solution.as_starts(), pseudo_counts, 1 / drift), *stopping

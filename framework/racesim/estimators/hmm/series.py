@@ -130,9 +130,8 @@ def cut(values: Floats, bins: int, binning: str) -> Integers:
     """Each value's bin, from 0. Bins include their upper edge, as in R's `cut`."""
     if binning == "quantile":
         edges = np.quantile(values, np.linspace(0, 1, bins + 1), method="inverted_cdf")
-        edges = np.minimum(
-            edges, values[values < edges[-1]].max()
-        )  # Ties at the top keep a bin to themselves.
+        # Ties at the top keep a bin to themselves.
+        edges = np.minimum(edges, values[values < edges[-1]].max())
     else:
         spanned = values if binning == "paper" else without_outliers(values)
         edges = np.linspace(spanned.min(), spanned.max(), bins + 1)

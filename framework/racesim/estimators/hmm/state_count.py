@@ -43,7 +43,7 @@ def paid_parameters(hmm: MarkovModel) -> int:
 
 
 def run_of(solution: Solution) -> float:
-    return telling_run(solution.posterior, solution.log_density, solution.transitions[CONTINUE])
+    return trials_to_tell_apart(solution.posterior, solution.log_density, solution.transitions[CONTINUE])
 
 
 def _memory(solution: Solution) -> float:
@@ -76,7 +76,7 @@ def dependence(observations: ResponseSeries, posterior: Floats, run: float) -> f
     return float(times[enough[0] if len(enough) else -1])
 
 
-def telling_run(posterior: Floats, log_density: Floats, transitions: Floats) -> float:
+def trials_to_tell_apart(posterior: Floats, log_density: Floats, transitions: Floats) -> float:
     """How many independent trials it takes to tell a visit to a state from its most similar rival."""
     shares = posterior.mean(axis=0)
     expected = posterior.T @ log_density / posterior.sum(axis=0)[:, None]

@@ -28,11 +28,10 @@ from racesim.estimators.hmm.empirical_bayes import (
     read_design,
     read_items,
 )
+from racesim.inference.priors import Z_95
 from racesim.numerics.forward_backward import viterbi
 from racesim.parameters import model
 from racesim.trials import require_columns
-
-_NORMAL_975 = 1.959963984540054
 
 
 @model
@@ -114,12 +113,15 @@ class HierarchicalHMM(ReadsResponses):
         rows = [slice(*ends) for ends in pairwise(np.cumsum([0, *np.bincount(codes)]))]
         items = read_items(data[self.items]) if self.items in data.columns else None
         design, covariates = read_design(data, self.covariates or ())
-        return PooledTrials(participants.tolist(), rows, self._observe(data), design, covariates, items)
+        constant = [name for name in self.covariates or () if data[name].nunique() < 2]
+        return PooledTrials(
+            participants.tolist(), rows, self._observe(data), design, covariates, constant, items
+        )
 
     def _person(
         self, sample: PooledTrials, hierarchy: Hierarchy, number: int, order: Integers, status: str
     ) -> Fit:
-        person, pool = hierarchy.people[number], hierarchy.pool
+        person, population = hierarchy.people[number], hierarchy.population
         posterior = person.posterior[:, order]
         if self.decoding == "viterbi":
             path = np.argsort(order)[viterbi(person.log_density, person.transitions, person.moves)] + 1
@@ -127,9 +129,9 @@ class HierarchicalHMM(ReadsResponses):
             path = posterior.argmax(axis=1) + 1
         described = describe_states(person.observations, posterior)
         estimates = _estimates(
-            sample, hierarchy, hierarchy.means[number], pool.covariances[number], order, described
+            sample, hierarchy, hierarchy.means[number], population.covariances[number], order, described
         )
-        pace = float(pool.paces[number] * hierarchy.structure.emission.scale.spread)
+        pace = float(population.paces[number] * hierarchy.structure.emission.scale.spread)
         estimates |= {"time_scale": Estimate(np.exp(pace))} if sample.in_logs else {"offset": Estimate(pace)}
         estimates["dependence"] = Estimate(1 / person.power)
         return Fit(estimates=estimates, status=status, states=path, state_probabilities=posterior)
@@ -137,20 +139,20 @@ class HierarchicalHMM(ReadsResponses):
     def _population(
         self, sample: PooledTrials, hierarchy: Hierarchy, order: Integers, posterior: Floats
     ) -> Fit:
-        pool, posterior = hierarchy.pool, posterior[:, order]
+        population, posterior = hierarchy.population, posterior[:, order]
         described = describe_states(sample.observations, posterior)
-        estimates = _estimates(sample, hierarchy, pool.mean, pool.mean_covariance, order, described)
+        estimates = _estimates(
+            sample, hierarchy, population.mean, population.mean_covariance, order, described
+        )
         estimates["pace_sd"] = Estimate(
-            np.sqrt(pool.variances[-1]) * hierarchy.structure.emission.scale.spread
+            np.sqrt(population.variances[-1]) * hierarchy.structure.emission.scale.spread
         )
         if sample.items and (items := hierarchy.items):
             estimates["item_sd"] = Estimate(float(np.sqrt(items.variance)))
             for level, effect, error in zip(sample.items.levels, items.effects, items.errors, strict=True):
                 estimates[f"item_effects[item={level}]"] = _with_interval(effect, error)
         notes = unvisited(posterior.argmax(axis=1) + 1, self.states)
-        for name in self.covariates or ():
-            if not any(slope == name or slope.startswith(f"{name}.") for slope in sample.covariates):
-                notes.append(f"the covariate {name} does not vary, and was left out")
+        notes += [f"the covariate {name} does not vary, and was left out" for name in sample.constant]
         return Fit(estimates=estimates, notes=tuple(notes))
 
 
@@ -177,4 +179,4 @@ def _estimates(
 
 
 def _with_interval(value: float, error: float) -> Estimate:
-    return Estimate(float(value), float(value - _NORMAL_975 * error), float(value + _NORMAL_975 * error))
+    return Estimate(float(value), float(value - Z_95 * error), float(value + Z_95 * error))

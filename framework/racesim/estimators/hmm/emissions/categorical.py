@@ -124,15 +124,15 @@ class SharedThresholds(Emission):
         """A Newton step in the thresholds and shifts, in which the weighted log density is concave."""
         logits, counts = _logits(parameters), self._counts(values, weights)
         shares, cumulative = _shares(logits)
-        slope = cumulative * (1 - cumulative)
+        derivative = cumulative * (1 - cumulative)
         ratio = counts / shares
         square = ratio / shares
-        gradient = slope * (ratio[:-1] - ratio[1:])
-        diagonal = slope * slope * (square[:-1] + square[1:]) - gradient * (1 - 2 * cumulative)
-        beside = -slope[:-1] * slope[1:] * square[1:-1]
+        gradient = derivative * (ratio[:-1] - ratio[1:])
+        diagonal = derivative * derivative * (square[:-1] + square[1:]) - gradient * (1 - 2 * cumulative)
+        off_diagonal = -derivative[:-1] * derivative[1:] * square[1:-1]
         mixed = diagonal.copy()
-        mixed[:-1] += beside
-        mixed[1:] += beside
+        mixed[:-1] += off_diagonal
+        mixed[1:] += off_diagonal
 
         cuts, states, lanes = logits.shape
         cut, state = np.arange(cuts), cuts + np.arange(states)
@@ -140,10 +140,10 @@ class SharedThresholds(Emission):
         # The ridge settles the one direction that changes nothing: all thresholds and shifts together.
         curvature[cut, cut] = diagonal.sum(axis=1) * (1 + 1e-9) + 1e-6
         curvature[state, state] = mixed.sum(axis=0) * (1 + 1e-9) + 1e-6
-        curvature[cut[1:], cut[:-1]] = curvature[cut[:-1], cut[1:]] = beside.sum(axis=1)
+        curvature[cut[1:], cut[:-1]] = curvature[cut[:-1], cut[1:]] = off_diagonal.sum(axis=1)
         curvature[:cuts, cuts:], curvature[cuts:, :cuts] = mixed, mixed.swapaxes(0, 1)
-        pull = np.concatenate([gradient.sum(axis=1), gradient.sum(axis=0)])
-        step = np.linalg.solve(curvature.T, pull.T[..., None])[..., 0].T
+        score = np.concatenate([gradient.sum(axis=1), gradient.sum(axis=0)])
+        step = np.linalg.solve(curvature.T, score.T[..., None])[..., 0].T
         change = step[:cuts, None] + step[cuts:]
 
         narrowing = -np.diff(change[:, 0], axis=0) / np.diff(logits[:, 0], axis=0)

@@ -58,7 +58,7 @@ class Emission(ABC):
 
 
 _LONGEST_STEP = 1.0
-_RETREATS = 4
+_BACKTRACKS = 4
 
 
 class SmoothEmission(Emission):
@@ -81,21 +81,23 @@ class SmoothEmission(Emission):
         """The same, with the weighted sums of its gradients and of their outer products."""
 
     def update(self, values: Floats, parameters: Floats, weights: Floats) -> Floats:
-        height, gradient, information = self.scores(values, parameters, weights)
-        height = height + self._log_priors(parameters) - 1e-10 * np.abs(height)
+        objective, gradient, information = self.scores(values, parameters, weights)
+        objective = objective + self._log_priors(parameters) - 1e-10 * np.abs(objective)
         gradient -= self.prior_precision * (parameters - self.prior_mean)
         diagonal = np.arange(len(parameters))
         information[diagonal, diagonal] *= 1 + 1e-9
         information[diagonal, diagonal] += self.prior_precision + 1e-9
         step = np.linalg.solve(information.T, gradient.T[..., None])[..., 0].T
         step /= np.maximum(np.abs(step).max(axis=0) / _LONGEST_STEP, 1)
-        for _ in range(_RETREATS):
-            trial = np.add(parameters, step, order="C")
-            gained = self.weighted_log_density(values, trial, weights) + self._log_priors(trial) >= height
+        for _ in range(_BACKTRACKS):
+            proposal = np.add(parameters, step, order="C")
+            gained = (
+                self.weighted_log_density(values, proposal, weights) + self._log_priors(proposal) >= objective
+            )
             if gained.all():
                 break
             step *= np.where(gained, 1, 0.25)
-        return np.where(gained, trial, parameters)
+        return np.where(gained, proposal, parameters)
 
     def log_prior(self, parameters: Floats) -> Floats | float:
         return self._log_priors(parameters).sum(axis=0)

@@ -9,19 +9,21 @@ from racesim.arrays import Floats
 from racesim.errors import InputError
 from racesim.estimators.hmm.emissions.emission import SD_FLOOR, Scale, SmoothEmission
 from racesim.estimators.hmm.emissions.skewed import LOGIT_OUTLIERS, PRIOR
-from racesim.parameters import Domain
 from racesim.parameters.fields import given_parameters, with_values
+from racesim.parameters.links import Link
 from racesim.parameters.table import factors_of
 from racesim.parameters.values import Fixed, unfixed
 from racesim.runners import Runner
 
 _CANDIDATES = 1024
-_NUDGE = 1e-6
+_STEP = 1e-6
+# A typical range may reach beyond the domain, and is taken to end this far inside.
+_MARGIN = 1e-4
 # The prior's SD, in half-widths of a parameter's typical range.
 _PRIOR_SD = 2.0
 
 
-def check_runner(runner: Runner) -> None:
+def check_emission_runner(runner: Runner) -> None:
     name = type(runner).__name__
     if factors := factors_of(runner):
         raise InputError(f"As an emission, {name} cannot vary by {', '.join(factors)}.")
@@ -32,8 +34,8 @@ def check_runner(runner: Runner) -> None:
 class RunnerEmission(SmoothEmission):
     """Each state has the runner's distribution, with outliers. The runner's own values are not used.
 
-    A parameter is held on an unbounded scale on which its typical range runs from -1 to 1. The last is the
-    logit of the outliers' share.
+    A parameter is held on its link's scale, in units in which its typical range runs from -1 to 1. The last
+    is the logit of the outliers' share.
     """
 
     held_by_prior = 1
@@ -48,21 +50,21 @@ class RunnerEmission(SmoothEmission):
         """The best of many candidates, spread evenly over and beyond the typical ranges."""
         steps = np.sqrt(_primes(len(self.prior_mean)))[:, None, None]
         candidates = self.prior_mean + 3 * (steps * np.arange(1, _CANDIDATES + 1) % 1 - 0.5)
-        heights = np.tensordot(self._log_density(values, candidates)[:, 0], weights, (0, 0))
-        return candidates[:, 0, heights.argmax(axis=0)]
+        log_densities = np.tensordot(self._log_density(values, candidates)[:, 0], weights, (0, 0))
+        return candidates[:, 0, log_densities.argmax(axis=0)]
 
     def add_log_density(self, values: Floats, parameters: Floats, out: Floats) -> None:
         out += self._log_density(values, parameters)
 
     def scores(self, values: Floats, parameters: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
         logs = self._log_density(values, parameters)
-        nudges = _NUDGE * np.eye(len(parameters))[..., None, None]
-        slopes = np.array([self._log_density(values, parameters + nudge) - logs for nudge in nudges]) / _NUDGE
-        weighted = slopes * weights
+        moves = _STEP * np.eye(len(parameters))[..., None, None]
+        gradients = np.array([self._log_density(values, parameters + move) - logs for move in moves]) / _STEP
+        weighted = gradients * weights
         return (
             (weights * logs).sum(axis=0),
             weighted.sum(axis=1),
-            np.einsum("pvsl,qvsl->pqsl", weighted, slopes),
+            np.einsum("pvsl,qvsl->pqsl", weighted, gradients),
         )
 
     def describe(self, parameters: Floats) -> dict[str, Floats]:
@@ -70,8 +72,8 @@ class RunnerEmission(SmoothEmission):
 
     def _natural(self, parameters: Floats) -> dict[str, Floats]:
         return {
-            name: _bounded(domain, (low + high) / 2 + row * (high - low) / 2)
-            for (name, (domain, low, high)), row in zip(self.free.items(), parameters[:-1], strict=True)
+            name: link.inverse((low + high) / 2 + row * (high - low) / 2)
+            for (name, (link, low, high)), row in zip(self.free.items(), parameters[:-1], strict=True)
         }
 
     @np.errstate(all="ignore")
@@ -84,29 +86,17 @@ class RunnerEmission(SmoothEmission):
         return np.log(density + expit(parameters[-1]) * (background - density) + 1e-300)
 
 
-def _free(runner: Runner) -> dict[str, tuple[Domain, float, float]]:
-    """Each free parameter's domain, and its typical range on the unbounded scale."""
+def _free(runner: Runner) -> dict[str, tuple[Link, float, float]]:
+    """Each free parameter's link, and its typical range on the linked scale."""
     free = {}
     for name, declaration, value in given_parameters(runner):
         if not declaration.constant and not isinstance(value, Fixed):
-            domain, typical = declaration.domain, declaration.typical
-            low, high = (_unbounded(domain, end) for end in typical) if typical else (-3.0, 2.0)
-            free[name] = domain, low, high
+            domain, low, high = declaration.domain, -3.0, 2.0
+            if declaration.typical:
+                inside = np.clip(declaration.typical, domain.lower + _MARGIN, domain.upper - _MARGIN)
+                low, high = domain.link.forward(inside)
+            free[name] = domain.link, low, high
     return free
-
-
-def _unbounded(domain: Domain, value: float) -> float:
-    ends = [(1, value - domain.lower), (-1, domain.upper - value)]
-    logs = [sign * math.log(max(gap, 1e-4)) for sign, gap in ends if gap < math.inf]
-    return sum(logs) if logs else value
-
-
-def _bounded(domain: Domain, value: Floats) -> Floats:
-    if domain.upper == math.inf:
-        return value if domain.lower == -math.inf else domain.lower + np.exp(value)
-    if domain.lower == -math.inf:
-        return domain.upper - np.exp(-value)
-    return domain.lower + (domain.upper - domain.lower) * expit(value)
 
 
 def _primes(count: int) -> list[int]:

@@ -44,13 +44,7 @@ class Skewed(SmoothEmission):
 
     def scores(self, values: Floats, parameters: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
         sums = np.zeros((_COUNT + 1, _COUNT + 1, *parameters.shape[1:]))
-        _sum_scores(
-            self.scale.standardised(values),
-            parameters,
-            math.log(self.scale.spread),
-            weights,
-            sums,
-        )
+        _sum_scores(self.scale.standardised(values), parameters, math.log(self.scale.spread), weights, sums)
         return sums[-1, -1], sums[-1, :-1], sums[:-1, :-1]
 
     def describe(self, parameters: Floats) -> dict[str, Floats]:
@@ -69,15 +63,8 @@ def _shape(parameters: Any, state: int, lane: int) -> Any:
     edge = skew * exp(load(parameters, (LOG_SOFTNESS, state, lane)))
     outliers = 1.0 / (1.0 + exp(-load(parameters, (LOGIT_OUTLIERS, state, lane))))
     unfloored = (free_scale * inverse_scale) * (free_scale * inverse_scale)
-    return (
-        load(parameters, (CENTRE, state, lane)),
-        inverse_scale,
-        skew,
-        1.0 / skew,
-        edge * edge,
-        outliers,
-        unfloored,
-    )
+    centre = load(parameters, (CENTRE, state, lane))
+    return centre, inverse_scale, skew, 1.0 / skew, edge * edge, outliers, unfloored
 
 
 @helper
@@ -101,10 +88,8 @@ def _add_log_density(data: Any, parameters: Any, log_spread: float, out: Any) ->
         for lane in range(0, lanes, WIDTH):
             shape = _shape(parameters, state, lane)
             for row in range(len(out)):
-                at, density = (
-                    (row, state, lane),
-                    _density(data[0, row], data[1, row], shape)[0],
-                )
+                at = (row, state, lane)
+                density = _density(data[0, row], data[1, row], shape)[0]
                 store(out, at, load(out, at) + log(density) - log_spread)
 
 

@@ -33,7 +33,7 @@ from racesim.models.race.likelihood.workspace import (
 )
 from racesim.numerics import WIDTH, any_lane, exp, helper, lane_sum, load, log, maximum, splat, store, where
 from racesim.numerics.compiling import entry_point
-from racesim.numerics.formulas import FACTOR, MOST_PARAMETERS, SCALE, SLOPES
+from racesim.numerics.formulas import DERIVATIVES, FACTOR, MOST_PARAMETERS, SCALE
 from racesim.numerics.memory import c_signature, call, floats_at, integers_at
 from racesim.numerics.scaled import NEVER
 from racesim.parameters.tape import BACKWARD, FORWARD, steps_at
@@ -204,7 +204,7 @@ def _chain_to_runners(model: Any, tiles: Any, inhibitions: Any) -> None:
             total = splat(0.0)
             for use in range(np.uintp(tiles.runs[run, FIRST]), np.uintp(tiles.runs[run, END])):
                 total += load(tiles.adjoints, uses[use, ADJOINT]) * load(
-                    tiles.out, (uses[use, SOURCE], SLOPES + argument)
+                    tiles.out, (uses[use, SOURCE], DERIVATIVES + argument)
                 )
             _add(model.slopes, positions[tiles.runs[run, WHERE] + argument], total)
     adjoints, uses = floats_at(tiles.adjoints.ctypes.data, (tiles.adjoints.size,)), inhibitions.uses

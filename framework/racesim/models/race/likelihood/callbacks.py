@@ -9,7 +9,7 @@ import numpy as np
 
 from racesim.errors import InputError
 from racesim.numerics import WIDTH
-from racesim.numerics.formulas import FACTOR, MOST_PARAMETERS, OUTPUTS, SCALE, SLOPES
+from racesim.numerics.formulas import DERIVATIVES, FACTOR, MOST_PARAMETERS, OUTPUTS, SCALE
 from racesim.numerics.scaled import NEVER
 from racesim.parameters.fields import with_values
 from racesim.parameters.table import Placed
@@ -55,7 +55,7 @@ class PythonScorer:
                 sets, : len(self.names + self.constants), 0
             ]
             out = _array(out_at, ctypes.c_double, targets.max() + 1, OUTPUTS, WIDTH)
-            out[targets, : max(SLOPES + len(self.names), 5)] = np.nan
+            out[targets, : max(DERIVATIVES + len(self.names), 5)] = np.nan
             if self.error is None:
                 try:
                     with np.errstate(all="ignore"):
@@ -97,10 +97,10 @@ class PythonScorer:
             points[1 + count + at, :, at] = np.where(value - step > domain.lower, value - step, value)
             spans[at, :, 0] = points[1 + at, :, at] - points[1 + count + at, :, at]
         logs = self._logs(points, np.broadcast_to(times, (len(points), *times.shape)), is_density)
-        results = np.empty((len(times), SLOPES + count, WIDTH))
+        results = np.empty((len(times), DERIVATIVES + count, WIDTH))
         results[:, SCALE], results[:, FACTOR] = np.maximum(logs[0], NEVER), 1.0
         slopes = (logs[1 : 1 + count] - logs[1 + count :]) / spans
-        results[:, SLOPES:] = np.where(np.isfinite(slopes), slopes, 0.0).swapaxes(0, 1)
+        results[:, DERIVATIVES:] = np.where(np.isfinite(slopes), slopes, 0.0).swapaxes(0, 1)
         return results
 
     def _landmarks(self, parameters: Any, times: Any) -> Any:

@@ -31,7 +31,7 @@ from racesim.numerics import (
     store,
     where,
 )
-from racesim.numerics.formulas import FACTOR, SCALE, SLOPES
+from racesim.numerics.formulas import DERIVATIVES, FACTOR, SCALE
 from racesim.numerics.memory import call
 from racesim.numerics.scaled import NEVER
 
@@ -260,7 +260,7 @@ def _add_slopes(model: Any, work: Any, which: int, part: int, first: int, is_fir
         total = splat(0.0) if is_first else load(work.slopes, (which, part, argument))
         for tile in range(PANEL_TILES):
             total += load(work.terms, (tile, FACTOR)) * load(
-                work.out, (part, first + tile, SLOPES + argument)
+                work.out, (part, first + tile, DERIVATIVES + argument)
             )
         store(work.slopes, (which, part, argument), total)
 

@@ -5,10 +5,12 @@ from typing import Any
 
 from racesim.errors import InputError, unknown_name
 from racesim.estimators.bayes.sampled import Bayes
+from racesim.estimators.hierarchical import HierarchicalBayes
 from racesim.inference import DEMCMC
 from racesim.models import Race
 from racesim.parameters import by as tied
 from racesim.parameters import fixed, with_changes
+from racesim.parameters.values import split_name
 from racesim.runners import ExGaussian, Wald
 
 ByFactors = Mapping[str, str | Sequence[str]]
@@ -46,26 +48,21 @@ def _estimator(go: Any, by: ByFactors | None, options: Mapping[str, Any]) -> Any
         if path not in paths:
             raise unknown_name("parameter", name, [path.removeprefix("go.") for path in paths], "by")
         factors = [factors] if isinstance(factors, str) else list(factors)
-        if (
-            factors
-            and "match" in race.free_families().get(path, ())
-            and not {"match", "accumulator"} & {*factors}
-        ):
+        keeps_match = "match" in race.free_families().get(path, ()) and not {"match", "accumulator"} & {
+            *factors
+        }
+        if factors and keeps_match:
             factors.append("match")
         changes[path] = tied(*factors, values=0.1) if factors else 0.1
+    parameters = {f"model.{path}" for path in paths}
     given: dict[str, Any] = {
-        key: fixed(value) if key.startswith("model.") and key[6:].partition("[")[0] in paths else value
-        for key, value in options.items()
+        key: fixed(value) if split_name(key)[0] in parameters else value for key, value in options.items()
     }
     if isinstance(sampler := given.get("sampler"), str):
         if sampler.lower() not in _SAMPLERS:
             raise unknown_name("sampler", sampler, _SAMPLERS)
         given["sampler"] = _SAMPLERS[sampler.lower()]
-    kind: Any = Bayes
-    if given.pop("hierarchical", False):
-        from racesim.estimators.hierarchical import HierarchicalBayes
-
-        kind = HierarchicalBayes
+    kind = HierarchicalBayes if given.pop("hierarchical", False) else Bayes
     for key in options:
         option, _, name = key.partition(".")
         if name and option in _BY_PARAMETER:
