@@ -58,9 +58,11 @@ def find_peaks(
 def point_near(density: LogDensity, peak: Peak, reach: float, rng: np.random.Generator) -> Floats:
     """A random start for a chain, no more than about `reach` a coordinate below the peak's log density."""
     offset = peak.root @ rng.standard_normal(len(peak.point))
-    while not density(peak.point + offset)[0] > peak.value - reach * (len(offset) + 5):
+    for _ in range(_MOST_STEPS):
+        if density(peak.point + offset)[0] > peak.value - reach * (len(offset) + 5):
+            return peak.point + offset
         offset *= 0.7
-    return peak.point + offset
+    return peak.point
 
 
 def find_mode(density: LogDensity, start: Floats, tolerance: float = 1e-6) -> Mode:

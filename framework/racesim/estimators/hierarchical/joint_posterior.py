@@ -22,6 +22,9 @@ from racesim.inference.optimising import Peak, find_peaks, point_near
 from racesim.inference.priors import SCALES
 from racesim.numerics.memory import Packed
 
+# A refit passes over gradients that are this many times further from the approximation than is typical.
+_OUTLIER = 30.0
+
 
 @attrs.frozen(eq=False)
 class Approximation:
@@ -34,21 +37,31 @@ class Approximation:
     linear: Floats
     centres: Floats
 
-    def refitted(self, linked: Floats, gradients: Floats, precision: Floats) -> "Approximation":
+    def posterior_roots(self, root: Floats) -> Floats:
+        """Roots of the people's covariances, in a population whose covariance has this root.
+
+        Rounding can leave a large curvature slightly indefinite, which must not give a negative variance.
+        """
+        values, axes = np.linalg.eigh(root.T @ self.curvatures @ root)
+        return root @ axes / np.sqrt(1 + np.maximum(values, 0))[:, None]
+
+    def refitted(self, linked: Floats, gradients: Floats, root: Floats) -> "Approximation":
         """Regress gradients on draws, both people by draws by parameters, for a symmetric curvature.
 
-        `precision` is typical of the population. It sets the units, in which the draws have an SD near 1.
+        The population's `root` sets the units, in which the draws have an SD near 1.
         """
-        # A chain can stray to where a person's trials are impossible, which teaches nothing.
-        gradients = np.where(
-            np.isfinite(gradients), gradients, self.linear[:, None] - linked @ self.curvatures
-        )
-        roots = np.linalg.cholesky(self.curvatures + precision)
-        inverses, centres = np.linalg.inv(roots), linked.mean(axis=1)
+        inverses, centres = self.posterior_roots(root).mT, linked.mean(axis=1)
+        roots = np.linalg.inv(inverses)
+        # Next to a bound a gradient can be huge, or undefined. One such draw would outweigh all the others.
+        expected = self.linear[:, None] - linked @ self.curvatures
+        with np.errstate(invalid="ignore", over="ignore"):
+            errors = np.nan_to_num(np.linalg.norm((gradients - expected) @ inverses.mT, axis=2), nan=np.inf)
+        typical = np.quantile(errors, 0.5, axis=1, keepdims=True, method="lower").clip(1, _OUTLIER)
+        gradients = np.where((errors < _OUTLIER * typical)[..., None], gradients, expected)
         offsets = linked - centres[:, None]
         points = offsets @ roots
         residuals = (gradients + offsets @ self.curvatures) @ inverses.mT
-        spreads, axes = np.linalg.eigh(points.mT @ points + PRIOR_DRAWS * np.eye(len(precision)))
+        spreads, axes = np.linalg.eigh(points.mT @ points + PRIOR_DRAWS * np.eye(len(root)))
         products = axes.mT @ points.mT @ residuals @ axes
         change = axes @ ((products + products.mT) / (spreads[:, None] + spreads[..., None])) @ axes.mT
         values, axes = np.linalg.eigh(inverses @ self.curvatures @ inverses.mT - change)
@@ -60,13 +73,13 @@ class Approximation:
         """The approximation with these gradients at the centres."""
         return cls(curvatures, gradients + np.einsum("pij,pj->pi", curvatures, centres), centres)
 
-    def orders(self, precision: Floats, bounds: Floats, loadings: Floats) -> Integers:
+    def orders(self, root: Floats, bounds: Floats, loadings: Floats) -> Integers:
         """Each person's variables, the nearest to a bound first: only the first is truncated exactly.
 
         A random effect comes before all the cells that it acts on, as it does in the population.
         """
-        variances = np.diagonal(np.linalg.inv(self.curvatures + precision), axis1=1, axis2=2)
-        room = np.minimum(self.centres - bounds[:, 0], bounds[:, 1] - self.centres) / np.sqrt(variances)
+        sds = np.linalg.norm(self.posterior_roots(root), axis=2)
+        room = np.minimum(self.centres - bounds[:, 0], bounds[:, 1] - self.centres) / sds
         least = np.where(loadings != 0, room[..., None], np.inf).min(axis=1)
         return np.argsort(np.hstack([room, np.nextafter(least, -np.inf)]), axis=1, kind="stable")
 
@@ -143,7 +156,7 @@ class SamplePosterior:
         """Change the coordinates to suit an approximation, and scales of about this size."""
         joint, (size, effects) = self.joint, self.joint.loadings.shape
         loadings = self.population.loadings(np.ones(self.size))
-        orders = approximation.orders(self.population.precision(scales), joint.bounds[:size], loadings)
+        orders = approximation.orders(self.population.covariance_root(scales), joint.bounds[:size], loadings)
         rows, padding = np.arange(len(orders))[:, None], [(0, 0), (0, effects), (0, effects)]
         joint.scale_units[:], joint.orders[:] = scales / 2, orders
         joint.linear[:] = np.pad(approximation.linear, padding[:2])[rows, orders]
@@ -153,8 +166,8 @@ class SamplePosterior:
     def refitted(self, approximation: Approximation, draws: State, gradients: Floats) -> Approximation:
         """An approximation that has learnt from draws, and from the log-likelihoods' gradients there."""
         linked = draws.variables[..., : gradients.shape[-1]]
-        precision = self.population.precision(self.scales(draws.hypers))
-        return approximation.refitted(linked.swapaxes(0, 1), gradients.swapaxes(0, 1), precision)
+        root = self.population.covariance_root(self.scales(draws.hypers))
+        return approximation.refitted(linked.swapaxes(0, 1), gradients.swapaxes(0, 1), root)
 
     def coordinates(self, states: State) -> tuple[Floats, Floats]:
         """The population's point and the people's, for the state of each chain."""

@@ -232,10 +232,10 @@ class PopulationModel:
         coefficients = _truncated_normal(*self.coefficient_priors.T).rvs(random_state=rng)
         return NormalPeople(self, np.append(coefficients, rng.exponential(self.scale_means)))
 
-    def precision(self, scales: Floats) -> Floats:
-        """Of the parameters in a population with these scales, but for truncation."""
-        root = np.hstack([np.eye(len(self.names)), self.fixed_loadings]) * scales[self.scale_of]
-        return np.linalg.inv(root @ root.T)
+    def covariance_root(self, scales: Floats) -> Floats:
+        """A square root of the parameters' covariance at these scales, but for truncation."""
+        loadings = np.hstack([np.eye(len(self.names)), self.fixed_loadings]) * scales[self.scale_of]
+        return np.linalg.qr(loadings.T).R.T
 
     def link(self, values: Floats) -> Floats:
         """Both have the parameters on their last axis."""

@@ -61,9 +61,10 @@ class Targets:
     between: Between
     derive: Callable[..., dict[str, Floats]]
     groups_of: Mapping[str, Sequence[str]]  # the columns of groups that act on each parameter
+    sources: dict[str, list[str]] = attrs.field(init=False)
 
-    @cached_property
-    def sources(self) -> dict[str, list[str]]:
+    @sources.default
+    def _find_sources(self) -> dict[str, list[str]]:
         """The parameters on which each quantity depends, found by changing each at a few points."""
         model = self.population
         shares = np.random.default_rng(0).uniform(0.02, 0.98, (2, _PROBES, len(model.names)))
