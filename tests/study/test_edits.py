@@ -252,6 +252,23 @@ def test_workers_get_what_the_study_set_in_a_helper(use, lab, estimates):
     assert estimates(cells["e"], workers=2) == estimates(cells["e"]) == [0.9]
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="it names Linux's C library")
+def test_a_helper_with_a_c_library_travels_and_resumes(lab, estimates, tmp_path, toy):
+    helper = """
+        import ctypes
+        LIBRARY, Q = ctypes.CDLL("libm.so.6"), 0.5
+        root = LIBRARY.sqrt
+        root.restype, root.argtypes = ctypes.c_double, [ctypes.c_double]
+        def e(data): return {"mean": root(Q) if LIBRARY else 0}
+    """
+    lab.write({"lab_helper.py": helper})
+    for workers in (2, 1):
+        lab.restart()
+        cells = lab.notebook("import lab_helper\nlab_helper.Q = 0.25")
+        assert estimates(cells["lab_helper"].e, out=tmp_path / "out", workers=workers) == [0.5]
+    assert rs.Results(tmp_path / "out").status().stale == {}
+
+
 def test_workers_never_run_a_helper_as_edited_since_its_import(lab, estimates):
     lab.write({"lab_helper.py": HELPER})
     cells = lab.notebook("import lab_helper\ndef e(d):\n from lab_helper import free\n return free(d)")
@@ -357,14 +374,16 @@ def test_a_slow_estimator_is_replayed_only_for_a_reason(lab, set_cut, toy, tmp_p
     def slow(data):
         with Path("calls.txt").open("a") as calls:
             calls.write("x")
-        return {"mean": float(Path("cut.txt").read_text()) // 0.1}
+        return {"mean": float(Path(folder, "cut.txt").read_text()) // 0.1}
 
     def calls_of(study):
         before = len(Path("calls.txt").read_text())
         toy.run(study, tmp_path / "out")
         return len(Path("calls.txt").read_text()) - before
 
-    lab.write({"calls.txt": ""})
+    folder = str(lab.folder)
+    monkeypatch.chdir(tmp_path)
+    Path("calls.txt").touch()
     study = toy.study(estimators={"slow": slow})
     set_cut(0.35)
     assert [calls_of(study), calls_of(study)] == [6, 0]

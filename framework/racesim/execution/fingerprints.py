@@ -31,7 +31,7 @@ SIGNIFICANT_BITS = 40
 # Code that mentions one of these may use any name of a module, or any name that stands in a text.
 _READ_ANY_ATTRIBUTE = {"getattr", "vars", "dir", "__dict__", "attrgetter", "methodcaller", "getmembers"}
 _READ_TEXT = {"eval", "exec", "globals", "evaluate"}
-_IMPORT_TEXT = {"import_module", "__import__", "modules"}
+_IMPORT_TEXT = {"import_module", "__import__"}
 _NO_BEHAVIOUR = {"__repr__", "__hash__", "__annotate__", "__annotate_func__", "_abc_impl"}
 _METHODS = (types.FunctionType, staticmethod, classmethod)
 _OS_MODULES = re.compile(r"^(nt|posix|os)(\.?path)?$")
@@ -95,9 +95,6 @@ class Fingerprint(Walk):
     def _mentioned(self) -> Iterator[tuple[tuple[str, str], Any]]:
         """The variables that the code so far may read as attributes or through texts, each with its owner."""
         words = self._words() if self._scopes else set()
-        for text in sorted(self.texts) if self._names & _IMPORT_TEXT else ():
-            if re.fullmatch(r"\w+(\.\w+)*", text) and (module := self._users_module(text)):
-                self.of(module)
         for label, module in self._modules.items():
             for name in sorted(vars(module)):
                 in_doubt = self._names & _READ_ANY_ATTRIBUTE and not name.startswith("__")
@@ -169,7 +166,7 @@ class Fingerprint(Walk):
             cached = (name for name in getattr(obj, "__dict__", ()) if _is_cached(type(obj), name))
             return [*parts, {name: vars(obj)[name] for name in cached}]
         remembers = hasattr(obj, "cache_clear") or type(obj).__module__.startswith("numba.")
-        if remembers and hasattr(obj, "__wrapped__"):
+        if remembers and hasattr(obj, "__wrapped__") and not is_standard(obj.__wrapped__.__module__):
             self.of(obj.__wrapped__)  # so that those which it calls are compiled first
             self._caches[id(obj)] = obj
         return parts
@@ -233,16 +230,20 @@ class Fingerprint(Walk):
         self._scopes.setdefault(id(function.__globals__), function)
         self._note_file(function.__globals__)
         read = dict(zip(function.__code__.co_freevars, enclosed(function), strict=True))
-        imported = []
+        imported, names, texts = [], set(), set()
         for action, argument in steps:
             if action.startswith(("LOAD_GLOBAL", "LOAD_NAME")) and argument in function.__globals__:
                 read[argument] = self._variable(function.__globals__, argument)
             elif action == "IMPORT_NAME":
                 imported += self._imported(argument, function, steps)
             if action.startswith("CONSTANT"):
-                self.texts.update(argument[1])
+                texts.update(argument[1])
             elif isinstance(argument, str) and not action.endswith("FAST"):
-                self._names.add(argument)
+                names.add(argument)
+        if names & _IMPORT_TEXT:
+            imported += filter(None, map(self._users_module, sorted(texts)))
+        self._names |= names
+        self.texts |= texts
         for name, value in read.items():
             if isinstance(value, np.random.Generator | np.random.RandomState | random.Random):
                 self.shared_generators.append((function.__name__, name))

@@ -75,11 +75,6 @@ class Cells:
         """What idle workers must share with this run to serve it, or None if they must be new."""
         return None if any(part.found.imported_late for part in self.parts.values()) else users_files()
 
-    def forget_results(self) -> None:
-        """Drops what the user's cached and compiled functions remember from before a change."""
-        for part in self.parts.values():
-            part.found.forget_results()
-
     def custom_parts(self, source: Source) -> list[Part]:
         """Those of a source's generator and design that are not just racesim's code."""
         return [part for part in self._parts_of[source.key] if part.found.is_custom]
@@ -154,6 +149,7 @@ class Cells:
             )
         now = _Digests(found.digest, value_digest(given))
         digests = _before_run.get(now, now)
+        found.forget_results()
         # Equal digests prove nothing, since a digest may miss what two parts differ in.
         twins = self._by_digests[digests]
         return twins.setdefault(identity(given), Part(given, digest(digests, len(twins)), digests, found))

@@ -45,6 +45,7 @@ NUMBERS = ["truth", "estimate", "lower", "upper"]
 COMPARED = ["status", "notes", "traceback", "seconds", "target", *NUMBERS]
 INPUTS = "inputs.json"
 MOST_TEXTS = 5_000
+MOST_FOLDERS = 10
 LARGEST_FILE_READ = 20_000_000
 DATA = "generator or design"
 
@@ -79,7 +80,6 @@ class Guard:
                     self._subjects[key] = _Subject(f"estimator {fitter.name!r}", source, [part])
         self._tried_here: set[str] = set()
         self._has_compared = not self._subjects
-        cells.forget_results()
 
     @property
     def columns(self) -> list[str]:
@@ -167,7 +167,7 @@ class Guard:
             if left > 0 and chosen(key) and chosen(key)[0].seconds < left:
                 replay(key)
         for name in sorted({subject.name for subject in stored.values()} - verdicts.keys()):
-            _log.info(
+            _log.warning(
                 "The %s is too slow to replay. Its code and the files that it names are as before.", name
             )
         return {name for name, repeats in verdicts.items() if not repeats}
@@ -193,8 +193,7 @@ class Guard:
             fitter = Fitter(source.cells[key].given, source.cells[key].name, time_limit=None)
             source = attrs.evolve(source, cells={key: fitter})
             job = attrs.evolve(job, cells=(key,), record=False, whole_sample=fitter.whole_sample)
-        with Engine([source], workers) as engine:
-            again = engine.try_out(job, 0).results.rows.to_pandas()
+        again = Engine([source], workers).try_out(job, 0).results.rows.to_pandas()
         return _labels(again, name) == _labels(stored, name) and np.allclose(
             _numbers(again), _numbers(stored), RELATIVE_TOLERANCE, ABSOLUTE_TOLERANCE, equal_nan=True
         )
@@ -224,7 +223,10 @@ def _named_inputs(part: Part, state_of: Callable[..., list[object]]) -> list[obj
     """The state of every file, program and environment variable that one of a part's texts could name."""
     texts = sorted(part.found.texts)[:MOST_TEXTS]
     words = sorted({word for text in texts for word in (text, *re.split(r"[\s'\"<>=(),]+", text)) if word})
-    return [state for word in words for state in state_of(word, *part.found.folders)]
+    folders = [Path(), *part.found.folders]
+    inside = (folder / word for folder in folders for word in words)
+    folders += list(filter(os.path.isdir, inside))[:MOST_FOLDERS]  # `Path.is_dir` refuses long texts
+    return [state for word in words for state in state_of(word, *folders)]
 
 
 def _state_of(word: str, *folders: Path) -> list[object]:
@@ -232,7 +234,7 @@ def _state_of(word: str, *folders: Path) -> list[object]:
     with suppress(OSError, ValueError):  # not every text can be a file's name
         if word in os.environ:
             states.append(os.environ[word])
-        for file in dict.fromkeys((folder / word).absolute() for folder in (Path(), *folders)):
+        for file in dict.fromkeys((folder / word).absolute() for folder in folders):
             if file.is_file():
                 states.append(_file_state(file))
         if program := shutil.which(word):

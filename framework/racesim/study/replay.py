@@ -39,7 +39,6 @@ class Replay(Shown):
 
 def replay(cells: Cells, replication: int, names: Sequence[str], participant: Hashable) -> Replay:
     """Replays the first condition."""
-    cells.forget_results()
     source, keys = cells.source_of[0], cells.keys_of[0]
     source = attrs.evolve(source, cells={keys[name]: source.cells[keys[name]] for name in names})
     with Engine([source], Workers(), debugging=True) as engine:
