@@ -224,9 +224,9 @@ class Fingerprint(Walk):
             function.__kwdefaults__,
             dict(sorted(vars(function).items())),
         ]
-        steps = list(_steps(function.__code__))
+        steps, own = _read_code(function.__code__)
         if not is_users(home(function)):
-            return [digest(steps), *self._library(home(function) or ""), *held]
+            return [own, *self._library(home(function) or ""), *held]
         self._scopes.setdefault(id(function.__globals__), function)
         self._note_file(function.__globals__)
         read = dict(zip(function.__code__.co_freevars, enclosed(function), strict=True))
@@ -247,7 +247,7 @@ class Fingerprint(Walk):
         for name, value in read.items():
             if isinstance(value, np.random.Generator | np.random.RandomState | random.Random):
                 self.shared_generators.append((function.__name__, name))
-        return [digest(steps), read, imported, *held]
+        return [own, read, imported, *held]
 
     def _imported(self, name: str, function: types.FunctionType, steps: list[tuple[str, Any]]) -> list[Any]:
         """Every module that an import in a function's body could mean. A user's are imported now."""
@@ -268,6 +268,12 @@ class Fingerprint(Walk):
                 self.imported_late.add(name)
                 return module
         return None
+
+
+@functools.lru_cache(maxsize=1024)
+def _read_code(code: types.CodeType) -> tuple[list[tuple[str, Any]], str]:
+    steps = list(_steps(code))
+    return steps, digest(steps)
 
 
 def _steps(code: types.CodeType) -> Iterator[tuple[str, Any]]:

@@ -10,7 +10,7 @@ import os
 import re
 import shutil
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -199,10 +199,11 @@ class Guard:
         )
 
     def _inputs(self) -> dict[str, str | None]:
-        state_of = cache(_state_of)
-        parts = {part.key: part for subject in self._subjects.values() for part in subject.parts}
-        named = {key: _named_inputs(part, state_of) for key, part in parts.items()}
-        states = {key: [named[part.key] for part in one.parts] for key, one in self._subjects.items()}
+        named = cache(_named_inputs)  # a sweep's parts mostly have the same texts
+        states = {
+            key: [named(frozenset(part.found.texts), *part.found.folders) for part in subject.parts]
+            for key, subject in self._subjects.items()
+        }
         return {key: digest(state) if any(state) else None for key, state in states.items()}
 
 
@@ -219,14 +220,14 @@ def _numbers(rows: pd.DataFrame) -> np.ndarray:
     return rows[NUMBERS].to_numpy()[order]
 
 
-def _named_inputs(part: Part, state_of: Callable[..., list[object]]) -> list[object]:
-    """The state of every file, program and environment variable that one of a part's texts could name."""
-    texts = sorted(part.found.texts)[:MOST_TEXTS]
-    words = sorted({word for text in texts for word in (text, *re.split(r"[\s'\"<>=(),]+", text)) if word})
-    folders = [Path(), *part.found.folders]
+def _named_inputs(texts: frozenset[str], *homes: Path) -> list[object]:
+    """The state of every file, program and environment variable that one of these texts could name."""
+    some = sorted(texts)[:MOST_TEXTS]
+    words = sorted({word for text in some for word in (text, *re.split(r"[\s'\"<>=(),]+", text)) if word})
+    folders = [Path(), *homes]
     inside = (folder / word for folder in folders for word in words)
     folders += list(filter(os.path.isdir, inside))[:MOST_FOLDERS]  # `Path.is_dir` refuses long texts
-    return [state for word in words for state in state_of(word, *folders)]
+    return [state for word in words for state in _state_of(word, *folders)]
 
 
 def _state_of(word: str, *folders: Path) -> list[object]:
