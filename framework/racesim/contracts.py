@@ -181,6 +181,14 @@ class Settles(Protocol):
 
 
 @runtime_checkable
+class KnowsSampleSize(Protocol):
+    """A generator of samples that says how many people each has."""
+
+    @property
+    def sample_size(self) -> int: ...
+
+
+@runtime_checkable
 class NamesParameters(Protocol):
     """A generator that lists its parameters in a design, cell by cell."""
 

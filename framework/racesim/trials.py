@@ -147,8 +147,12 @@ def response_times(data: pd.DataFrame) -> Floats:
     """The column `rt` in seconds, NaN where there was no response. Refuses codes such as 0 or -999."""
     rt = seconds_column(data, "rt")
     if np.count_nonzero(rt <= 0):
-        raise InputError(
-            f"Column 'rt' holds {rt[rt <= 0][0]:g}, which is no response time. Leave it empty (NaN) where "
-            "there was no response, or read the file with rs.read_trials."
-        )
+        value = float(rt[rt <= 0][0])
+        advice = "Leave it empty (NaN) where there was no response, or read the file with rs.read_trials."
+        if value != round(value, 4):  # A code is a round number.
+            advice = (
+                "The model that drew it can finish before the stimulus. Cut its go runner off at 0, as "
+                "rs.ExGaussian(lower=0) does, or give it less spread. If it was recorded, leave it out."
+            )
+        raise InputError(f"Column 'rt' holds {value:g}, which is no response time. {advice}")
     return rt

@@ -1,6 +1,8 @@
 """The `racesim` command: finds the modules of `commands`, and turns errors into exit statuses."""
 
+import io
 import pkgutil
+import sys
 from importlib import import_module
 from typing import Any
 
@@ -29,6 +31,9 @@ class Commands(click.Group):
         return import_module(f"{commands.__name__}.{cmd_name}").command
 
     def invoke(self, ctx: click.Context) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            # A pipe on Windows has an encoding that lacks most letters. Standard error does the same.
+            sys.stdout.reconfigure(errors="backslashreplace")
         try:
             return super().invoke(ctx)
         except InputError as error:

@@ -13,7 +13,7 @@ import pandas as pd
 from racesim.arrays import Booleans, Floats, Integers
 from racesim.contracts import Controller
 from racesim.design.controllers import ReplaySSD, as_controller
-from racesim.design.factors import Factor, joint_shares
+from racesim.design.factors import MOST_CELLS, Factor, joint_shares
 from racesim.errors import InputError, unknown_name, whole_number
 from racesim.parameters import POSITIVE, PROBABILITY, model
 from racesim.trials import GO, KIND, STOP, USUAL_KINDS, Schedule, kinds_of
@@ -32,7 +32,6 @@ RESERVED = (
     KIND,
 )
 MOST_TRIALS = 10_000_000
-MOST_CELLS = 100_000
 _LONGEST_DEADLINE = 100.0
 
 

@@ -1,6 +1,7 @@
 """Experimental factors, and how likely each combination of their levels is."""
 
 from collections.abc import Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 import attrs
@@ -11,10 +12,15 @@ from racesim.errors import InputError, unknown_name
 from racesim.parameters import NON_NEGATIVE, model
 from racesim.parameters.values import label
 
+MOST_CELLS = 100_000
+
 
 def _as_levels(levels: Any) -> tuple[Any, ...]:
     if isinstance(levels, str | Mapping | set) or not np.iterable(levels):
         raise InputError(f'A factor\'s levels are a list, such as ["left", "right"]; got {levels!r}.')
+    levels = list(islice(levels, MOST_CELLS + 1))
+    if len(levels) > MOST_CELLS:
+        raise InputError(f"A factor has more levels than the limit of {MOST_CELLS:,}.")
     levels = tuple(level.item() if isinstance(level, np.generic) else level for level in levels)
     if not levels or len(set(map(label, levels))) < len(levels):
         raise InputError(f"A factor needs one or more distinct levels; got {levels}.")

@@ -34,6 +34,7 @@ class CompileLock:
             timeout=LONGEST_WAIT_SECONDS,
             thread_local=False,
             is_singleton=True,
+            fallback_to_soft=False,  # a marker file would outlive a killed process
         )
         self._run, self._pause, self._resume = run, pause, resume
         self._depth = 0

@@ -4,6 +4,7 @@ import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cached_property
+from itertools import zip_longest
 from typing import Any, ClassVar
 
 import attrs
@@ -97,6 +98,17 @@ class Observed(DataSets):
 
 def people_of(simulation: DataSet) -> list[tuple[Hashable, Simulation]]:
     return [(1, simulation)] if isinstance(simulation, Simulation) else list(simulation.people.items())
+
+
+def require_same_trials(once: DataSet, again: DataSet) -> None:
+    """Refuses a generator with a state of its own, which would repeat its data in each process and run."""
+    pairs = zip_longest(people_of(once), people_of(again))
+    if not all(one and other and one[1].trials.equals(other[1].trials) for one, other in pairs):
+        raise InputError(
+            "The generator gives other trials when it gets the same `rng` again, so data sets could be "
+            "counted twice. In the generator and the design, draw only from the `rng` that is passed in, "
+            "and keep nothing from one data set to the next."
+        )
 
 
 def as_sample(simulation: DataSet) -> SampleSimulation:

@@ -23,7 +23,7 @@ from racesim.errors import InputError
 from racesim.execution.adapters import Fitter
 from racesim.execution.attempts import Attempt, attempt, recorded_warnings
 from racesim.execution.compile_lock import CompileLock, compiling_in_turn
-from racesim.execution.data_sets import DataSet, DataSets, as_sample, id_of, people_of
+from racesim.execution.data_sets import DataSet, DataSets, as_sample, id_of, people_of, require_same_trials
 from racesim.execution.isolation import end_isolation, isolated_attempt
 from racesim.execution.modules import package_digest
 from racesim.execution.pickles import Packer, Portable
@@ -32,11 +32,13 @@ from racesim.execution.scheduler import Job, Outcome, Scheduler
 from racesim.execution.streams import StreamName, global_state_kept, globals_were_used, seeding_stream, stream
 from racesim.execution.workers import ExecutorWorkers, Workers, one_thread
 
+MOST_FITS = 100_000_000
 MOST_ROWS = 100_000
 MOST_CHECKED = 50
 # Past this, further data go unchecked, and an estimator that cannot fit them has failed fits there.
 CHECKING_SECONDS = 3
-# Seeding the global random states takes 60 µs a fit. Quicker fits do without, until one draws from them.
+# Seeding the global random states takes 25 µs for each data set and fit, a fifth of a very quick replication.
+# Quick fits therefore do without. If one then draws from those states, its task is done again with seeds.
 QUICK_FIT_SECONDS = 0.005
 
 # Warning filters and the global random states belong to the process, so its threads take turns.
@@ -86,6 +88,12 @@ class Source:
             sample = as_sample(self.data.data_set(replication))
             for data in [sample] if job.whole_sample else sample.people.values():
                 yield data.trials.copy()
+
+
+def check_size(fits: int, counted: str) -> None:
+    """Refuses work whose results no machine could read back. `counted` says what makes it so large."""
+    if fits > MOST_FITS:
+        raise InputError(f"{counted} make {fits:,} fits. The limit is {MOST_FITS:,}.")
 
 
 def _check_some(check: Any, tables: Iterator[pd.DataFrame]) -> None:
@@ -154,7 +162,7 @@ class Engine(Scheduler):
 
     def try_out(self, job: Job, seconds: float) -> Outcome:
         """The outcome of working on a job for about so long, or on one data set."""
-        return self.workers.submit(self.task(job, seconds)).result()
+        return self.workers.submit(attrs.evolve(self.task(job, seconds), first=False)).result()
 
     def data_set(self, source: Source, replication: int) -> DataSet:
         """A data set, which this process's next task need not make again."""
@@ -169,6 +177,7 @@ class Engine(Scheduler):
         data = source.data.part(job.replications.tolist()) if self.workers.remote else source.data
         each = self.costs.replication_seconds(job) or np.inf
         quick = each < QUICK_FIT_SECONDS * self.costs.people.get(job.source, 1) * len(job.cells)
+        first = source.witnessed > 0 and job.source not in self.costs.people
         return Task(
             run=self.run,
             job=job,
@@ -179,7 +188,8 @@ class Engine(Scheduler):
             witnessed=source.witnessed,
             keep=self._keep,
             targets=self._targets,
-            seed_globals=self._globals_used or self._debugging or not quick,
+            first=first,
+            seed_globals=first or self._globals_used or self._debugging or not quick,
             debugging=self._debugging,
             announce=self.progress,
             remote=self.workers.remote,
@@ -220,6 +230,7 @@ class Engine(Scheduler):
 class Task:
     """A job with all that it takes. Calling it works until the job or its `seconds` end.
 
+    The `first` task of a witnessed source also makes sure that its data sets follow from their streams alone.
     If something drew from the global random states without `seed_globals`, it has no results and leaves
     the whole job.
     """
@@ -233,6 +244,7 @@ class Task:
     witnessed: int
     keep: tuple[str, ...]
     targets: tuple[str, ...]
+    first: bool
     seed_globals: bool
     debugging: bool
     announce: bool
@@ -268,11 +280,14 @@ class _Work:
         self.outcome = Outcome()
         self.simulating = 0.0
         self.ids: dict[int, str] = {}
+        self.rehearsed: DataSet | None = None
 
     def clock(self) -> float:
         return time.perf_counter() - self.compiler.seconds
 
     def perform(self, caught: list[Any]) -> Outcome:
+        if self.task.first:
+            self.rehearsed = self.data.data_set(int(self.job.replications[0]))
         self.caught, self.began = caught, self.clock()
         if self.job.probe:
             self.data_set(int(self.job.replications[0]))
@@ -299,6 +314,9 @@ class _Work:
                 self.outcome.simulating = self.simulating
         if isinstance(simulation, SampleSimulation):
             self.outcome.people = len(simulation.people)
+        if self.rehearsed is not None:
+            require_same_trials(self.rehearsed, simulation)
+            self.rehearsed = None
         return simulation
 
     def fit_people(self) -> None:

@@ -25,7 +25,9 @@ class Extras:
 
     def add_fit(
         self, key: str, replication: int, participant: Hashable, person: object, fit: Fit, example: bool
-    ) -> None:
+    ) -> str | None:
+        """Gives the kinds that the fit has added to, with spaces between them."""
+        before = {kind: len(self._frames.get((kind, key), ())) for kind in self._kinds}
         decoded = fit.states is not None
         if EXAMPLE in self._kinds and example and decoded and isinstance(person, Simulation):
             self._add(EXAMPLE, key, 1, participant, _with_true_states(person).assign(fitted_state=fit.states))
@@ -43,6 +45,9 @@ class Extras:
             draws = pd.DataFrame(columns).rename_axis(["chain", "draw"]).reset_index()
             draws[["chain", "draw"]] += 1
             self._add("draws", key, replication, participant, draws)
+        return (
+            " ".join(kind for kind in before if len(self._frames.get((kind, key), ())) > before[kind]) or None
+        )
 
     def tables(self) -> dict[tuple[str, str], pa.Table]:
         return {name: _as_table(pd.concat(frames)) for name, frames in self._frames.items()}

@@ -7,7 +7,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Collection, Iterator, Mapping
-from concurrent.futures import BrokenExecutor
+from concurrent.futures import BrokenExecutor, wait
 from contextlib import contextmanager
 from importlib.machinery import ExtensionFileLoader, ModuleSpec, SourceFileLoader
 from numbers import Real
@@ -21,11 +21,13 @@ from racesim.errors import InputError, unknown_name
 from racesim.execution.attempts import Attempt, attempt, recorded_warnings
 from racesim.execution.compile_lock import compiling_in_turn
 from racesim.execution.pickles import Portable
+from racesim.execution.programs import end_programs, own_programs
 from racesim.execution.streams import StreamName, seeding_stream
 from racesim.execution.workers import new_process
 
 CRASHED = "crashed: the process ended during this fit, twice (out of memory, or a fault in compiled code)"
 TIMED_OUT = "timed out"
+_GROUP = "group"
 
 _process: dict[str, Any] = {}
 
@@ -62,9 +64,19 @@ def isolated_attempt(
                 end_isolation()
                 _process[run] = new_process()
             try:
-                return _process[run].submit(_attempt, fitter, data, stream, limit, log, announce).result()
-            except BrokenExecutor:
+                future = _process[run].submit(_attempt, fitter, data, stream, limit, log, announce)
+                # The process's end goes unnoticed for as long as a program holds the pipes that it inherited.
+                dumped = False
+                while not wait([future], timeout=0.1).done:
+                    if dumped:
+                        end_programs(log.with_name(_GROUP))
+                    dumped = log.stat().st_size > 0
+                return future.result()
+            except BaseException as error:
                 end_isolation()
+                end_programs(log.with_name(_GROUP))
+                if not isinstance(error, BrokenExecutor):
+                    raise
             stack = re.sub(r'File "[^"]*[/\\]', 'File "', log.read_text(errors="replace"))
             if limit is not None and stack.startswith("Timeout"):
                 return Attempt(Fit(status=timed_out(limit)), limit, (), _own_frames(stack))
@@ -139,6 +151,7 @@ class _Clock:
 def _attempt(
     fitter: Portable, data: pd.DataFrame, stream: StreamName, limit: float | None, log: Path, run: str | None
 ) -> Attempt:
+    own_programs(log.with_name(_GROUP))
     with log.open("w") as file:
         faulthandler.enable(file)
         clock = _Clock(limit, file)

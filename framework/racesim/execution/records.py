@@ -37,6 +37,7 @@ SCHEMA = pa.schema(
         ("traceback", pa.string()),
         ("seconds", pa.float32()),
         ("observations", pa.string()),
+        ("kept", pa.string()),
         ("target", pa.string()),
         ("truth", pa.float64()),
         ("on_bound", pa.bool_()),
@@ -107,7 +108,8 @@ class Recorder:
             notes = value_digest([trials_digest(person.trials), sorted(person.truth.values.items()), states])
             scored = scored or NO_SCORES
         if scored:
-            head = (*slot, str(participant), OK, notes, None, seconds or 0, None)
+            kept = "trials" if "trials" in self._keep else None
+            head = (*slot, str(participant), OK, notes, None, seconds or 0, None, kept)
             self.rows += [head + row for row in scored]
 
     def add_fit(
@@ -169,10 +171,12 @@ class Recorder:
         else:
             scored = NO_SCORES
         notes = "; ".join(tried.notes(fit)) if fit.notes or tried.warnings else ""
-        head = (*slot, None if who is None else str(who), fit.status, notes, tried.traceback, tried.seconds)
-        self.rows += [(*head, fit.observations, *row) for row in scored]
+        kept = None
         if fit.states is not None or fit.draws:
-            self._extras.add_fit(*slot[:2], who, data, fit, example=first_person and slot[1] == 1)
+            kept = self._extras.add_fit(*slot[:2], who, data, fit, example=first_person and slot[1] == 1)
+        participant = None if who is None else str(who)
+        head = (*slot, participant, fit.status, notes, tried.traceback, tried.seconds, fit.observations, kept)
+        self.rows += [head + row for row in scored]
 
 
 def split_sample_fit(fit: Fit | SampleFit, participants: list[Hashable]) -> tuple[Fit, list[Fit]]:

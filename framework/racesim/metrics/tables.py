@@ -41,7 +41,8 @@ class StudyTables:
     @property
     def paths(self) -> list[str]:
         """The swept paths."""
-        return [column for column in self.conditions if column not in LABEL_COLUMNS]
+        labels = LABEL_COLUMNS if "manipulation" in self.conditions else ()
+        return [column for column in self.conditions if column not in labels]
 
     @property
     def varied_paths(self) -> list[str]:
@@ -77,7 +78,11 @@ class StudyTables:
 
 
 def beside(conditions: pd.DataFrame, frame: pd.DataFrame) -> pd.DataFrame:
-    """The frame with those rows of `conditions` in place of its column `condition`."""
+    """The frame with those rows of `conditions` in place of its column `condition`.
+
+    A factor that is called like one of the frame's own columns becomes `sweep.NAME`.
+    """
+    conditions = conditions.rename(columns={name: f"sweep.{name}" for name in frame})
     own = conditions.reindex(frame["condition"]).reset_index(drop=True)
     return pd.concat([own, frame.drop(columns="condition").reset_index(drop=True)], axis=1)
 

@@ -34,6 +34,7 @@ from racesim.parameters.table import Entry
 from racesim.parameters.values import By, closest_cover, covers, split_name, unfixed
 
 MOST_PEOPLE = 1_000_000
+MOST_TRIALS_IN_A_SAMPLE = 25_000_000
 
 
 @runtime_checkable
@@ -85,7 +86,7 @@ class Population(Routes):
             raise InputError(f"Population's model must generate one person's trials; got {self.model!r}.")
         if self.table is not None and not isinstance(self.table, pd.DataFrame):
             raise InputError(f"Population's table must be a DataFrame; got {type(self.table).__name__}.")
-        if len(set(self._participants)) < self._size:
+        if len(set(self._participants)) < self.sample_size:
             raise InputError("The table's participant column names someone twice.")
 
     def routed(self, changes: Mapping[str, Any]) -> dict[str, Any]:
@@ -184,7 +185,8 @@ class Population(Routes):
         return self.table is None and self.seed is None and any(map(_is_random, sources))
 
     @cached_property
-    def _size(self) -> int:
+    def sample_size(self) -> int:
+        """The number of people."""
         most = MOST_PEOPLE if self.table is None else len(self.table)
         people = most if self.people is None and self.table is not None else self.people
         return whole_number("Population's people", people, 1, most)
@@ -192,8 +194,8 @@ class Population(Routes):
     @cached_property
     def _participants(self) -> list[Hashable]:
         if self.table is not None and "participant" in (*self.table.columns, self.table.index.name):
-            return self.table.reset_index()["participant"].tolist()[: self._size]
-        return list(range(1, self._size + 1))
+            return self.table.reset_index()["participant"].tolist()[: self.sample_size]
+        return list(range(1, self.sample_size + 1))
 
     @cached_property
     def _moments(self) -> dict[str, dict[str, float]]:
@@ -222,7 +224,7 @@ class Population(Routes):
     def _columns(self, design: Design, seed: int) -> dict[str, list[Any]]:
         columns: dict[str, list[Any]] = {}
         if self.table is not None:
-            rows = self.table.drop(columns="participant", errors="ignore").iloc[: self._size]
+            rows = self.table.drop(columns="participant", errors="ignore").iloc[: self.sample_size]
             rows = rows.rename(columns=str)
             columns = {
                 name: rows[key].tolist() for name, key in self._cell_by_cell(list(rows), design).items()
@@ -236,13 +238,18 @@ class Population(Routes):
             else:
                 # A stream for each name, so that changing one source leaves the others' draws alone.
                 rng = np.random.default_rng([seed, zlib.crc32(name.encode())])
-                columns[name] = _draw(name, source, columns, self._size, rng)
+                columns[name] = _draw(name, source, columns, self.sample_size, rng)
         return columns
 
     def _models(self, design: Design, seed: int) -> dict[Hashable, tuple[Any, dict[str, Any]]]:
         last = vars(self).get("_last_sample")
         if last is not None and last[0] is design and last[1] == seed:
             return last[2]
+        if isinstance(design, Design) and self.sample_size * design.trials > MOST_TRIALS_IN_A_SAMPLE:
+            raise InputError(
+                f"{self.sample_size:,} people with {design.trials:,} trials each are more than the limit of "
+                f"{MOST_TRIALS_IN_A_SAMPLE:,} trials in a sample."
+            )
         for name in self.covariates:
             if name in (*RESERVED, *getattr(design, "factors", ()), *getattr(design, "covariates", ())):
                 raise InputError(f"The population's covariate {name!r} would replace a column of the trials.")

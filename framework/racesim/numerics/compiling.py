@@ -1,6 +1,8 @@
 """Compiling with Numba, behind a disk cache that notices changes in other files."""
 
 import hashlib
+import logging
+import multiprocessing
 import re
 from collections.abc import Callable
 from functools import cache
@@ -9,7 +11,7 @@ from typing import Any
 
 import numba
 from numba.core import sigutils
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, NullCache
 from numba.core.ccallback import CFunc
 
 # Fused multiply-add is allowed; assuming that there is no NaN or infinity is not.
@@ -28,7 +30,7 @@ def kernel(function: Any = None, /, **options: Any) -> Any:
         return lambda function: kernel(function, **options)
     options["_nrt"] = options.pop("allocates", True)
     compiled = numba.njit(function, **{**_OPTIONS, "nogil": True, "no_cfunc_wrapper": True, **options})
-    compiled._cache = _ImportAwareCache(function)
+    compiled._cache = _disk_cache(function)
     return compiled
 
 
@@ -46,9 +48,26 @@ def entry_point(function: Any, signature: Any, owner: Any = None) -> CFunc:
     if owner is not None:
         function.__qualname__ = f"{owner.__module__}.{owner.__qualname__}"
     compiled: Any = CFunc(function, sigutils.normalize_signature(signature), {}, {**_OPTIONS, "_nrt": False})
-    compiled._cache = _ImportAwareCache(owner or function)
+    compiled._cache = _disk_cache(owner or function)
     compiled.compile()
     return compiled
+
+
+def _disk_cache(function: Any) -> Any:
+    try:
+        return _ImportAwareCache(function)
+    except RuntimeError:  # Numba has found no folder that it can write to.
+        _warn_of_no_cache()
+        return NullCache()
+
+
+@cache
+def _warn_of_no_cache() -> None:
+    if multiprocessing.parent_process() is None:
+        logging.getLogger(__name__).warning(
+            "Compiled code cannot be kept, so every process compiles anew. "
+            "Set NUMBA_CACHE_DIR to a folder that you can write to."
+        )
 
 
 class _ImportAwareCache(FunctionCache):

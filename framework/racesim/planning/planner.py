@@ -14,7 +14,7 @@ from racesim.contracts import OK, Generator, offers
 from racesim.design import Design
 from racesim.errors import InputError, whole_number
 from racesim.execution.adapters import Fitter, as_estimator, estimator_name
-from racesim.execution.engine import Engine, Source
+from racesim.execution.engine import Engine, Source, check_size
 from racesim.execution.isolation import time_limits
 from racesim.execution.workers import Workers, open_workers
 from racesim.models import Population, as_generator
@@ -95,7 +95,9 @@ class Planner:
         vars(self).update(counts)  # as ints, where they came as 1e4
         POSITIVE.check("seconds_per_trial", self.seconds_per_trial)
         NON_NEGATIVE.check("minutes_per_person", self.minutes_per_person)
-        self._candidates()
+        experiment = self._experiment(self._candidates()[1])
+        fits = self.simulations * len(experiment.designs) * len(experiment.sessions)
+        check_size(fits, "The planner's simulations, designs and goals")
 
     def run(
         self,
@@ -166,7 +168,7 @@ class Planner:
     def _simulate(
         self, experiment: Experiment, people: range, workers: Workers, progress: bool
     ) -> list[Pool]:
-        source = Source("plan", experiment, {"fits": self._fitter()})
+        source = Source("plan", experiment, {"fits": self._fitter()}, witnessed=1)
         targets = tuple(dict.fromkeys([self.target, *experiment.recorded]))
         with Engine([source], workers, progress=progress, targets=targets) as engine:
             engine.check(jobs := source.jobs(people))

@@ -6,6 +6,7 @@ the owner and the files that racesim may replace: a report's at any time, and a 
 
 import hashlib
 import json
+import logging
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
@@ -15,7 +16,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from racesim.errors import InputError
-from racesim.files import replacing, write_whole
+from racesim.files import patiently, remove, replacing, write_whole
 
 RECORD = "racesim.json"
 FORMAT = "racesim-folder"
@@ -75,13 +76,20 @@ class OutputFolder:
         self.check()
         record = read_record(self.path)
         self.path.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self.path / _LOCK.format(by))
+        lock = FileLock(self.path / _LOCK.format(by), fallback_to_soft=False)
         try:
             lock.acquire(blocking=False)
         except Timeout:
             raise InputError(
                 f"Another run is using {self.shown}. Wait for it, or give another folder."
             ) from None
+        except OSError as error:
+            # A marker file in place of the lock would outlive a killed run. Two runs only repeat work.
+            logging.getLogger(__name__).warning(
+                "%s cannot be locked (%s), so a second run there would not be refused.",
+                self.shown,
+                error.strerror,
+            )
         try:
             self._write_record(record["files"])
             yield
@@ -99,7 +107,7 @@ class OutputFolder:
         for path in (*self.path.glob("*.csv"), *self.path.glob("figures/*")):
             name = path.relative_to(self.path).as_posix()
             if name not in files and listed.get(name, "") is None:
-                path.unlink()
+                remove(path)
         self._write_record(
             {name: listed[name] for name in listed if name in files or listed[name] is not None}
         )
@@ -123,7 +131,7 @@ class OutputFolder:
         superseded = _released_record(self.path)[1]
         write_whole(self.path / RECORD, json.dumps({"format": FORMAT, **record}, indent=1).encode())
         for path in superseded:
-            path.unlink(missing_ok=True)
+            remove(path)
 
 
 def read_record(folder: Path) -> dict[str, Any]:
@@ -135,8 +143,8 @@ def read_record(folder: Path) -> dict[str, Any]:
 def read_json(path: Path) -> dict[str, Any]:
     """Empty if the file is missing, or holds anything but a JSON object."""
     try:
-        content = json.loads(path.read_bytes())
-    except (OSError, ValueError):
+        content = json.loads(patiently(path.read_bytes)) if path.is_file() else None
+    except (FileNotFoundError, ValueError):
         return {}
     return content if isinstance(content, dict) else {}
 
@@ -159,5 +167,5 @@ def _released_record(folder: Path) -> tuple[dict[str, Any], list[Path]]:
 
 
 def _checksum(path: Path) -> str:
-    with path.open("rb") as file:
+    with patiently(lambda: path.open("rb")) as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from racesim.execution.extras import EXAMPLE
+from racesim.execution.extras import EXAMPLE, KINDS
 from racesim.execution.records import SCHEMA
+from racesim.metrics.tables import beside
 from racesim.storage.store import TEXT_COLUMNS, Store
 
 KEYS = ("cell", "replication", "fit", "fits")
@@ -30,9 +31,16 @@ def cells_of(manifest: Manifest) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["condition", "estimator", "cell", "replications"])
 
 
+def with_labels(manifest: Manifest, table: pd.DataFrame) -> pd.DataFrame:
+    """A table with the swept values behind its `condition`."""
+    labelled = beside(conditions_of(manifest), table)
+    labelled.insert(0, "condition", table["condition"].to_numpy())
+    return labelled
+
+
 def index_of(manifest: Manifest) -> pd.DataFrame:
     """The cells beside their swept values, for other programs to join the estimates to."""
-    return conditions_of(manifest).reset_index().merge(cells_of(manifest), on="condition")
+    return with_labels(manifest, cells_of(manifest))
 
 
 def records_of(manifest: Manifest) -> pd.DataFrame:
@@ -118,6 +126,23 @@ def kept_rows(store: Store, kind: str, cells: pd.DataFrame) -> pd.DataFrame:
     rows["participant"] = participants(pd.Categorical(rows["participant"]))
     keys = [name for name in ("study_condition", "estimator", "replication", "participant") if name in rows]
     return rows[[*keys, *rows.columns.drop(keys)]].sort_values(keys, kind="stable", ignore_index=True)
+
+
+def lost_extras(store: Store, rows: pd.DataFrame, kinds: Iterable[str] = (*KINDS, EXAMPLE)) -> pd.DataFrame:
+    """The rows whose trials, states, draws or example were stored, and are now missing or damaged."""
+
+    def owners(table: pd.DataFrame) -> pd.MultiIndex:
+        return pd.MultiIndex.from_arrays(
+            [table["replication"], table["participant"].astype(object).fillna("")]
+        )
+
+    lost = [rows[:0]]
+    for (cell, kept), own in rows.groupby(["cell", "kept"], observed=True):
+        for kind in set(kinds) & set(kept.split()):
+            tables = (store.read(part, ["replication", "participant"]) for part in store.parts(kind, cell))
+            found = [table.to_pandas().drop_duplicates() for table in tables if table is not None]
+            lost.append(own[~owners(own).isin(owners(pd.concat(found)))] if found else own)
+    return pd.concat(lost)
 
 
 def example_of(store: Store, manifest: Manifest) -> pd.DataFrame | None:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from racesim.arrays import Floats
 from racesim.contracts import OK
-from racesim.storage.manifest import KEYS, Manifest, cells_of, conditions_of, stored_rows
+from racesim.storage.manifest import KEYS, Manifest, cells_of, stored_rows, with_labels
 from racesim.storage.store import REPLACED, Store
 
 MOST_MESSAGES = 8
@@ -108,7 +108,7 @@ def status_of(store: Store, manifest: Manifest, changed: Collection[str] = ()) -
     messages: dict[tuple[str, str], int] = {}
     for (cell, status), number in failed.groupby(["cell", "status"], observed=True).size().items():
         messages[names[cell], status] = messages.get((names[cell], status), 0) + number
-    table = conditions_of(manifest).reset_index().merge(table.drop(columns=["cell", "replications"]))
+    table = with_labels(manifest, table.drop(columns=["cell", "replications"]))
     return Status(
         table,
         stale,

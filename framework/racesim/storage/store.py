@@ -18,13 +18,13 @@ import pyarrow.parquet as pq
 
 from racesim.errors import InputError
 from racesim.execution.extras import EXAMPLE, KINDS
-from racesim.files import replacing, write_whole
+from racesim.files import patiently, remove, replacing, write_whole
 from racesim.storage.folders import MANIFEST, STUDY, STUDY_FORMAT, OutputFolder, read_json, read_record
 
 FORMAT_VERSION = 1
 ESTIMATES = "estimates"
 REPLACED = "_replaced_"
-TEXT_COLUMNS = ("cell", "participant", "status", "notes", "traceback", "observations", "target")
+TEXT_COLUMNS = ("cell", "participant", "status", "notes", "traceback", "observations", "kept", "target")
 SECONDS_BETWEEN_WRITES = 0.25
 MOST_SMALL_PARTS = 64
 LARGE_PART_ROWS = 200_000
@@ -96,7 +96,7 @@ class Store(OutputFolder):
 
     def read(self, part: Path, columns: Collection[str] | None = None) -> pa.Table | None:
         """A part's rows, or None if it is damaged."""
-        content = part.read_bytes()
+        content = patiently(part.read_bytes)
         if not part.stem.endswith(_checksum(content)):
             self.damaged.add(part)
             return None
@@ -123,8 +123,8 @@ class Store(OutputFolder):
                 table = self.read(part, columns)
                 if table is not None and (mask := unwanted(table.to_pandas())).any():
                     if not mask.all():
-                        self.write(pq.read_table(part).filter(pa.array(~mask)))
-                    part.unlink()
+                        self.write(patiently(pq.read_table, part).filter(pa.array(~mask)))
+                    remove(part)
 
     def make_stale(self, cells: Collection[str]) -> None:
         """Gives the results of these cells another name, so that they are kept but no longer used."""
@@ -133,27 +133,27 @@ class Store(OutputFolder):
             with suppress(FileNotFoundError):
                 table = self.read(part, ["cell"])
                 if table is not None and table["cell"].to_pandas().isin(cells).any():
-                    table = pq.read_table(part)
+                    table = patiently(pq.read_table, part)
                     names = [name + mark if name in cells else name for name in table["cell"].to_pylist()]
                     self.write(table.set_column(0, "cell", pa.array(names)))
-                    part.unlink()
+                    remove(part)
         for part in (part for kind in (*KINDS, EXAMPLE) for part in self.parts(kind)):
             if part.name.partition("-")[0] in cells:
                 with suppress(FileNotFoundError):
-                    part.replace(part.with_name(part.name.replace("-", f"{mark}-")))
+                    patiently(part.replace, part.with_name(part.name.replace("-", f"{mark}-")))
 
     def set_damaged_aside(self) -> None:
         for part in self.damaged:
             (self.path / "damaged").mkdir(exist_ok=True)
             with suppress(FileNotFoundError):
-                part.replace(self.path / "damaged" / part.name)
+                patiently(part.replace, self.path / "damaged" / part.name)
         self.damaged = set()
 
     def copy_parts(self, target: "Store") -> None:
         for kind in (*KINDS, EXAMPLE, ESTIMATES):
             for part in self.parts(kind):
                 with replacing(target.path / kind / part.name) as draft:
-                    shutil.copyfile(part, draft)
+                    patiently(shutil.copyfile, part, draft)
 
 
 class Writer:
@@ -184,7 +184,8 @@ class Writer:
         if self._waiting or len(self._small) > 1:
             joined = self._store.write(pa.concat_tables([*self._small.values(), *self._waiting]))
             for part in self._small.keys() - {joined}:
-                part.unlink(missing_ok=True)
+                with suppress(PermissionError):  # Rows that are stored twice count once.
+                    remove(part)
         self._waiting, self._small = [], {}
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from racesim.contracts import ChecksDesign, FitsByCell, Generator, ListsEntries, offers
+from racesim.contracts import ChecksDesign, FitsByCell, Generator, KnowsSampleSize, ListsEntries, offers
 from racesim.errors import InputError, unknown_name
 from racesim.execution.adapters import as_estimator
 from racesim.execution.digests import identity
@@ -39,6 +39,12 @@ class Condition:
     def place(self) -> str:
         """The condition in words, for errors."""
         return f"the condition {in_words(self.labels)}" if self.labels else ""
+
+    @property
+    def fits(self) -> int:
+        """How many fits a replication takes, as far as the generator says."""
+        people = self.generator.sample_size if offers(self.generator, KnowsSampleSize) else 1
+        return people * len(self.estimators)
 
 
 def build_conditions(

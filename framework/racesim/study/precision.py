@@ -1,20 +1,22 @@
 """Running until a metric's Monte Carlo error is small enough."""
 
-from collections.abc import Mapping, Sequence
-from math import ceil, isfinite
+from collections.abc import Iterator, Mapping, Sequence
+from math import ceil, isfinite, isnan
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import attrs
-import numpy as np
+import pandas as pd
 
 from racesim.errors import InputError, unknown_name, whole_number
 
 if TYPE_CHECKING:
     from racesim.metrics import StudyTables
 
-FEWEST_REPLICATIONS, MOST_REPLICATIONS = 20, 100_000_000
+FEWEST_REPLICATIONS, MOST_REPLICATIONS = 20, 10_000_000
 FASTEST_GROWTH = 4
+# An error that so many replications leave unknown is given up, since the fits keep failing.
+REPLICATIONS_TO_GIVE_UP = 80
 MARGIN = 1.1
 
 
@@ -40,8 +42,8 @@ class Precision:
             raise InputError(f"The Monte Carlo error to reach must be above 0; got {self.mcse!r}.")
         whole_number("most", self.most, FEWEST_REPLICATIONS, MOST_REPLICATIONS)
 
-    def errors(self, tables: "StudyTables", source_of: Sequence[str]) -> dict[str, float]:
-        """The largest error of each condition's source. It is infinite where too few fits worked to tell."""
+    def errors(self, tables: "StudyTables") -> pd.DataFrame:
+        """The `mcse` of each `condition`, `estimator` and target. It is NaN where too few fits worked."""
         from racesim.metrics.summary import by_condition
 
         summary = by_condition(tables, "exclude", self.metric, self.target)
@@ -51,23 +53,34 @@ class Precision:
         if summary.empty:
             asked = " of ".join(repr(name) for name in (self.metric, self.target, self.estimator) if name)
             raise InputError(f"The results have no {asked}, so its error cannot be brought down.")
-        errors = summary["mcse"].astype(float).fillna(np.inf)
-        return errors.groupby(summary["condition"].map(lambda n: source_of[n])).max().to_dict()
+        return summary.astype({"mcse": float})
 
-    def next_replications(self, now: Mapping[str, int], errors: Mapping[str, float]) -> dict[str, int]:
+    def next_replications(
+        self, now: Mapping[str, int], errors: pd.DataFrame, source_of: Sequence[str]
+    ) -> dict[str, int]:
         """They follow from the results so far alone, so a resumed run takes the steps of a fresh one."""
+        needed = dict(now)
+        for condition, error in zip(errors["condition"], errors["mcse"], strict=True):
+            count = now[source := source_of[condition]]
+            if isnan(error):
+                enough = REPLICATIONS_TO_GIVE_UP
+            elif error > self.mcse:
+                enough = ceil(count * min(FASTEST_GROWTH, MARGIN * (error / self.mcse) ** 2))
+            else:
+                enough = count
+            needed[source] = max(needed[source], min(enough, int(self.most)))
+        return needed
 
-        def needed(count: int, error: float) -> int:
-            growth = min(FASTEST_GROWTH, MARGIN * (error / self.mcse) ** 2)
-            return count if error <= self.mcse else max(count, min(ceil(count * growth), int(self.most)))
-
-        return {key: needed(count, errors.get(key, 0)) for key, count in now.items()}
-
-    def shortfall(self, errors: Mapping[str, float]) -> str:
-        return (
-            f"Stopped at the limit of {self.most:,} replications: the Monte Carlo error of {self.metric} is "
-            f"still up to {max(errors.values()):.2g}, above {self.mcse:g}."
-        )
+    def shortfalls(self, errors: pd.DataFrame) -> Iterator[str]:
+        """Where a finished run has missed the goal, in words."""
+        if (worst := errors["mcse"].max()) > self.mcse:
+            yield (
+                f"Stopped at the limit of {self.most:,} replications: the Monte Carlo error of {self.metric} "
+                f"is still up to {worst:.2g}, above {self.mcse:g}."
+            )
+        for name, rows in errors[errors["mcse"].isna()].groupby("estimator", observed=True):
+            conditions = ", ".join(map(str, rows["condition"].unique()))
+            yield f"Gave up on {name!r} in condition {conditions}: too few of its fits work."
 
     def check(self, estimators: Mapping[str, Any]) -> None:
         if self.estimator is not None and self.estimator not in estimators:

@@ -11,7 +11,7 @@ import pandas as pd
 from racesim.contracts import OK
 from racesim.errors import InputError, unknown_name
 from racesim.execution.extras import EXAMPLE, KINDS
-from racesim.files import free_path, new_file, replacing
+from racesim.files import free_path, new_file, remove, replacing
 from racesim.storage.manifest import (
     Manifest,
     cells_of,
@@ -20,6 +20,7 @@ from racesim.storage.manifest import (
     example_of,
     index_of,
     kept_rows,
+    lost_extras,
     records_of,
     stored_rows,
 )
@@ -180,6 +181,13 @@ class Results:
         rows = kept_rows(self._store, kind, cells)
         for part in self._store.damaged:
             raise InputError(f"{part} is damaged. Run the study again to compute it anew.")
+        stored = stored_rows(self._store, ["participant", "kept"])
+        most = stored["cell"].astype(object).map(dict(zip(cells["cell"], cells["replications"], strict=True)))
+        if len(lost := lost_extras(self._store, stored[stored["replication"] <= most], [kind])):
+            raise InputError(
+                f"Some of {self._store.shown / kind} is missing, such as that of replication "
+                f"{lost['replication'].iloc[0]}. Run the study again to compute it anew."
+            )
         if rows.empty:
             raise InputError(
                 f"No {kind} were kept. Ask for them with Study(keep=[{kind!r}]), or replay a fit."
@@ -199,7 +207,7 @@ class Results:
             self._store.drop_rows(lambda rows: ~rows["cell"].isin(current).to_numpy(), ["cell"])
             for part in (part for kind in (*KINDS, EXAMPLE) for part in self._store.parts(kind)):
                 if part.name.partition("-")[0] not in current:
-                    part.unlink()
+                    remove(part)
         return stale
 
     def __repr__(self) -> str:

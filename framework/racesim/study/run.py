@@ -15,12 +15,12 @@ import pyarrow.compute as pc
 from racesim.arrays import Integers
 from racesim.contracts import OK
 from racesim.execution.engine import Engine
-from racesim.execution.extras import EXAMPLE, KINDS
+from racesim.execution.extras import EXAMPLE
 from racesim.execution.isolation import TIMED_OUT, timed_out
 from racesim.execution.records import Records
 from racesim.execution.scheduler import Job, Outcome
 from racesim.execution.workers import Workers
-from racesim.storage.manifest import KEYS, stored_rows
+from racesim.storage.manifest import KEYS, lost_extras, stored_rows
 from racesim.storage.status import Ledger
 from racesim.storage.store import Store, Writer
 from racesim.study.cells import Cells
@@ -68,7 +68,7 @@ class Run(Engine):
 
     def missing(self, replications: Mapping[str, int], retry_failed: bool = False) -> list[Job]:
         """The jobs to do, checked. Nothing in the folder changes."""
-        rows = stored_rows(self.store, [*self._guard.columns, "status", "traceback"])
+        rows = stored_rows(self.store, [*self._guard.columns, "status", "traceback", "participant", "kept"])
         # Each source starts at another shard, so that a few replications are spread too.
         index, shards = self.shard or (1, 1)
         wanted = {
@@ -76,8 +76,7 @@ class Run(Engine):
             for place, key in enumerate(sorted(self.sources))
         }
         self._redo = self._failed_fits(rows, wanted, retry_failed)
-        if not self.shard:
-            self._redo = pd.concat([self._redo, self._fits_with_damaged_extras(rows)])
+        self._redo = pd.concat([self._redo, self._fits_with_lost_extras(rows, wanted)])
         if len(self._redo):
             rows = rows[~self._to_redo(rows)]
         jobs = self._jobs(rows, wanted)
@@ -174,22 +173,20 @@ class Run(Engine):
                 found.append(fits[fits["replication"].isin(wanted[source_of[key]])])
         return pd.concat(found)[FIT_KEYS]
 
-    def _fits_with_damaged_extras(self, rows: pd.DataFrame) -> pd.DataFrame:
-        """The fits that must run again to restore damaged trials, states, draws or examples."""
-
-        def damaged(*kinds: str) -> pd.Series:
-            parts = (part for kind in kinds for part in self.store.parts(kind))
-            keys = {
-                part.name.partition("-")[0]
-                for part in parts
-                if self.store.read(part, ["replication"]) is None
-            }
+    def _fits_with_lost_extras(self, rows: pd.DataFrame, wanted: Mapping[str, Integers]) -> pd.DataFrame:
+        """The fits that must run again to restore their trials, states, draws or examples."""
+        source_of = {
+            key: source for source in self.sources.values() for key in (source.record, *source.cells)
+        }
+        found = [rows[:0]]
+        current = rows[rows["cell"].isin(source_of)]
+        for key, lost in lost_extras(self.store, current).groupby("cell", observed=True):
+            source = source_of[key]
             # Trials are only simulated for a fit, so their fits have to go with them.
-            keys.update(*(source.cells for source in self.sources.values() if source.record in keys))
-            return rows["cell"].isin(keys)
-
-        lost = damaged(*KINDS) | (damaged(EXAMPLE) & (rows["replication"] == 1))
-        return rows.loc[lost, FIT_KEYS]
+            keys = [key, *source.cells] if key == source.record else [key]
+            replications = np.intersect1d(lost["replication"], wanted[source.key])
+            found.append(current[current["cell"].isin(keys) & current["replication"].isin(replications)])
+        return pd.concat(found)[FIT_KEYS]
 
     def _to_redo(self, rows: pd.DataFrame) -> Any:
         return pd.MultiIndex.from_frame(rows[FIT_KEYS]).isin(pd.MultiIndex.from_frame(self._redo))

@@ -12,6 +12,7 @@ import pandas as pd
 
 from racesim.contracts import SampleSimulation, Simulation
 from racesim.errors import InputError, unknown_name, whole_number
+from racesim.execution.engine import check_size
 from racesim.execution.extras import KINDS
 from racesim.execution.isolation import time_limits
 from racesim.execution.streams import global_state_kept
@@ -98,7 +99,10 @@ class Study:
         if not isinstance(self.only, Mapping):
             raise InputError(f'only must be a dict such as {{"name": "baseline"}}; got {self.only!r}.')
         time_limits(self.time_limit, self.estimators)
-        self._conditions()
+        # The least that it can be comes first, since a large sweep takes a while to build.
+        check_size(len(self.sweep.variations) * self.replications, "The conditions and replications alone")
+        fits = sum(condition.fits for condition in self._conditions()) * self.replications
+        check_size(fits, "The conditions, replications, people and estimators")
         if self.newcomer is not None and self.newcomer not in self.estimators:
             _log.warning("The newcomer %r is not among the estimators, so it gets no verdict.", self.newcomer)
 
@@ -159,12 +163,16 @@ class Study:
                 store.write_manifest(manifest, index_of(manifest))
                 run.perform(jobs)
                 results = Results._of(store, manifest, temporary)
-                errors = until.errors(results.tables, [one.key for one in cells.source_of]) if until else {}
-                if until is None or (more := until.next_replications(counts, errors)) == counts:
+                if until is None:
                     break
+                errors, sources = until.errors(results.tables), [one.key for one in cells.source_of]
+                if (more := until.next_replications(counts, errors, sources)) == counts:
+                    for shortfall in until.shortfalls(errors):
+                        _log.warning(shortfall)
+                    break
+                fits = sum(one.fits * more[key] for one, key in zip(cells.conditions, sources, strict=True))
+                check_size(fits, "The replications that this precision needs")
                 counts, jobs = more, run.missing(more)
-        if until and max(errors.values()) > until.mcse:
-            _log.warning(until.shortfall(errors))
         if progress and (tracebacks := run.never_worked()):
             _log.warning(tracebacks)
         return results

@@ -43,6 +43,8 @@ def grid(factors: Mapping[str, Any]) -> Sweep:
     `generator`, `design`, `estimators.NAME` or `estimators.*`.
     """
     levels = _factors(factors, "grid")
+    if "manipulation" in levels:
+        raise InputError("A grid's factor cannot be called 'manipulation': that is one_at_a_time's column.")
     _check_size(prod(map(len, levels.values())))
     moved: dict[str, str] = {}
     for name, options in levels.items():
