@@ -16,7 +16,7 @@ import numpy as np
 from racesim.errors import InputError, unknown_name
 from racesim.parameters.domains import REAL, SHIFT, SLOPE, Declaration, Domain
 from racesim.parameters.links import IDENTITY, LOG, LOGIT, Link
-from racesim.parameters.printing import Layout, Written, call
+from racesim.parameters.printing import Pieces, Written, call
 from racesim.parameters.values import numbers_in
 
 _LINKS = {"identity": IDENTITY, "log": LOG, "logit": LOGIT}
@@ -88,9 +88,9 @@ class Formula(Rule):
             for number in numbers_in(given):
                 REAL.check(f"The coefficient {name}", number)
 
-    def _layout(self) -> Layout:
+    def _pieces(self) -> Pieces:
         link = {} if self.link == "identity" else {"link": self.link}
-        function = Layout(f"<function of {', '.join(self._arguments)}>")
+        function = Pieces(f"<function of {', '.join(self._arguments)}>")
         return call("formula", [function], {**self.coefficients, **link})
 
     @cached_property
@@ -161,7 +161,7 @@ class Linear(Rule):
         for name in self.terms.keys() - self.slopes.keys():
             raise unknown_name("slope", name, self.slopes, "the terms of linear(...)")
 
-    def _layout(self) -> Layout:
+    def _pieces(self) -> Pieces:
         return call("linear", [self.intercept], {"slopes": self.slopes, "link": self.link})
 
     @cached_property

@@ -15,7 +15,7 @@ MOST_ITEMS = 24
 DEEPEST = 8
 
 
-class Layout(NamedTuple):
+class Pieces(NamedTuple):
     """The text before an object's parts, each part behind its own text, and the text after them."""
 
     opening: str
@@ -28,7 +28,7 @@ class Written:
 
     __slots__ = ()
 
-    def _layout(self) -> Layout:
+    def _pieces(self) -> Pieces:
         raise NotImplementedError
 
     def __repr__(self) -> str:
@@ -57,9 +57,9 @@ def short_label(obj: Any) -> str:
     return obj if isinstance(obj, str) else _text(obj, _Style(exact=False, defaults=False), sys.maxsize)
 
 
-def call(name: str, arguments: Any, keywords: Mapping[str, Any]) -> Layout:
+def call(name: str, arguments: Any, keywords: Mapping[str, Any]) -> Pieces:
     named = [(f"{key}=", value) for key, value in keywords.items()]
-    return Layout(f"{name}(", (*(("", value) for value in arguments), *named), ")")
+    return Pieces(f"{name}(", (*(("", value) for value in arguments), *named), ")")
 
 
 def scipy_name(obj: Any) -> str | None:
@@ -73,7 +73,7 @@ def scipy_name(obj: Any) -> str | None:
 def _text(obj: Any, style: _Style, width: int, depth: int = 0) -> str:
     if isinstance(obj, np.generic | np.ndarray):
         obj = obj.tolist()
-    opening, parts, closing = _layout(obj, style)
+    opening, parts, closing = _pieces(obj, style)
     if depth > DEEPEST and parts:
         return f"{opening}...{closing}"
     shown = parts if style.exact else parts[:MOST_ITEMS]
@@ -86,33 +86,33 @@ def _text(obj: Any, style: _Style, width: int, depth: int = 0) -> str:
     return opening + "".join(f"\n{text},".replace("\n", "\n    ") for text in texts) + f"\n{closing}"
 
 
-def _layout(obj: Any, style: _Style) -> Layout:
-    if isinstance(obj, Layout):
+def _pieces(obj: Any, style: _Style) -> Pieces:
+    if isinstance(obj, Pieces):
         return obj
     if isinstance(obj, Written):
-        return obj._layout()
+        return obj._pieces()
     if isinstance(obj, float):
-        return Layout(repr(obj) if style.exact else f"{obj:.10g}")
+        return Pieces(repr(obj) if style.exact else f"{obj:.10g}")
     if isinstance(obj, pd.DataFrame):
-        return Layout(f"<table of {len(obj)} rows: {', '.join(map(str, obj.columns[:MOST_ITEMS]))}>")
+        return Pieces(f"<table of {len(obj)} rows: {', '.join(map(str, obj.columns[:MOST_ITEMS]))}>")
     if isinstance(obj, Mapping):
-        return Layout("{", tuple((f"{key!r}: ", value) for key, value in obj.items()), "}")
+        return Pieces("{", tuple((f"{key!r}: ", value) for key, value in obj.items()), "}")
     if isinstance(obj, list | tuple | set | frozenset | pd.Series):
         items = sorted(obj, key=repr) if isinstance(obj, set | frozenset) else obj
         opening, closing = "()" if isinstance(obj, tuple) and (len(obj) != 1 or not style.exact) else "[]"
-        return Layout(opening, tuple(("", item) for item in items), closing)
+        return Pieces(opening, tuple(("", item) for item in items), closing)
     if isinstance(obj, functools.partial):
         return call(short_label(obj.func), obj.args, obj.keywords)
     if distribution := scipy_name(obj):
         return call(distribution, obj.args, obj.kwds)
     if callable(obj) and hasattr(obj, "__name__"):
-        return Layout(obj.__name__)
+        return Pieces(obj.__name__)
     if attrs.has(type(obj)) or dataclasses.is_dataclass(obj):
         return call(type(obj).__name__, (), _fields(obj, style))
     if type(obj).__repr__ is object.__repr__:
         public = {key: part for key, part in getattr(obj, "__dict__", {}).items() if key[0] != "_"}
         return call(type(obj).__name__, (), public)
-    return Layout(repr(obj))
+    return Pieces(repr(obj))
 
 
 def _fields(obj: Any, style: _Style) -> dict[str, Any]:
@@ -128,5 +128,5 @@ def _fields(obj: Any, style: _Style) -> dict[str, Any]:
         )
         if not at_default or (style.defaults and value is not None):
             own = style.exact and callable(field.repr)
-            shown[getattr(field, "alias", field.name)] = Layout(field.repr(value)) if own else value
+            shown[getattr(field, "alias", field.name)] = Pieces(field.repr(value)) if own else value
     return shown

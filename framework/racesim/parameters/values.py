@@ -7,7 +7,7 @@ from typing import Any
 import attrs
 
 from racesim.errors import InputError, unknown_name
-from racesim.parameters.printing import Layout, Written, call
+from racesim.parameters.printing import Pieces, Written, call
 
 Cell = Mapping[str, Any]
 """A level for each of some factors."""
@@ -48,7 +48,7 @@ class Fixed(Written):
 
     value: Any
 
-    def _layout(self) -> Layout:
+    def _pieces(self) -> Pieces:
         return call("fixed", [self.value], {})
 
 
@@ -60,7 +60,7 @@ class By(Written):
     values: Any
     changes: tuple[tuple[Mapping[str, str], Any], ...] = ()
 
-    def _layout(self) -> Layout:
+    def _pieces(self) -> Pieces:
         values = {} if self.values is None else {"values": self.values}
         return call("by", self.factors, values | {cell_name("", cell): value for cell, value in self.changes})
 
