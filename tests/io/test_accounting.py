@@ -1,10 +1,15 @@
 """Every row, file, kind of trial and repeated number is explained or asked about."""
 
+import re
+import shlex
+
 import numpy as np
 import pandas as pd
 import pytest
+from click.testing import CliRunner
 
 import racesim as rs
+from racesim.cli import main
 from racesim.errors import InputError
 
 
@@ -92,7 +97,7 @@ def test_a_file_like_the_others_is_not_left_out_for_its_column_names(clean, same
         ("block_type", "calibration", "mixed"),
         ("block", 0, 1),
         ("phase", 1, 2),
-        ("EXPERIMENT", False, True),
+        ("is_test", False, True),
         ("type", "A", "exp"),
     ],
 )
@@ -128,8 +133,20 @@ def test_stop_it_for_jspsych_counts_only_trials_in_focus_and_full_screen(clean, 
     same(read(log, keep={"Fullscreen": ["yes", "no"]}), expected=clean[20:])
 
 
+def test_instructions_in_a_jspsych_log_without_accuracy_are_asked_about(clean, same, tmp_path):
+    trials = clean[clean["ssd"].isna()][["participant", "stimulus", "response", "rt"]]
+    welcome = pd.DataFrame([{"participant": "007", "stimulus": "Ready, set", "response": "left", "rt": 4.2}])
+    crosses = trials[["participant"]].assign(stimulus="+")
+    log = pd.concat([welcome, pd.concat([crosses, trials]).sort_index(kind="stable")], ignore_index=True)
+    log.assign(trial_type="html-keyboard-response").to_csv(tmp_path / "a.csv", index_label="trial_index")
+    command = ["convert", str(tmp_path / "a.csv"), "--out", str(tmp_path / "b.csv")]
+    advice = re.findall(r"give `(.*)`", CliRunner().invoke(main, command).output)[0]
+    assert CliRunner().invoke(main, [*command, *shlex.split(advice)]).exit_code == 0
+    same(pd.read_csv(tmp_path / "b.csv"), "rt", trials)
+
+
 def test_gorilla_has_a_trial_for_each_screen_that_takes_a_response(read):
-    log = """Event Index,Participant Private ID,Trial Number,Screen Name,Zone Type,Reaction Time,Response,Correct
+    log = """Event Index,Participant Private ID,Trial Number,Screen,Zone Type,Reaction Time,Response,Correct
 1,9,1,gap,timelimit_screen,500,,0
 2,9,1,target,response_keyboard,612,left,0
 3,9,1,target,response_keyboard,880,right,1
@@ -143,9 +160,7 @@ END OF FILE
 
 
 def test_a_time_that_e_prime_logs_once_a_session_is_no_trials_time(clean, read, same):
-    export = clean.rename(columns={"rt": "Probe.RT"}).assign(
-        **{"Button.RT": 6.8, "Procedure": "Trial"}
-    )
+    export = clean.rename(columns={"rt": "Probe.RT"}).assign(**{"Button.RT": 6.8, "Procedure": "Trial"})
     same(read(export))
 
 

@@ -6,15 +6,7 @@ import numpy as np
 import pandas as pd
 
 from racesim.errors import InputError, unknown_name
-from racesim.trials import (
-    COLUMNS,
-    STOP,
-    kinds_of,
-    numeric_column,
-    require_columns,
-    response_times,
-    seconds_column,
-)
+from racesim.trials import COLUMNS, kinds_of, numeric_column, require_columns, response_times, seconds_column
 
 BEESTS_MISSING = -999
 ACCURACY = {1: "correct", 0: "error"}
@@ -32,9 +24,8 @@ def convert_trials(trials: pd.DataFrame, layout: str) -> pd.DataFrame:
         raise unknown_name("layout", layout, converters)
     require_columns(trials, ["rt"], f"The {layout} layout")
     trials = trials.reset_index(drop=True)
-    kind, kinds = kinds_of(trials)
-    if (kind > STOP).any():
-        raise InputError(f"The {layout} layout cannot hold {kinds[kind.max()]} trials. Leave them out.")
+    for kind in kinds_of(trials)[1][2:]:
+        raise InputError(f"The {layout} layout cannot hold {kind} trials. Leave them out.")
     return converters[layout.lower()](trials if "participant" in trials else trials.assign(participant=1))
 
 
@@ -94,13 +85,8 @@ def _beests(trials: pd.DataFrame) -> pd.DataFrame:
     require_columns(trials, ["ssd"], "The BEESTS layout")
     rt, ssd = response_times(trials), seconds_column(trials, "ssd")
     stop = ~np.isnan(ssd)
-    table = pd.DataFrame(
-        {
-            "subj_idx": pd.factorize(trials["participant"])[0] + 1,
-            "ss_presented": stop.astype(int),
-            "inhibited": np.where(stop, np.isnan(rt), BEESTS_MISSING),
-            "ssd": np.nan_to_num(np.round(ssd * 1000), nan=BEESTS_MISSING).astype(int),
-            "rt": np.nan_to_num(np.maximum(np.round(rt * 1000), 1), nan=BEESTS_MISSING).astype(int),
-        }
-    )
+    table = pd.DataFrame({"subj_idx": pd.factorize(trials["participant"])[0] + 1, "ss_presented": stop * 1})
+    table["inhibited"] = np.where(stop, np.isnan(rt), BEESTS_MISSING)
+    table["ssd"] = np.nan_to_num(np.round(ssd * 1000), nan=BEESTS_MISSING).astype(int)
+    table["rt"] = np.nan_to_num(np.maximum(np.round(rt * 1000), 1), nan=BEESTS_MISSING).astype(int)
     return table[stop | (rt > 0)].reset_index(drop=True)

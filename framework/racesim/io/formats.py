@@ -104,10 +104,8 @@ def _eprime_log(text: str) -> pa.Table:
         elif not inner or (".RT:" in frame and not any(name.endswith(".RT") for name in inner[0])):
             rows.append((level, own))
         else:
-            outer = {
-                f"{key}[{level}]" if key in inner[0] else key: own[key] for key in own if ".RT" not in key
-            }
-            rows += [(level, outer | row) for row in inner]
+            outer = {f"{key}[{level}]" if key in inner[0] else key: own[key] for key in own}
+            rows += [(level, {key: outer[key] for key in outer if ".RT" not in key} | row) for row in inner]
     person = {key: own for key, own in entry.findall(text[:4000])[::-1] if key in ("Subject", "Session")}
     return from_frame(pd.DataFrame([person | row for _, row in rows], dtype=object))
 

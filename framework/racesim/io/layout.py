@@ -150,7 +150,7 @@ def _flags(options: Mapping[str, Any]) -> str:
     for name, value in options.items():
         flag = "--set" if name == "deadline" else FLAGS.get(name, f"--{name.replace('_', '-')}")
         for key, own in value.items() if name in FLAGS else [(name if flag == "--set" else "", value)]:
-            flags += [flag, (key and f"{key}=") + ",".join(_texts(own))]
+            flags += [flag, (key and f"{key}=") + ",".join(text.replace(",", r"\,") for text in _texts(own))]
     return shlex.join(flags)
 
 

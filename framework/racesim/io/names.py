@@ -77,7 +77,7 @@ def plain(name: str) -> str:
 @lru_cache(maxsize=4096)
 def words(name: str) -> frozenset[str]:
     """The words of a name such as `StopFailureRT`, in lower case. `warm-up` and `no go` are one word each."""
-    spaced = " ".join(re.findall(r"[A-Z]+(?![a-z])|[^\W\d_][^\W\dA-Z_]*|\d+", name)).lower()
+    spaced = " ".join(re.findall(r"SSD|^ssd|[A-Z]+(?![a-z])|[^\W\d_][^\W\dA-Z_]*|\d+", name)).lower()
     return frozenset(re.sub(r"\b(warm(?= up)|no(?= go\b| resp)|non(?= critical)) ", r"\1", spaced).split())
 
 

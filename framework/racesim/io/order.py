@@ -121,9 +121,7 @@ def _repeats_question(sheet: Sheet, parts: list[Codes], counter: str, repeated: 
             question.offer("If it tells sessions apart", columns={"session": name})
             question.offer("If it tells a trial's rows apart", keep={name: max(tally, key=tally.__getitem__)})
             break
-    return question.offer(
-        "If no two people share an id, and the trials ran as they stand", accept="row-order"
-    )
+    return question.offer("If no two people share an id, and the rows are in order", accept="row-order")
 
 
 def _ask_about_sorted_times(sheet: Sheet) -> None:

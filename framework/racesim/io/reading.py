@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from racesim.errors import InputError, unknown_name
-from racesim.io import cells, choices, delays, formats, order, rows, signals, stimuli, timeouts, times
+from racesim.io import cells, choices, delays, formats, order, rows, signals, timeouts, times
 from racesim.io.layout import ROLES, Layout, Question, stated_layout
 from racesim.io.participants import find_participant_column, read_participants
 from racesim.io.sheet import EVIDENCE, NoTrialsError, Sheet
@@ -64,6 +64,8 @@ def read_trials(
     options = {key: value for key, value in locals().items() if key not in ("source", "layout", "quiet")}
     stated, notes = stated_layout(layout, options), list[str]()
     if isinstance(source, pd.DataFrame):
+        if source.empty:
+            raise InputError("The table has no rows.")
         paths = pd.DataFrame({"file": ["The table"], "file_name": "1"})
         frame = formats.from_frame(source).to_pandas()
         sheets = [Sheet(frame, paths, np.zeros(len(frame), np.int8), stated)]
@@ -130,8 +132,6 @@ def _unknown_layout(sheet: Sheet) -> Question:
 
 def _select_trials(sheet: Sheet, paths: pd.DataFrame) -> None:
     """Leave out the rows that are no trials, and find the others' participant, kind and order."""
-    if not len(sheet):
-        raise NoTrialsError(f"{sheet.name} has column names but no rows.")
     find_participant_column(sheet)
     rows.leave_out_filler(sheet)
     rows.keep_first_responses(sheet)
@@ -164,7 +164,7 @@ def _interpret(sheet: Sheet) -> pd.DataFrame:
     deadline = timeouts.read_deadline(sheet)
     rt = timeouts.without_timeouts(sheet, rt, deadline, accuracy)
     correct = None if accuracy is None else choices.accuracy_of_choices(sheet, accuracy, rt > 0)
-    stimulus, response, correct = stimuli.read_choices(sheet, response, correct, rt > 0)
+    stimulus, response, correct = choices.read_choices(sheet, response, correct, rt > 0)
     ssd = delays.read_ssd(sheet, rt, (rt > 0) | early) if sheet.stop.any() else None
     table = {"participant": sheet.people, "stimulus": stimulus, "response": response, "rt": rt, "ssd": ssd}
     table["deadline"] = deadline

@@ -120,11 +120,19 @@ def leave_out_other_events(sheet: Sheet) -> None:
             trials |= pd.Series(labels.codes).groupby(labels.codes).transform("size").to_numpy() < 10
         sheet.leave_out(~trials, "of events that never have a response time", name)
     if "markers" in sheet.program.logs and not markers:
-        for name in sheet.unsettled(filter(sheet.levels, sheet.unused())):
-            if 0 < cells.share(empty := ~sheet.filled(name), sheet.timed()) < 0.5:
-                question = sheet.ask(f"{name!r} is empty on {empty.sum():,} rows of this log.", empty)
-                question.offer("If those are other screens", keep={name: sheet.levels(name)})
-                raise question.offer("If they are trials", keep={name: sheet.tally(name)})
+        _ask_about_unmarked_screens(sheet)
+
+
+def _ask_about_unmarked_screens(sheet: Sheet) -> None:
+    """Instructions take a key, too. They lack what trials log, or show what no other row does."""
+    for name in sheet.unsettled(name for name in sheet.unused() if name not in sheet.candidates("response")):
+        tally = sheet.tally(name) if sheet.levels(name) else {}
+        rare = [label for label in tally if name == "stimulus" and 10 * tally[label] < max(tally.values())]
+        odd = {label: count for label, count in tally.items() if not label or label in rare}
+        if odd and 0 < cells.share(sheet.rows(name, odd), sheet.timed()) < 0.5:
+            question = sheet.ask(f"{name!r} is {cells.listed(odd)} on some rows of this log.")
+            question.offer("If those are other screens", drop={name: odd})
+            raise question.offer("If they are trials", keep={name: tally})
 
 
 def ask_about_parts(sheet: Sheet) -> None:

@@ -159,12 +159,12 @@ def find_stop_trials_by_delay(sheet: Sheet) -> None:
 
 def possible_delays(sheet: Sheet) -> list[str]:
     """The columns that have a time on a minority of trials, on which alone responses are often withheld."""
-    found, missed = [], ~sheet.timed()[:EVIDENCE]
+    variety, missed = {}, ~sheet.timed()[:EVIDENCE]
     for name in filter(sheet.holds_numbers, sheet.unused() if missed.sum() >= 3 else ()):
         rows = (values := sheet.numbers(name)[:EVIDENCE]) > 0
-        if len(np.unique(values[rows])) > 1 and cells.share(rows) < 0.55:
-            found += [name] if 1 > cells.share(missed, rows) > 0.2 + 2 * cells.share(missed, ~rows) else []
-    return found
+        if cells.share(rows) < 0.55 and 1 > cells.share(missed, rows) > 0.2 + 2 * cells.share(missed, ~rows):
+            variety[name] = len(np.unique(values[rows]))
+    return sorted((name for name in variety if variety[name] > 1), key=variety.__getitem__, reverse=True)
 
 
 def leave_out_other_signals(sheet: Sheet) -> None:

@@ -117,9 +117,7 @@ def load_sheets(files: list[Path], stated: Layout, notes: list[str]) -> list[She
     tasks = {path: "".join(re.findall(rf"^sub-.*_{BIDS['task']}", path.name)) for path in files}
     wanted = cells.those(set(tasks.values()), stated.keep.get("task", ()))
     if "task" in stated.keep and all(tasks.values()) and not wanted:
-        raise InputError(
-            f"No file is of that task. The tasks are: {cells.listed(sorted({*tasks.values()}))}."
-        )
+        raise InputError(f"No file is of that task. There are {cells.listed(Counter(tasks.values()))}.")
     dropped = set(stated.drop.get("file", ()))
     kept = [path for path in files if not wanted or tasks[path] in wanted]
     kept = [path for path in kept if dropped.isdisjoint([str(path), path.name])]

@@ -1,5 +1,6 @@
 """The arguments and options of the commands that read data files."""
 
+import re
 from collections.abc import Callable, Iterable
 from functools import reduce
 from typing import TYPE_CHECKING, Any
@@ -70,7 +71,8 @@ def pairs(entries: Iterable[str], flag: str) -> dict[str, list[str]]:
         name, sign, values = entry.partition("=")
         if not (sign and name.strip()):
             raise InputError(f"{flag} takes NAME=VALUE; got {entry!r}.")
-        found.setdefault(name.strip(), []).extend(value.strip() for value in values.split(","))
+        parts = re.split(r"(?<!\\),", values)
+        found.setdefault(name.strip(), []).extend(part.strip().replace(r"\,", ",") for part in parts)
     return found
 
 
