@@ -109,6 +109,14 @@ def test_an_unexplained_part_of_the_session_is_asked_about(name, before, during,
     assert len(answered(read, both, name, 1)) == len(both)
 
 
+def test_a_column_that_says_stop_in_long_runs_marks_trials_or_blocks(clean, read, same):
+    lab = clean.assign(ssd=(clean["ssd"] + 0.2).fillna(0))
+    by_kind = lab.assign(Kind=np.where(lab["ssd"] > 0, "stop", "go")).sort_values("Kind", kind="stable")
+    same(read(by_kind.replace({"ssd": {0: 0.25}})), expected=clean.assign(ssd=clean["ssd"] + 0.2))
+    blocks = lab.assign(Kind=np.where(lab["trial"] > 40, "stop", "go"), ssd=lab["ssd"] * (lab["trial"] > 40))
+    assert answered(read, blocks, "no stop trials")["ssd"].count() == np.count_nonzero(blocks["ssd"])
+
+
 def test_ordinary_factors_raise_no_question(clean, read, same):
     rng = np.random.default_rng(3)
     factors = {

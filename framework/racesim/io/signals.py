@@ -28,11 +28,12 @@ def find_signal_column(sheet: Sheet) -> None:
 
 
 def _likely_columns(sheet: Sheet) -> list[str]:
-    """A column with an unusual name must change from trial to trial: a type of block is no signal."""
+    """A column with an unusual name that stays for many rows may be a type of block, and must say "stop"."""
     others = [own for own in sheet.unused() if not (words(own) & names.OUTCOMES or names.names_ssd(own))]
     others.sort(key=lambda name: (not words(name) & STOP_WORDS, not words(name) & {"condition", "type"}))
-    few = (name for name in others if sheet.levels(name, 20 if sheet.is_text(name) else 4))
+    few = [name for name in others if sheet.levels(name, 20 if sheet.is_text(name) else 4)]
     others = [name for name in few if not sheet.in_runs(name) and plain(name) not in ("response", "stimulus")]
+    others += [name for name in few if "stop" in map(names.kind, sheet.levels(name)) and sheet.in_runs(name)]
     named = dict.fromkeys(sheet.candidates("signal") + others)
     return [name for name in named if not words(name) & {"block", "prev", "previous", "last", "next"}]
 
@@ -95,7 +96,8 @@ def _flags_stops(sheet: Sheet, name: str, certain: bool) -> bool:
 def _mark(sheet: Sheet, name: str, kinds: Kinds) -> bool:
     """False if the column says "stop" of whole blocks, whose go trials show by having no delay."""
     stop = cells.where(sheet.labels(name), lambda label: kinds.get(label) == "stop")
-    delayed = [sheet.filled(delay) for delay in delay_columns(sheet, vague=False)]
+    columns = delay_columns(sheet, vague=False)
+    delayed = [~sheet.rows(own, ["", "0"]) if sheet.in_runs(name) else sheet.filled(own) for own in columns]
     if delayed and not sheet.roles["signal"] and 0 < cells.share(np.any(delayed, axis=0), stop) < 0.55:
         return False
     sheet.roles["signal"], sheet.stop = [name], stop
@@ -147,7 +149,7 @@ def find_stop_trials_by_delay(sheet: Sheet) -> None:
         return
     timed, finding = sheet.timed(), f"{name!r} is filled on {cells.share(stop):.0%} of the rows"
     question = sheet.ask(f"{finding}, so it does not tell stop trials from go trials.")
-    for other in sheet.unused():
+    for other in [other for other in sheet.unused() if other not in columns]:
         for label in sheet.levels(other, 5) if not words(other) & (names.OUTCOMES | {"response"}) else ():
             if 0 < cells.share(timed, rows := sheet.rows(other, [label])) < cells.share(timed, ~rows) - 0.2:
                 question.offer(f"If {other!r} marks them", columns={"signal": other}, codes={"stop": label})
