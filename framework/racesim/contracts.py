@@ -419,10 +419,13 @@ class Likelihood(Protocol):
     context: int
 
     def __call__(self, values: Floats, weights: Floats | None = None) -> tuple[float, Floats]:
-        """The log-likelihood and its gradient, with a weight for each of the `used` trials."""
+        """The log-likelihood and its gradient. `weights` are for the `used` trials, if independent."""
 
     def pointwise(self, values: Floats) -> Floats:
-        """The log-likelihood of each of the `used` trials."""
+        """The log-likelihood of each of the `used` trials, given those before it."""
+
+    def held_out(self, values: Floats) -> Floats:
+        """The same given all the other trials, as cross-validation needs it."""
 
     def derived(self, values: Floats) -> dict[str, Floats]:
         """The `quantities` that follow from the parameters, such as `ssrt`, by name."""

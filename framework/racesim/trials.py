@@ -59,7 +59,7 @@ class Schedule:
         coded = {name: (levels, self.codes[name]) for name, levels in self.levels.items()}
         coded[KIND] = self.kinds, self.kind
         for name in set(names) - {*known, *coded}:
-            raise unknown_name("column", name, ["ssd", *known, *coded], "a formula, for this design")
+            raise unknown_name("column", name, ["ssd", *known, *coded], "this design")
         return {
             name: as_predictor(known[name] if name in known else np.array(coded[name][0])[coded[name][1]])
             for name in names

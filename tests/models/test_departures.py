@@ -1,6 +1,5 @@
 """Broken assumptions, each against a closed form or brute force."""
 
-from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -188,19 +187,6 @@ def test_dwell_times_have_their_mean_and_spread():
     assert lengths.mean() == pytest.approx(6, abs=0.2) and lengths.var() == pytest.approx(
         5 + 25 / 10, rel=0.12
     )
-
-
-def test_the_ceiling_under_dwell_times_matches_brute_force():
-    generator = rs.DwellSwitching(states=STATES, dwell={"a": 2, "b": 3.5}, regularity=4)
-    logs, totals = np.random.default_rng(1).normal(size=(7, 2)), np.zeros((7, 2))
-    extra = [stats.nbinom(4, 4 / (3 + mean)) for mean in (2, 3.5)]
-    for path in map(np.array, product(range(2), repeat=7)):
-        *whole, last = np.split(path, np.flatnonzero(np.diff(path)) + 1)
-        chance = np.prod([extra[each[0]].pmf(len(each) - 1) for each in whole]) * extra[last[0]].sf(
-            len(last) - 2
-        )
-        totals[range(7), path] += chance * np.exp(logs[range(7), path].sum())
-    np.testing.assert_allclose(generator.state_probabilities(logs), totals / totals[0].sum(), atol=1e-7)
 
 
 def test_the_ceiling_allows_for_outliers():

@@ -67,7 +67,7 @@ def test_states_follow_blocks_trials_or_a_factor():
         (rs.ScheduledSwitching, {"schedule": ["fast", "slwo"]}, "Did you mean 'slow'"),
         (rs.ScheduledSwitching, {"schedule": ["fast", "slow"]}, "lists 2 blocks, and the design has 1"),
         (rs.ScheduledSwitching, {"schedule": "cue"}, "Unknown factor 'cue'"),
-        (rs.MarkovSwitching, {"stay": 0.8, "covariates": {"pay": {"slow": 1}}}, "Unknown covariate 'pay'"),
+        (rs.MarkovSwitching, {"stay": 0.8, "covariates": {"pay": {"slow": 1}}}, "Unknown column 'pay'"),
         (rs.MarkovSwitching, {"stay": 0.8, "covariates": {"pay": {"quick": 1}}}, "Unknown state 'quick'"),
         (rs.MarkovSwitching, {"stay": 0.8, "item_effects": [0.1, -0.1]}, 'the factor "item"'),
         (rs.MarkovSwitching, {"stay": 0.8, "time_scale": 0}, "time_scale must be"),

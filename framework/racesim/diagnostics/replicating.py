@@ -52,7 +52,7 @@ def replicate(estimator: Any, person: Fitted, count: int, rng: np.random.Generat
         trials=person.trials[likelihood.used][usual],
         responses=[label(response) for response in seen.responses],
         has_stimulus="stimulus" in seen.cells[0],
-        right=likelihood.layout.right[seen.cell],
+        right=likelihood.right[usual],
         winners=seen.winners,
         ssd=seen.ssd,
         rt=np.vstack([seen.rt, rt[:, usual]]).astype(np.float32),

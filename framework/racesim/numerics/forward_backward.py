@@ -23,7 +23,7 @@ MOST_STATES = 64
 LEAST_PROBABILITY = 1e-30
 _TRIALS_A_LOG = 8
 LEAST_LOG_DENSITY = -1e9
-_LEAST_LOG_RATIO = -230.0
+LEAST_LOG_RATIO = -230.0
 # Trials visit their symbols in no order. Past this many numbers, those have to be fetched some trials ahead.
 _FITS_THE_CACHE, _AHEAD = 100_000, 24
 
@@ -140,8 +140,8 @@ def forward_backward(
             for j in range(states):
                 at = (symbol, j, lane)
                 ratio = load(log_density, at) - top
-                impossible = where(top > LEAST_LOG_DENSITY, _LEAST_LOG_RATIO, 0.0)
-                store(log_density, at, exp(where(ratio > _LEAST_LOG_RATIO, ratio, impossible)))
+                impossible = where(top > LEAST_LOG_DENSITY, LEAST_LOG_RATIO, 0.0)
+                store(log_density, at, exp(where(ratio > LEAST_LOG_RATIO, ratio, impossible)))
                 store(weights, at, 0.0)
         # A constant number of states unrolls the loops over them.
         if states == 2:

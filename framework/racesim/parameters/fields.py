@@ -111,10 +111,12 @@ def with_values(part: Any, values: Mapping[str, Any]) -> Any:
 
 
 def _validate(part: object, field: attrs.Attribute, value: Any) -> None:
-    if value is None and field.default is None:
-        return
-    name = f"{type(part).__name__}'s {field.name}"
-    declaration = field.metadata[Declaration]
+    if value is not None or field.default is not None:
+        check_value(f"{type(part).__name__}'s {field.name}", field.metadata[Declaration], value)
+
+
+def check_value(name: str, declaration: Declaration, value: Any) -> None:
+    """Refuse what cannot stand for this parameter."""
     if isinstance(value, Rule):
         if declaration.constant:
             raise InputError(f"{name} is a constant, so it cannot be {value!r}.")

@@ -19,6 +19,7 @@ from racesim.errors import InputError
 from racesim.numerics import helper
 from racesim.numerics.compiling import entry_point
 from racesim.numerics.memory import c_signature, unpacker
+from racesim.parameters.domains import Domain
 from racesim.parameters.table import Binding, TrialRows
 
 _STEPS = ("add", "subtract", "multiply", "divide", "power", "maximum", "exp", "log", "expit", "ndtr", "sin")
@@ -62,7 +63,10 @@ class Tape:
         coefficients = {key: Traced(self, own[rows.session_cell]) for key, own in binding.positions.items()}
         result = self.where_is(binding.evaluate(coefficients, binding.columns(rows)))
         found = np.broadcast_to(result, rows.session_cell.shape)[rows.index]
-        domain = binding.declaration.domain
+        return self.bounded(found, binding.declaration.domain)
+
+    def bounded(self, found: Integers, domain: Domain) -> Integers:
+        """Make the tape fail whenever one of the numbers at these positions leaves the domain."""
         least = np.nextafter(domain.lower, np.inf) if domain.open_lower else domain.lower
         greatest = np.nextafter(domain.upper, -np.inf) if domain.open_upper else domain.upper
         self._results.append(np.unique(found))

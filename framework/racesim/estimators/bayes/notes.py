@@ -20,7 +20,7 @@ def beyond_the_data(posterior: Posterior, names: list[str]) -> tuple[list[str], 
         return names, ["no variation in the RTs"]
     if not (unknown := posterior.likelihood.uninformed()):
         return [], []
-    never_stops = np.isinf(posterior.likelihood.onset).all()
+    never_stops = not posterior.likelihood.stops.any()
     cause = "There are no stop trials" if never_stops else "Some cells have no trials that tell"
     parameters = [name for name in unknown if name in posterior.names] or unknown
     return unknown, [f"{cause}, so there is no estimate of {listed(parameters)}."]

@@ -33,7 +33,7 @@ def free_draws(posterior: Posterior, fit: Fit, rng: np.random.Generator) -> Floa
     if not fit.draws:
         raise InputError(f"The fit has no posterior draws; its status is {fit.status!r}.")
     shape = np.shape(next(iter(fit.draws.values())))
-    never_stops = np.isinf(posterior.likelihood.onset).all()
+    never_stops = not posterior.likelihood.stops.any()
     columns = []
     for entry, prior in zip(posterior.entries, posterior.priors, strict=True):
         name = entry.name

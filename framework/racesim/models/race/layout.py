@@ -199,7 +199,7 @@ def lay_out(
     )
     contaminants = [table.place(prefix + path, part, cells) for path, part in race.all_contaminants.items()]
     if guess_window is not None:
-        share = table.place(prefix, None, cells, [(ANTICIPATION, _ANTICIPATION, 0.0)]).bindings[ANTICIPATION]
+        share = table.place("", None, cells, [(ANTICIPATION, _ANTICIPATION, 0.0)]).bindings[ANTICIPATION]
         contaminants.append(Placed(Outliers(share=0.0, low=0.0, high=guess_window), {"share": share}))
     return RaceLayout(
         race=race,

@@ -2,7 +2,7 @@
 
 import copy
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -16,7 +16,7 @@ from racesim.errors import InputError
 from racesim.models.race.kinds import NO_RESPONSE, Finishes, KindTable
 from racesim.models.race.layout import RaceLayout, lay_out
 from racesim.models.race.structure import RaceStructure
-from racesim.parameters.table import TrialRows
+from racesim.parameters.table import ParameterTable, TrialRows
 from racesim.trials import KIND, STOP, USUAL_KINDS, Schedule
 
 EVERY_TRIAL = slice(None)
@@ -32,6 +32,15 @@ def lay_out_in(race: RaceStructure, design: Design, prefixes: tuple[str, str] = 
     return lay_out(
         race, cells, race.response_names(design.levels.get("stimulus")), design.kind_names, prefixes
     )
+
+
+def truth_of(table: ParameterTable, derived: Mapping[str, Any]) -> Truth:
+    named = table.named
+    edges = [e.name for e in named if e.value in (e.declaration.domain.lower, e.declaration.domain.upper)]
+    values = {entry.name: entry.value for entry in named} | {
+        name: float(own) for name, own in derived.items()
+    }
+    return Truth(values=values, on_bound=frozenset(edges))
 
 
 class RaceInDesign:
@@ -51,13 +60,7 @@ class RaceInDesign:
         self.is_scored = not (race.only_simulates or self.layout.kinds.only_simulate)
         self._factors = list(self.layout.cells[0])
         self._positions = design.cells(self._factors)[1]
-        edges = [
-            e for e in table.named if e.value in (e.declaration.domain.lower, e.declaration.domain.upper)
-        ]
-        self.truth = Truth(
-            values={entry.name: entry.value for entry in table.named} | self._derived(None),
-            on_bound=frozenset(entry.name for entry in edges),
-        )
+        self.truth = truth_of(table, self._derived(None))
 
     def rows(self, schedule: Schedule, ssd: Floats) -> TrialRows:
         """A session's trials, as the race's parameters see them."""

@@ -18,6 +18,7 @@ from racesim.parameters.fields import declarations, given_parameters, nested_par
 from racesim.parameters.paths import Routes, coefficient_paths, settings_of
 from racesim.parameters.table import (
     ACCUMULATOR_FACTORS,
+    Parameters,
     check_coefficients,
     coefficients_of,
     columns_of,
@@ -138,13 +139,7 @@ class RaceStructure(Routes):
 
     def free_families(self, likelihood: str = "censored") -> dict[str, tuple[str, ...]]:
         """The parameters that an estimator would estimate, without their cells, and the factors of each."""
-        found = {
-            own.name: own.given.factors if isinstance(own.given, By) else ()
-            for field in self.declared
-            for own in coefficients_of(*field)
-            if not own.declaration.constant and not isinstance(own.given, Fixed)
-        }
-        return found | {ANTICIPATION: ()} if self.anticipates(likelihood) else found
+        return families_of(self.declared, self.anticipates(likelihood))
 
     @cached_property
     def only_simulates(self) -> str:
@@ -205,3 +200,13 @@ class RaceStructure(Routes):
             if name not in available:
                 raise unknown_name("factor", name, [*available, *ACCUMULATOR_FACTORS], where)
         return [name for name in available if name in needed or name == "stimulus"]
+
+
+def families_of(declared: Parameters, anticipates: bool) -> dict[str, tuple[str, ...]]:
+    found = {
+        own.name: own.given.factors if isinstance(own.given, By) else ()
+        for field in declared
+        for own in coefficients_of(*field)
+        if not own.declaration.constant and not isinstance(own.given, Fixed)
+    }
+    return found | {ANTICIPATION: ()} if anticipates else found

@@ -1,65 +1,46 @@
 """What all generators with hidden states share: each trial comes from the model of its state."""
 
-from collections.abc import Callable, Mapping
-from functools import cached_property
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
-import attrs
 import numpy as np
+import pandas as pd
 
 from racesim.arrays import Floats, Integers
-from racesim.contracts import GoSide, Simulation, Truth
+from racesim.contracts import Simulation, Truth
 from racesim.design import Design
-from racesim.design.factors import in_order
 from racesim.errors import InputError
 from racesim.models.race.kinds import NO_RESPONSE, Finishes
-from racesim.models.race.likelihood.bound import RaceLikelihood
+from racesim.models.race.likelihood.bound import NO_CUT_OFFS, RaceLikelihood
 from racesim.models.race.likelihood.observations import RaceTrials
-from racesim.models.race.model import Race
-from racesim.models.race.simulation import RaceInDesign, Session, lay_out_in, run_session
-from racesim.numerics.forward_backward import MOST_STATES
-from racesim.parameters import POSITIVE, Domain, model
-from racesim.parameters.paths import settings_of
-from racesim.parameters.table import Entry, check_coefficients
-from racesim.runners import Runner
+from racesim.models.race.simulation import RaceInDesign, Session, lay_out_in, run_session, truth_of
+from racesim.models.switching.likelihood import SwitchingLikelihood, check_responses
+from racesim.models.switching.structure import ChainLayout, SwitchingStructure
+from racesim.parameters import model
+from racesim.parameters.table import Entry, TrialRows
 from racesim.trials import Schedule
 
 _TRIALS_TO_RANK_STATES = 4000
-_LARGEST_ITEM_EFFECT = 5.0
+
+
+class _InDesign(NamedTuple):
+    """`ranks` orders the states by mean RT, from 1. `numbers` are the chain's, if all trials share them."""
+
+    races: list[RaceInDesign]
+    ranks: Integers
+    chain: ChainLayout
+    numbers: Floats | None
+    truth: Truth
 
 
 @model
-class Switching:
-    """A subclass says which state each trial is in."""
+class Switching(SwitchingStructure):
+    """A generator whose trials each come from the model of their state."""
 
-    states: Mapping[str, Any]
-    time_scale: float = 1.0
-    item_effects: Any = attrs.field(default=None, eq=False, repr=lambda effects: f"<{len(effects)} items>")
+    def _path(self, schedule: Schedule, numbers: Floats, rng: np.random.Generator) -> Integers:
+        return self.walk(numbers, len(schedule), rng)
 
-    def __attrs_post_init__(self) -> None:
-        if not isinstance(self.states, Mapping) or not self.states:
-            raise InputError(
-                f'states maps names to models, as in {{"fast": Choice(...)}}; got {self.states!r}.'
-            )
-        for name, state in self.states.items():
-            if not isinstance(state, Race | Runner | GoSide):
-                raise InputError(f"State {name!r} must be a Choice, a DDM or a Race; got {state!r}.")
-        for name, (race, _) in zip(self.states, self._races, strict=True):
-            if race.departures:
-                raise InputError(f"State {name!r} cannot have {race.departures[0]}.")
-        declared = [
-            (prefix + name, *rest) for race, (prefix, _) in self._races for name, *rest in race.declared
-        ]
-        check_coefficients(declared, settings_of(self))  # type: ignore[arg-type]
-        if len(self.states) > MOST_STATES:
-            raise InputError(f"There can be {MOST_STATES} states at most; got {len(self.states)}.")
-        POSITIVE.check("time_scale", self.time_scale)
-
-    def _path(self, schedule: Schedule, rng: np.random.Generator) -> Integers:
-        """Each trial's position among the states."""
-        raise NotImplementedError
-
-    def _most_probable(self, schedule: Schedule, path: Integers, logs: Callable[[], Floats]) -> Integers:
+    def _most_probable(self, numbers: Floats, path: Integers, logs: Callable[[], Floats]) -> Integers:
         """The ceiling, given a source of each trial's log-likelihood in each state."""
         raise NotImplementedError
 
@@ -67,29 +48,48 @@ class Switching:
         return {}
 
     def check(self, design: Design) -> None:
-        """Raise `InputError` unless every state can be run in the design."""
-        self._in_design(design)
-        self._scales(design.schedule(np.random.default_rng(0)))
-        if any(race.columns for race, _ in self._races):
+        """Raise `InputError` unless the states and the chain can be run in the design."""
+        rng = np.random.default_rng(0)
+        schedule = design.schedule(rng)
+        self._path(schedule, self._numbers(design, schedule), rng)
+        self.stretches(schedule.levels.get("item"), schedule.codes.get("item"))
+        if any(race.columns for race, _ in self.races):
             self.simulate(design, 0)
 
     def entries(self, design: Design) -> list[Entry]:
-        """The states' parameters in a design, cell by cell, and the quantities derived from them."""
-        layouts = [lay_out_in(race, design, prefixes) for race, prefixes in self._races]
-        return [entry for layout in layouts for entry in (*layout.table.named, *layout.quantities)]
+        """The parameters in a design, cell by cell, and then the quantities derived from them."""
+        layouts: list[Any] = [lay_out_in(race, design, prefixes) for race, prefixes in self.races]
+        layouts.append(self._chain_in(design))
+        named = {entry.name: entry for layout in layouts for entry in layout.table.named}
+        return [*named.values(), *(entry for layout in layouts for entry in layout.quantities)]
 
     def parameter_names(self, design: Design) -> list[str]:
-        """The names of the states' parameters in a design, cell by cell."""
-        tables = [lay_out_in(race, design, prefixes).table for race, prefixes in self._races]
+        """The names of the parameters in a design, cell by cell."""
+        tables = [lay_out_in(race, design, prefixes).table for race, prefixes in self.races]
+        tables.append(self._chain_in(design).table)
         return list(dict.fromkeys(entry.name for table in tables for entry in table.named))
+
+    def likelihood(
+        self, data: pd.DataFrame, *, kind: str = "censored", cut_offs: tuple[float, float] = NO_CUT_OFFS
+    ) -> SwitchingLikelihood:
+        """The `Likelihood` of one person's trials in the order of their rows. The options are a `Race`'s."""
+        return SwitchingLikelihood(self, data, kind, cut_offs)
+
+    def log_likelihood(self, data: pd.DataFrame, *, likelihood: str = "censored") -> Floats:
+        """Each trial's log-likelihood at this model's values, given the trials before it."""
+        bound = self.likelihood(data, kind=likelihood)
+        return bound.pointwise(bound.own_values())
 
     def simulate(self, design: Design, rng: np.random.Generator | int | None = None) -> Simulation:
         """One person's session, with each trial's true state and its most probable one."""
-        races, ranks = self._in_design(design)
+        races, ranks, _, _, constant = self._in_design(design)
         rng = np.random.default_rng(rng)
         schedule = design.schedule(rng)
-        path = self._path(schedule, rng)
-        scales = np.broadcast_to(self._scales(schedule), len(path))
+        numbers = self._numbers(design, schedule)
+        path = self._path(schedule, numbers, rng)
+        scales = np.broadcast_to(
+            self.stretches(schedule.levels.get("item"), schedule.codes.get("item")), len(path)
+        )
 
         def draw(chosen: Any, ssd: Floats) -> Finishes:
             trials = np.arange(len(path))[chosen]
@@ -107,53 +107,54 @@ class Switching:
         values = {
             name: own for race in races for name, own in race.true_values(schedule, session.ssd).items()
         }
-        values |= self._own_truth(ranks) | {"states": float(len(races)), "time_scale": float(self.time_scale)}
         has_ceiling = all(race.is_scored for race in races)
         truth = Truth(
-            values=values | session.diagnostics,
-            on_bound=frozenset().union(*(race.truth.on_bound for race in races)),
+            values={**values, **constant.values, **session.diagnostics},
+            on_bound=constant.on_bound,
             states=ranks[path],
-            best_states=ranks[self._most_probable(schedule, path, log_likelihoods)] if has_ceiling else None,
+            best_states=ranks[self._most_probable(numbers, path, log_likelihoods)] if has_ceiling else None,
         )
         return Simulation(trials=session.trials, truth=truth)
 
-    def _scales(self, schedule: Schedule) -> Floats | float:
-        """By how much each trial's times are stretched."""
-        if self.item_effects is None:
-            return self.time_scale
-        if "item" not in schedule.levels:
-            raise InputError('item_effects needs a design with the factor "item".')
-        effects = in_order(self.item_effects, schedule.levels["item"], "item_effects")
-        for effect in effects:
-            Domain(-_LARGEST_ITEM_EFFECT, _LARGEST_ITEM_EFFECT).check(
-                "Each item effect, a log factor,", effect
-            )
-        return self.time_scale * np.exp(effects)[schedule.codes["item"]]
+    def _chain_in(self, design: Design) -> ChainLayout:
+        return ChainLayout(
+            self, design.cells(self.chain_factors(list(design.factors), "by(...), for this design"))[0]
+        )
 
-    @cached_property
-    def _races(self) -> list[tuple[Race, tuple[str, str]]]:
-        """Each state as a race, with the prefixes of its parameters' names."""
-        return [
-            (state, (f"states.{name}.", f"states.{name}.go."))
-            if isinstance(state, Race)
-            else (Race(go=state), (f"states.{name}.",) * 2)
-            for name, state in self.states.items()
-        ]
+    def _numbers(self, design: Design, schedule: Schedule) -> Floats:
+        known = self._in_design(design)
+        if known.numbers is not None:
+            return known.numbers
+        factors = self.chain_factors(list(design.factors), "")
+        cell = design.cells(factors)[1][schedule.cells(factors)]
+        return known.chain.numbers(
+            known.chain.table.values(), TrialRows.of(cell, schedule.columns(self.chain_columns))
+        )
 
-    def _in_design(self, design: Design) -> tuple[list[RaceInDesign], Integers]:
-        """The states in the design, and the rank of each by its mean RT."""
+    def _in_design(self, design: Design) -> _InDesign:
         known = vars(self).get("_last_design")
-        if known is None or known[0][0].design is not design:
-            races = [RaceInDesign(race, design, prefixes) for race, prefixes in self._races]
-            if len({race.layout.responses for race in races}) > 1:
-                listed = "; ".join(
-                    f"{name}: {race.layout.responses}" for name, race in zip(self.states, races, strict=True)
-                )
-                raise InputError(f"All states must have the same responses. They have {listed}.")
-            if any(race.race.kinds != races[0].race.kinds for race in races):
-                raise InputError("All states must have the same kinds of trial.")
-            order = np.argsort([_mean_rt(race) for race in races], kind="stable")
-            known = vars(self)["_last_design"] = races, np.argsort(order) + 1
+        if known is not None and known.races[0].design is design:
+            return known
+        races = [RaceInDesign(race, design, prefixes) for race, prefixes in self.races]
+        check_responses(self.names, [race.layout.responses for race in races])
+        if any(race.race.kinds != races[0].race.kinds for race in races):
+            raise InputError("All states must have the same kinds of trial.")
+        ranks = np.argsort(np.argsort([_mean_rt(race) for race in races], kind="stable")) + 1
+        chain = self._chain_in(design)
+        chain.table.check_changed_cells()
+        values = chain.table.values()
+        own = truth_of(chain.table, chain.derived(values))
+        truth = Truth(
+            values={
+                **own.values,
+                **self._own_truth(ranks),
+                "states": float(len(races)),
+                "time_scale": float(self.time_scale),
+            },
+            on_bound=own.on_bound.union(*(race.truth.on_bound for race in races)),
+        )
+        numbers = None if chain.varies else chain.numbers(values, TrialRows.of(np.zeros(1, np.intp)))
+        known = vars(self)["_last_design"] = _InDesign(races, ranks, chain, numbers, truth)
         return known
 
 

@@ -1,7 +1,7 @@
 """A person who stays in each state for a time that need not be geometric."""
 
 from bisect import bisect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -9,14 +9,26 @@ import attrs
 import numpy as np
 
 from racesim.arrays import Floats, Integers
-from racesim.design.factors import as_shares, in_order
 from racesim.errors import InputError
 from racesim.models.switching.base import Switching
-from racesim.numerics import kernel
+from racesim.models.switching.shares import Shares
+from racesim.models.switching.smoothers import (
+    Smoothing,
+    chain_arrays,
+    dwell_arrays,
+    dwell_smoothing,
+    run_lengths,
+    smooth_dwell,
+)
+from racesim.models.switching.structure import Declared
+from racesim.numerics.scaled import NEVER
 from racesim.parameters import Domain, model
-from racesim.trials import Schedule
+from racesim.parameters.domains import Declaration
+from racesim.parameters.fields import check_value
+from racesim.parameters.table import columns_of, factors_of
 
-_LONGEST_MEAN_DWELL = 2000
+_DWELL = Declaration(Domain(1, 2000), typical=(1.5, 100), label="mean dwell time")
+_REGULARITY = Declaration(Domain(0.05, 1e6), typical=(0.3, 30), label="regularity of dwell times")
 
 
 @model
@@ -35,111 +47,59 @@ class DwellSwitching(Switching):
     """
 
     dwell: Any
-    regularity: float = 1.0
+    regularity: Any = 1.0
     transitions: Any = attrs.field(default=None)
 
     def __attrs_post_init__(self) -> None:
         super().__attrs_post_init__()
         if len(self.states) < 2:
             raise InputError("DwellSwitching needs two states or more.")
-        Domain(0.05, 1e6).check("DwellSwitching's regularity", self.regularity)
-        self._lengths, self._next  # noqa: B018
+        if columns_of(self.chain_declared) or factors_of(self.chain_declared):
+            raise InputError("DwellSwitching's runs cannot vary by trial. Those of MarkovSwitching can.")
 
     @cached_property
-    def _lengths(self) -> Floats:
-        """The probability of each length of a run, from 1, with a row for each state."""
-        from scipy import stats
+    def chain_declared(self) -> Declared:
+        check_value("DwellSwitching's regularity", _REGULARITY, self.regularity)
+        following = [own for shares in self.all_shares for own in shares.declared]
+        return [*self.by_state("dwell", _DWELL), ("regularity", _REGULARITY, self.regularity), *following]
 
-        means = (
-            in_order(self.dwell, list(self.states), "dwell")
-            if np.iterable(self.dwell)
-            else [self.dwell] * len(self.states)
+    @cached_property
+    def all_shares(self) -> list[Shares]:
+        return (
+            [] if self.transitions is None else self.rows_of_transitions(self.transitions, fixed_stays=True)
         )
-        for mean in means:
-            Domain(1, _LONGEST_MEAN_DWELL).check("DwellSwitching's dwell", mean)
-        extra = stats.nbinom(
-            self.regularity, self.regularity / (self.regularity + np.array(means)[:, None] - 1)
+
+    def chain_numbers(
+        self, values: Mapping[str, Any], columns: Mapping[str, Any], as_array: Callable[[Any], Any]
+    ) -> Any:
+        count = len(self.states)
+        rows = [shares.probabilities(values) for shares in self.all_shares] or (1 - np.eye(count)) / (
+            count - 1
         )
-        shares = extra.pmf(np.arange(extra.isf(1e-9).max() + 1))
-        return shares / shares.sum(axis=1, keepdims=True)
+        means = [values.get("dwell", values.get(f"dwell.{name}")) for name in self.names]
+        return np.hstack(
+            [as_array(own) for own in [*means, values["regularity"], *(p for row in rows for p in row)]]
+        )
 
-    @cached_property
-    def _next(self) -> Floats:
-        names = list(self.states)
-        if self.transitions is None:
-            return (1 - np.eye(len(names))) / (len(names) - 1)
-        return np.array([as_shares(row, names) for row in in_order(self.transitions, names, "transitions")])
+    def smoothing(self, numbers: Any, trials: int) -> Smoothing:
+        return dwell_smoothing(trials, len(self.states))
 
-    @cached_property
-    def _cumulative(self) -> list[list[list[float]]]:
-        """The rows of `_lengths` and of `_next`, summed up."""
-        sums = [shares.cumsum(axis=1) for shares in (self._lengths, self._next)]
-        return [(rows / rows[:, -1:]).tolist() for rows in sums]
-
-    def _path(self, schedule: Schedule, rng: np.random.Generator) -> Integers:
-        (lengths, following), state, path = self._cumulative, int(rng.integers(len(self.states))), list[int]()
-        while len(path) < len(schedule):
+    def walk(self, numbers: Floats, trials: int, rng: np.random.Generator) -> Integers:
+        count = len(self.states)
+        shares = np.empty((count, trials))
+        longest = run_lengths(numbers, shares)
+        sums = [
+            own.cumsum(axis=1) for own in (shares[:, :longest], numbers[count + 1 :].reshape(count, count))
+        ]
+        lengths, following = ((rows / rows[:, -1:]).tolist() for rows in sums)
+        state, path = int(rng.integers(count)), list[int]()
+        while len(path) < trials:
             path += [state] * (1 + bisect(lengths[state], rng.random()))
             state = bisect(following[state], rng.random())
-        return np.array(path[: len(schedule)], dtype=np.intp)
+        return np.array(path[:trials], dtype=np.intp)
 
-    def _most_probable(self, schedule: Schedule, path: Integers, logs: Callable[[], Floats]) -> Integers:
-        return self.state_probabilities(logs()).argmax(axis=1)
-
-    def state_probabilities(self, logs: Floats) -> Floats:
-        """Given each trial's log-likelihood in each state.
-
-        This is forward-backward over (state, trials left in its run). A state's probability then changes
-        from trial to trial by that of entering it, less that of leaving it.
-        """
-        densities = np.ascontiguousarray(np.exp(logs - logs.max(axis=1, keepdims=True)) + 1e-300)
-        entering, leaving = np.zeros((2, len(logs) + 1, len(self.states)))
-        left, later = np.zeros((2, len(self.states), self._lengths.shape[1] + 1))
-        _forward(self._lengths, self._next, densities, left, entering, leaving)
-        _backward(self._lengths, self._next, densities, later, entering, leaving)
-        return np.cumsum(entering[:-1] - leaving[:-1], axis=0)
-
-
-@kernel(allocates=False)
-def _forward(lengths: Any, following: Any, densities: Any, left: Any, entering: Any, leaving: Any) -> None:
-    """The chances that a run begins with each trial, and that one ended before it. It scales `densities`."""
-    states, longest = lengths.shape
-    for state in range(states):
-        entering[0, state] = 1 / states
-    for trial in range(len(densities)):
-        total = 0.0
-        for state in range(states):
-            kept, mass = densities[trial - 1, state], 0.0
-            for rest in range(longest):
-                left[state, rest] = (
-                    kept * left[state, rest + 1] + entering[trial, state] * lengths[state, rest]
-                )
-                mass += left[state, rest]
-            total += mass * densities[trial, state]
-        for state in range(states):
-            densities[trial, state] /= total
-            leaving[trial + 1, state] = left[state, 0] * densities[trial, state]
-            for onward in range(states):
-                entering[trial + 1, onward] += leaving[trial + 1, state] * following[state, onward]
-
-
-@kernel(allocates=False)
-def _backward(lengths: Any, following: Any, densities: Any, later: Any, entering: Any, leaving: Any) -> None:
-    """Make those chances follow the later trials too."""
-    states, longest = lengths.shape
-    for state in range(states):
-        for rest in range(longest):
-            later[state, rest] = 1.0
-    for trial in range(len(densities) - 1, -1, -1):
-        for state in range(states):
-            if_entered = 0.0
-            for rest in range(longest - 1, -1, -1):
-                later[state, rest + 1] = later[state, rest] * densities[trial, state]
-                if_entered += later[state, rest + 1] * lengths[state, rest]
-            entering[trial, state] *= if_entered
-            densities[trial, state] = if_entered
-        for state in range(states):
-            later[state, 0] = 0.0
-            for onward in range(states):
-                later[state, 0] += following[state, onward] * densities[trial, onward]
-            leaving[trial, state] *= later[state, 0]
+    def _most_probable(self, numbers: Floats, path: Integers, logs: Callable[[], Floats]) -> Integers:
+        chain = chain_arrays(len(numbers), len(path), len(self.states))
+        chain.numbers[:], chain.logs[:] = numbers, np.maximum(logs(), NEVER)
+        smooth_dwell(chain, dwell_arrays(*chain.logs.shape))
+        return chain.weights.argmax(axis=1)

@@ -1,23 +1,30 @@
 """A person who switches between hidden states, such as strategies."""
 
-from collections.abc import Callable, Mapping
-from functools import cached_property
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, reduce
 from itertools import permutations
-from numbers import Real
 from typing import Any
 
 import attrs
 import numpy as np
 
 from racesim.arrays import Floats, Integers
-from racesim.design import Design
-from racesim.design.factors import as_shares, in_order
 from racesim.errors import InputError, unknown_name
 from racesim.models.switching.base import Switching
+from racesim.models.switching.shares import STAY, Shares
+from racesim.models.switching.smoothers import moves_of
+from racesim.models.switching.structure import ChainLayout, Declared
 from racesim.numerics import kernel
 from racesim.numerics.forward_backward import posterior
-from racesim.parameters import PROBABILITY, REAL, model
-from racesim.trials import Schedule
+from racesim.parameters import REAL, model
+from racesim.parameters.domains import SLOPE, Declaration
+from racesim.parameters.fields import check_value
+from racesim.parameters.table import TrialRows, columns_of, factors_of
+from racesim.parameters.values import label
+
+_SLOPE = Declaration(REAL, typical=(-2, 2), role=SLOPE, label="effect on the log odds")
+# Keeps a chain that cannot leave its states from having no long run.
+_TINY = 1e-100
 
 
 @model
@@ -29,12 +36,14 @@ class MarkovSwitching(Switching):
     shares: the states' long-run shares of the trials, where they are unequal. One `stay` is then the
         mean of the states' stay probabilities.
     transitions: in place of these, the full matrix, a row for each state that is left.
+    first: the first trial's probability of each state. By default these are the long-run shares.
     covariates: how a number in the design moves the chain. With `{"payoff": {"slow": 0.3}}`, each unit of
         a trial's payoff adds 0.3 to the log odds that it is slow, whichever state came before.
     time_scale: a factor on all the person's times, for a `Population` of faster and slower people.
     item_effects: the logarithm of such a factor for each level of the design's factor `item`.
 
-    The first state is drawn from the long-run shares. In the truth, states are numbered from the fastest.
+    A `stay` may be `fixed`, vary `by` factors or be a formula. In the truth, states are numbered from the
+    fastest.
 
         MarkovSwitching(states={"fast": fast, "slow": slow}, stay=0.8)
     """
@@ -42,113 +51,181 @@ class MarkovSwitching(Switching):
     stay: Any = None
     shares: Any = None
     transitions: Any = None
-    covariates: Mapping[str, Mapping[str, float]] = attrs.field(factory=dict)
+    covariates: Mapping[str, Mapping[str, Any]] = attrs.field(factory=dict)
+    first: Any = None
 
     def __attrs_post_init__(self) -> None:
         super().__attrs_post_init__()
-        self.matrix, self._slopes  # noqa: B018
+        if "ssd" in self.chain_columns:
+            raise InputError("A trial's state is settled before its delay, so it cannot follow ssd.")
+        if self.shares is not None and self._is_uniform and self.matrix.min() < 0:
+            raise InputError(f"No chain has shares {self.shares} and a mean stay of {self.stay}. Raise stay.")
 
     @cached_property
     def matrix(self) -> Floats:
         """The probability of each transition, a row for each state that is left."""
-        names, count = list(self.states), len(self.states)
-        if self.transitions is not None:
-            if self.stay is not None or self.shares is not None:
-                raise InputError("MarkovSwitching takes transitions, or stay and shares, but not both.")
-            return np.array(
-                [as_shares(row, names) for row in in_order(self.transitions, names, "transitions")]
-            )
-        if count == 1:
-            return np.ones((1, 1))
-        if self.stay is None:
-            raise InputError("MarkovSwitching needs stay or transitions.")
-        stays: Any = (
-            [self.stay] * count if isinstance(self.stay, Real) else in_order(self.stay, names, "stay")
-        )
-        for stay in stays:
-            PROBABILITY.check("MarkovSwitching's stay", stay)
-        if self.shares is None:
-            leaving = (1 - np.array(stays))[:, None] / (count - 1)
-            return np.where(np.eye(count, dtype=bool), np.diag(stays), leaving)
-        if not isinstance(self.stay, Real):
-            raise InputError(
-                "A stay for each state already settles their shares. With shares, give one stay."
-            )
-        mixing = (1 - stays[0]) * count / (count - 1)
-        matrix = (1 - mixing) * np.eye(count) + mixing * as_shares(self.shares, names)
-        if matrix.min() < -1e-12:
-            raise InputError(f"No chain has shares {self.shares} and a mean stay of {self.stay}. Raise stay.")
-        return np.maximum(matrix, 0)
+        return np.array(self._rows(self._own_values()), dtype=float)
 
     @cached_property
     def long_run_shares(self) -> Floats:
         """Each state's share of the trials in the long run."""
-        count = len(self.states)
-        if self.shares is not None:
-            return as_shares(self.shares, list(self.states))
-        equations = np.vstack([self.matrix.T - np.eye(count), np.ones(count)])
-        shares = np.maximum(np.linalg.lstsq(equations, np.r_[np.zeros(count), 1])[0], 0)
-        return shares / shares.sum()
-
-    def check(self, design: Design) -> None:
-        """Raise `InputError` unless every state can be run in the design, and it has the covariates."""
-        super().check(design)
-        self._chain(design.schedule(np.random.default_rng(0)))
+        return np.array(self._long_run(self._own_values(), self.matrix.tolist()), dtype=float)
 
     @cached_property
-    def _slopes(self) -> dict[str, Floats]:
-        """Each covariate's effect on the log odds of each state."""
+    def chain_declared(self) -> Declared:
+        if self.transitions is not None and (self.stay is not None or self.shares is not None):
+            raise InputError("MarkovSwitching takes transitions, or stay and shares, but not both.")
+        stays = []
+        if self.transitions is None and len(self.states) > 1:
+            if self.stay is None:
+                raise InputError("MarkovSwitching needs stay or transitions.")
+            stays = self.by_state("stay", STAY)
+        if len(stays) > 1 and self.shares is not None:
+            raise InputError(
+                "A stay for each state already settles their shares. With shares, give one stay."
+            )
+        return [*stays, *(own for shares in self.all_shares for own in shares.declared), *self._slopes]
+
+    @cached_property
+    def all_shares(self) -> list[Shares]:
+        rows = [] if self.transitions is None else self.rows_of_transitions(self.transitions)
+        given = {"shares": self.shares, "first": self.first}
+        return rows + [Shares(name, own, self.names) for name, own in given.items() if own is not None]
+
+    @cached_property
+    def chain_columns(self) -> list[str]:
+        return list(dict.fromkeys([*columns_of(self.chain_declared), *self.covariates]))
+
+    def chain_numbers(
+        self, values: Mapping[str, Any], columns: Mapping[str, Any], as_array: Callable[[Any], Any]
+    ) -> Any:
+        """A matrix for each trial, of which the last serves all the rest. The first's rows are all alike."""
+        rows = self._rows(values)
+        first = (
+            self._long_run(values, rows) if self.first is None else self.all_shares[-1].probabilities(values)
+        )
+        if self.covariates:
+            odds = self._odds(values, columns)
+            first, *rows = (_tilted(row, odds) for row in [first, *rows])
+        count = len(self.states)
+        entries = np.broadcast_arrays(
+            *(np.atleast_1d(as_array(own)) for row in [first, *rows] for own in row)
+        )
+        every = np.stack(entries, axis=1).reshape(-1, count + 1, count)
+        return np.concatenate([every[:1, [0] * count], every[min(1, len(every) - 1) :, 1:]])
+
+    def walk(self, numbers: Floats, trials: int, rng: np.random.Generator) -> Integers:
+        path = np.empty(trials, dtype=np.intp)
+        _walk(numbers.cumsum(axis=2), moves_of(len(numbers), trials), rng.random(trials), path)
+        return path
+
+    def swapped(self, values: Mapping[str, Any], order: Sequence[int]) -> dict[str, Any]:
+        found = super().swapped(values, order)
+        for name, given in self.covariates.items():
+            slopes = [values.get(f"covariates.{name}.{self.names[old]}", 0.0) for old in order]
+            without = [own for state, own in zip(self.states, slopes, strict=True) if state not in given]
+            base = without[0] if without else 0.0
+            found |= {
+                f"covariates.{name}.{state}": own - base
+                for state, own in zip(self.names, slopes, strict=True)
+            }
+        return found
+
+    def _most_probable(self, numbers: Floats, path: Integers, logs: Callable[[], Floats]) -> Integers:
+        return posterior(logs(), numbers, moves_of(len(numbers), len(path))).argmax(axis=1)
+
+    def _own_truth(self, ranks: Integers) -> dict[str, float]:
+        """The chain under the names that the hidden Markov estimators use."""
+        if not self._is_uniform:
+            return {}
+        truth, values = {}, self._own_values()
+        for i, j in permutations(range(len(ranks)), 2):
+            for name in self.covariates:
+                to, since = (values.get(f"covariates.{name}.{self.names[state]}", 0.0) for state in (j, i))
+                truth[f"slope.{name}[from={ranks[i]},to={ranks[j]}]"] = float(to - since)
+        return truth
+
+    @cached_property
+    def _is_uniform(self) -> bool:
+        return not (columns_of(self.chain_declared) or factors_of(self.chain_declared))
+
+    def _own_values(self) -> dict[str, Any]:
+        if not self._is_uniform:
+            raise InputError("This chain changes from trial to trial, so it has no one matrix.")
+        layout = ChainLayout(self, [{}])
+        return layout.placed.values_on(layout.table.values(), TrialRows.of(np.zeros(1, np.intp)).take(0))
+
+    @cached_property
+    def _slopes(self) -> Declared:
+        """Each covariate's effect on the log odds of some states."""
         if not isinstance(self.covariates, Mapping) or not all(
             isinstance(s, Mapping) for s in self.covariates.values()
         ):
             raise InputError(f'covariates is such as {{"payoff": {{"slow": 0.3}}}}; got {self.covariates!r}.')
+        found = []
         for name, slopes in self.covariates.items():
             for state, slope in slopes.items():
                 if state not in self.states:
                     raise unknown_name("state", state, self.states, f"the covariate {name!r}")
-                REAL.check(f"The effect of {name} on {state}", slope)
-        return {
-            name: np.array([slopes.get(state, 0.0) for state in self.states])
-            for name, slopes in self.covariates.items()
-        }
+                check_value(f"The effect of {name} on {state}", _SLOPE, slope)
+                found.append((f"covariates.{name}.{label(state)}", _SLOPE, slope))
+        return found
 
-    def _chain(self, schedule: Schedule) -> tuple[Floats, Integers]:
-        """Transition matrices, and the one that leads to each trial. The first's rows are all alike."""
-        matrices = np.array([np.broadcast_to(self.long_run_shares, self.matrix.shape), self.matrix])
-        moves = np.minimum(np.arange(len(schedule)), 1)
-        if not self._slopes:
-            return matrices, moves
-        pull: Any = sum(np.outer(_covariate(schedule, name), slopes) for name, slopes in self._slopes.items())
-        tilted = matrices[moves] * np.exp(np.maximum(pull - pull.max(axis=1, keepdims=True), -600))[:, None]
-        return tilted / tilted.sum(axis=2, keepdims=True), np.arange(len(schedule))
+    def _rows(self, values: Mapping[str, Any]) -> list[list[Any]]:
+        count = len(self.states)
+        if self.transitions is not None:
+            return [shares.probabilities(values) for shares in self.all_shares[:count]]
+        if count == 1:
+            return [[1.0]]
+        stays = [values.get("stay", values.get(f"stay.{name}")) for name in self.names]
+        if self.shares is None:
+            return [
+                [stay if i == j else (1 - stay) / (count - 1) for j in range(count)]
+                for i, stay in enumerate(stays)
+            ]
+        # With this chance the next state is drawn anew from the shares. The offset forgives rounding.
+        mixing = (1 - stays[0]) * count / (count - 1)
+        drawn = [mixing * share for share in self.all_shares[0].probabilities(values)]
+        return [
+            [own + (1 + 1e-15 - mixing) if i == j else own for j, own in enumerate(drawn)]
+            for i in range(count)
+        ]
 
-    def _path(self, schedule: Schedule, rng: np.random.Generator) -> Integers:
-        matrices, moves = self._chain(schedule)
-        path = np.empty(len(schedule), dtype=np.intp)
-        _walk(matrices.cumsum(axis=2), moves, rng.random(len(path)), path)
-        return path
+    def _long_run(self, values: Mapping[str, Any], rows: list[list[Any]]) -> list[Any]:
+        """By the elimination of Grassmann, Taksar and Heyman, which subtracts nothing."""
+        if self.shares is not None:
+            return self.all_shares[0].probabilities(values)
+        flows = [[own + _TINY for own in row] for row in rows]
+        for last in range(len(flows) - 1, 0, -1):
+            leaving = sum(flows[last][:last])
+            for i in range(last):
+                flows[i][last] = flows[i][last] / leaving
+                for j in range(last):
+                    flows[i][j] = flows[i][j] + flows[i][last] * flows[last][j]
+        visits = [1.0]
+        for j in range(1, len(flows)):
+            visits.append(sum(visits[i] * flows[i][j] for i in range(j)))
+        return [own / sum(visits) for own in visits]
 
-    def _most_probable(self, schedule: Schedule, path: Integers, logs: Callable[[], Floats]) -> Integers:
-        return posterior(logs(), *self._chain(schedule)).argmax(axis=1)
+    def _odds(self, values: Mapping[str, Any], columns: Mapping[str, Any]) -> list[Any]:
+        """By how much the covariates multiply each state's probability, up to a common factor."""
+        for name in self.covariates:
+            if columns[name].dtype.kind not in "fb":
+                raise InputError(
+                    f"As a covariate, {name} needs levels that are numbers; got {columns[name][0]}."
+                )
+        logs = [
+            sum(values.get(f"covariates.{name}.{state}", 0.0) * columns[name] for name in self.covariates)
+            for state in self.names
+        ]
+        top = reduce(np.maximum, logs)
+        return [np.exp(np.maximum(own - top, -600)) for own in logs]
 
-    def _own_truth(self, ranks: Integers) -> dict[str, float]:
-        truth = {"stay": float(self.stay)} if isinstance(self.stay, Real) else {}
-        for name, slopes in self._slopes.items():
-            for i, j in permutations(range(len(ranks)), 2):
-                truth[f"slope.{name}[from={ranks[i]},to={ranks[j]}]"] = float(slopes[j] - slopes[i])
-        return truth
 
-
-def _covariate(schedule: Schedule, name: str) -> Floats:
-    if name in schedule.covariates:
-        return schedule.covariates[name]
-    if name not in schedule.levels:
-        raise unknown_name("covariate", name, [*schedule.covariates, *schedule.levels], "the design")
-    if not all(isinstance(level, Real) for level in schedule.levels[name]):
-        raise InputError(
-            f"As a covariate, {name} needs levels that are numbers; got {schedule.levels[name]}."
-        )
-    return np.array(schedule.levels[name], dtype=float)[schedule.codes[name]]
+def _tilted(row: list[Any], odds: list[Any]) -> list[Any]:
+    weighted = [share * own for share, own in zip(row, odds, strict=True)]
+    total = sum(weighted[1:], weighted[0])
+    return [own / total for own in weighted]
 
 
 @kernel(allocates=False)

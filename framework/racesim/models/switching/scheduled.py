@@ -4,13 +4,13 @@ from collections.abc import Callable, Sequence
 
 import attrs
 import numpy as np
+import pandas as pd
 
 from racesim.arrays import Floats, Integers
-from racesim.design import Design
 from racesim.errors import InputError, unknown_name
 from racesim.models.switching.base import Switching
 from racesim.parameters import model
-from racesim.trials import Schedule
+from racesim.trials import Schedule, require_columns
 
 
 @model
@@ -41,25 +41,34 @@ class ScheduledSwitching(Switching):
         if not isinstance(self.schedule, str):
             self._positions(self.schedule)
 
-    def check(self, design: Design) -> None:
-        """Raise `InputError` unless every state can be run in the design, and the schedule fits into it."""
-        super().check(design)
-        rng = np.random.default_rng(0)
-        self._path(design.schedule(rng), rng)
+    def known_path(self, data: pd.DataFrame) -> Integers:
+        """A list goes through the data's blocks, or rows, in the order in which they come."""
+        if not isinstance(self.schedule, str) and self.per == "trial":
+            return self._in_turn(np.arange(len(data)))
+        column = self.schedule if isinstance(self.schedule, str) else "block"
+        require_columns(data, [column], "The schedule")
+        codes, levels = pd.factorize(data[column], use_na_sentinel=False)
+        return (
+            self._positions(levels.tolist())[codes]
+            if isinstance(self.schedule, str)
+            else self._in_turn(codes)
+        )
 
-    def _path(self, schedule: Schedule, rng: np.random.Generator) -> Integers:
+    def _path(self, schedule: Schedule, numbers: Floats, rng: np.random.Generator) -> Integers:
         if isinstance(self.schedule, str):
             if self.schedule not in schedule.levels:
                 raise unknown_name("factor", self.schedule, schedule.levels, "the schedule, for this design")
             return self._positions(schedule.levels[self.schedule])[schedule.codes[self.schedule]]
-        steps = schedule.block - 1 if self.per == "block" else np.arange(len(schedule))
+        return self._in_turn(schedule.block - 1 if self.per == "block" else np.arange(len(schedule)))
+
+    def _in_turn(self, steps: Integers) -> Integers:
         if len(self.schedule) > steps.max() + 1:
             raise InputError(
                 f"The schedule lists {len(self.schedule)} {self.per}s, and the design has {steps.max() + 1}."
             )
         return self._positions(self.schedule)[steps % len(self.schedule)]
 
-    def _most_probable(self, schedule: Schedule, path: Integers, logs: Callable[[], Floats]) -> Integers:
+    def _most_probable(self, numbers: Floats, path: Integers, logs: Callable[[], Floats]) -> Integers:
         return path
 
     def _positions(self, names: Sequence[str]) -> Integers:

@@ -38,8 +38,12 @@ from racesim.numerics.memory import c_signature, call, floats_at, integers_at
 from racesim.numerics.scaled import NEVER
 from racesim.parameters.tape import BACKWARD, FORWARD, steps_at
 
-# What a likelihood's context holds: the addresses of its four workspaces, and of two functions or 0.
-MODEL, TILES, INHIBITIONS, TAPE, INTEGRATE, INTERPRET = range(6)
+# What a likelihood's context holds: the addresses of its four workspaces and of two functions or 0, and a
+# stage.
+MODEL, TILES, INHIBITIONS, TAPE, INTEGRATE, INTERPRET, STAGE = range(7)
+# A call does it all, or stops at each trial's log-likelihood, or goes on from there with a weight for each
+# trial.
+WHOLE, POINTWISE, WEIGHTED = range(3)
 
 
 @cache
@@ -60,29 +64,24 @@ def _integrate(model_address: int, address: int) -> float:
 
 
 def _log_likelihood(context_address: int, values_address: int, gradient_address: int) -> float:
-    context = integers_at(context_address, (6,))
+    context = integers_at(context_address, (STAGE + 1,))
     model, tiles = model_at(context[MODEL]), tiles_at(context[TILES])
     inhibitions = inhibitions_at(context[INHIBITIONS])
     tape, free, sources = steps_at(context[TAPE]), model.free, model.sources
     given, gradient = floats_at(values_address, free.shape), floats_at(gradient_address, free.shape)
-    for at in range(len(free)):
-        tape.numbers[free[at]] = given[at]
-    if context[INTERPRET] and not call(context[INTERPRET], (context[TAPE], FORWARD)):
-        tiles.logs.fill(NEVER)
-        return -np.inf
-    for part in range(len(model.parts)):
-        for cell in range(model.where.shape[1]):
-            for argument in range(model.parts[part, ARGUMENTS]):
-                value = tape.numbers[sources[model.where[part, cell, argument]]]
-                store(model.parameters, (part, cell, argument), value)
-    parameters, times, out = model.parameters.ctypes.data, tiles.times.ctypes.data, tiles.out.ctypes.data
-    for row in range(len(tiles.calls)):
-        jobs = tiles.jobs[tiles.calls[row, 1]].ctypes.data
-        call(tiles.calls[row, 0], (jobs, tiles.calls[row, 2], parameters, times, out))
-    if context[INTEGRATE]:
-        call(context[INTEGRATE], (context[MODEL], context[INHIBITIONS]))
+    if context[STAGE] == WEIGHTED:
+        _weigh_trials(tiles)
+    else:
+        for at in range(len(free)):
+            tape.numbers[free[at]] = given[at]
+        if context[INTERPRET] and not call(context[INTERPRET], (context[TAPE], FORWARD)):
+            tiles.each.fill(NEVER)
+            return -np.inf
+        _run_runners(model, tiles, tape.numbers)
+        if context[INTEGRATE]:
+            call(context[INTEGRATE], (context[MODEL], context[INHIBITIONS]))
+        _multiply_ways(tiles)
 
-    _multiply_ways(tiles)
     # The tiles that serve the cut-offs go first, for their values alone: their weights follow from these.
     observed, total = tiles.observed[0], 0.0
     for first in (observed, 0):
@@ -90,10 +89,14 @@ def _log_likelihood(context_address: int, values_address: int, gradient_address:
             store(model.slopes, position, 0.0)
         for tile in range(first, len(tiles.cell)):
             _combine(model, tiles, inhibitions.state, tile)
-        for tile in range(first, len(tiles.cell)):
-            scale, factor = load(tiles.scaled, (tile, SCALE)), load(tiles.scaled, (tile, FACTOR))
-            store(tiles.logs, tile, where(factor > 0, scale + log(factor), NEVER))
+        if context[STAGE] != WEIGHTED:
+            for tile in range(first, len(tiles.cell)):
+                scale, factor = load(tiles.scaled, (tile, SCALE)), load(tiles.scaled, (tile, FACTOR))
+                store(tiles.logs, tile, where(factor > 0, scale + log(factor), NEVER))
         total = _weigh_cut_offs(tiles)
+    if context[STAGE] == POINTWISE:
+        _store_each(tiles)
+        return 0.0
     _chain_to_runners(model, tiles, inhibitions)
 
     sums = splat(0.0)
@@ -108,6 +111,19 @@ def _log_likelihood(context_address: int, values_address: int, gradient_address:
         gradient[at] = tape.adjoints[free[at]]
     total += lane_sum(sums)
     return total if 0.5 * NEVER < total < np.inf else -np.inf
+
+
+@helper
+def _run_runners(model: Any, tiles: Any, numbers: Any) -> None:
+    for part in range(len(model.parts)):
+        for cell in range(model.where.shape[1]):
+            for argument in range(model.parts[part, ARGUMENTS]):
+                value = numbers[model.sources[model.where[part, cell, argument]]]
+                store(model.parameters, (part, cell, argument), value)
+    parameters, times, out = model.parameters.ctypes.data, tiles.times.ctypes.data, tiles.out.ctypes.data
+    for row in range(len(tiles.calls)):
+        jobs = tiles.jobs[tiles.calls[row, 1]].ctypes.data
+        call(tiles.calls[row, 0], (jobs, tiles.calls[row, 2], parameters, times, out))
 
 
 @helper
@@ -233,7 +249,29 @@ def _weigh_cut_offs(tiles: Any) -> float:
         early, late, last = tiles.kept[row, 0], tiles.kept[row, 1], tiles.kept[row, 2]
         removed, omitted = np.exp(logs[late] - logs[early]), np.exp(logs[last] - logs[early])
         share, count = 1 - removed + omitted, tiles.kept_counts[row]
-        total -= count * (logs[early] + np.log(share))
+        tiles.kept_logs[row] = logs[early] + np.log(share)
+        total -= count * tiles.kept_logs[row]
         weights[late], weights[last] = count * removed / share, -count * omitted / share
         weights[early] = -count / share if late != early else -count
     return total
+
+
+@helper
+def _store_each(tiles: Any) -> None:
+    logs = floats_at(tiles.logs.ctypes.data, (tiles.logs.size,))
+    for trial in range(len(tiles.each)):
+        tiles.each[trial] = logs[np.uintp(tiles.lanes[trial])]
+    for trial in range(len(tiles.kept_rows)):
+        if tiles.each[trial] > 0.5 * NEVER:
+            tiles.each[trial] -= tiles.kept_logs[tiles.kept_rows[trial]]
+
+
+@helper
+def _weigh_trials(tiles: Any) -> None:
+    weights = floats_at(tiles.weights.ctypes.data, (tiles.weights.size,))
+    weights.fill(0.0)
+    tiles.kept_counts.fill(0.0)
+    for trial in range(len(tiles.each)):
+        weights[np.uintp(tiles.lanes[trial])] += tiles.each[trial]
+    for trial in range(len(tiles.kept_rows)):
+        tiles.kept_counts[tiles.kept_rows[trial]] += tiles.each[trial]

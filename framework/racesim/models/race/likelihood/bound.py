@@ -5,17 +5,24 @@ from math import inf, isnan
 import attrs
 import numpy as np
 
-from racesim.arrays import Floats, Integers
+from racesim.arrays import Booleans, Floats, Integers
 from racesim.errors import InputError, unknown_name
 from racesim.models.race.layout import lay_out
-from racesim.models.race.likelihood.algebra import compiled_integrator, compiled_log_likelihood
+from racesim.models.race.likelihood.algebra import (
+    POINTWISE,
+    STAGE,
+    WEIGHTED,
+    WHOLE,
+    compiled_integrator,
+    compiled_log_likelihood,
+)
 from racesim.models.race.likelihood.observations import RaceTrials
 from racesim.models.race.likelihood.tiling import tile_trials
 from racesim.models.race.likelihood.wiring import Wiring
 from racesim.models.race.structure import ANTICIPATION, RaceStructure
 from racesim.numerics.memory import Packed
 from racesim.numerics.scaled import NEVER
-from racesim.parameters.table import TrialRows
+from racesim.parameters.table import Entry, ParameterTable, TrialRows
 from racesim.parameters.tape import compiled_interpreter
 from racesim.trials import GO
 
@@ -24,8 +31,74 @@ NO_CUT_OFFS = (0.0, inf)
 _MOST_REDRAWS = 10_000
 
 
-class RaceLikelihood:
-    """A race's `Likelihood`. `trials` are those that it uses.
+class BoundLikelihood:
+    """What the likelihoods of races and of switching models share. `trials` are those that are used.
+
+    `right` has each one's right response, and `stops` marks those on which a stop runner starts.
+    """
+
+    parameters: list[Entry]
+    quantities: list[Entry]
+    fixed: dict[str, float]
+    used: Booleans
+    notes: list[str]
+    function: int
+    context: int
+    trials: RaceTrials
+    right: Integers
+    stops: Booleans
+
+    def pointwise(self, values: Floats) -> Floats:
+        raise NotImplementedError
+
+    def held_out(self, values: Floats) -> Floats:
+        return self.pointwise(values)
+
+    def check_formulas(self, values: Floats) -> None:
+        """Refuse values at which a formula leaves its parameter's domain."""
+        raise NotImplementedError
+
+    def why_impossible(self, values: Floats) -> str:
+        try:
+            self.check_formulas(values)
+        except InputError as error:
+            return f"The priors give no values that keep the formulas within bounds. {error}"
+        row = int(np.argmin(np.nan_to_num(self.pointwise(values), nan=NEVER)))
+        number, rt = np.flatnonzero(self.used)[row] + 1, self.trials.rt[row]
+        if np.isnan(rt):
+            return f"Trial {number} has no response, which this model cannot produce. Give it a go_failure."
+        remedy = 'Use likelihood="robust", or leave it out with min_rt.'
+        return f"Trial {number} has an RT of {rt:g} s, which this model and its priors rule out. {remedy}"
+
+    def anticipated(self, values: Floats) -> Floats:
+        """The RTs that, at these values, are more probably anticipations than not."""
+        names = [entry.name for entry in self.parameters]
+        if ANTICIPATION not in names:
+            return np.zeros(0)
+        without = np.where(np.array(names) == ANTICIPATION, 0.0, values)
+        from_race = (
+            self.held_out(without) + np.log1p(-values[names.index(ANTICIPATION)]) - self.held_out(values)
+        )
+        return self.trials.rt[(from_race < np.log(0.5)) & (self.trials.winners > 0)]
+
+    def _as_values(self, values: Floats) -> Floats:
+        values = np.array(values, dtype=float)
+        if values.shape != (len(self.parameters),):
+            raise InputError(f"Expected {len(self.parameters)} values, not an array of shape {values.shape}.")
+        return values
+
+
+def fixed_values(table: ParameterTable) -> dict[str, float]:
+    """Those of the parameters that a fit takes as known."""
+    for entry in (own for own in table.entries if not own.free):
+        if isnan(entry.value):
+            raise InputError(f"{entry.name} is fixed, but has no value.")
+        entry.refuse_milliseconds(entry.value)
+    return {entry.name: entry.value for entry in table.named if not entry.free}
+
+
+class RaceLikelihood(BoundLikelihood):
+    """A race's `Likelihood`. `prefixes` go before its parameters' names, as in `lay_out`.
 
     kind: "paper" is Tanis et al.'s, which knows no deadline. "censored" makes a trial without a response
         one whose runners had not finished by the deadline. "robust" adds the parameter `anticipation`:
@@ -39,6 +112,7 @@ class RaceLikelihood:
         trials: RaceTrials,
         kind: str = "censored",
         cut_offs: tuple[float, float] = NO_CUT_OFFS,
+        prefixes: tuple[str, str] = ("", "go."),
     ) -> None:
         if kind not in KINDS:
             raise unknown_name("likelihood", kind, KINDS)
@@ -64,6 +138,7 @@ class RaceLikelihood:
             trials.cells,
             trials.responses,
             trials.kinds,
+            prefixes,
             guess_window=window if race.anticipates(kind) else None,
         )
         for name in self.layout.kinds.only_simulate:
@@ -74,60 +149,63 @@ class RaceLikelihood:
         table = self.layout.table
         self.parameters = table.free
         self.quantities = self.layout.quantities
-        self.fixed = {entry.name: entry.value for entry in table.named if not entry.free}
-        for entry in (own for own in table.entries if not own.free):
-            if isnan(entry.value):
-                raise InputError(f"{entry.name} is fixed, but has no value.")
-            entry.refuse_milliseconds(entry.value)
+        self.fixed = fixed_values(table)
 
-        self.onset = self.layout.kinds.onsets(self.trials.kind, self.trials.ssd)
+        onset = self.layout.kinds.onsets(self.trials.kind, self.trials.ssd)
+        self.stops = onset < inf
+        self.right = self.layout.right[self.trials.cell]
         self._rows = TrialRows.of(trials.cell, trials.columns).take(self.used)
-        self._stops = self._rows.take(self.onset < inf)
-        self._wiring = Wiring(self.layout, self._rows, self.onset < inf)
-        self._tiling = tile_trials(
-            self.trials, self.onset, self._wiring, NO_CUT_OFFS if kind == "paper" else cut_offs
+        self._stop_rows = self._rows.take(self.stops)
+        self._wiring = Wiring(self.layout, self._rows, self.stops)
+        tiles, inhibitions = tile_trials(
+            self.trials, onset, self._wiring, NO_CUT_OFFS if kind == "paper" else cut_offs
         )
-        parts = self._wiring.model, self._tiling.tiles, self._tiling.inhibitions, self._wiring.steps
-        self._packed = [Packed(part) for part in parts]
+        self.each = tiles.each
+        self._packed = [Packed(part) for part in (self._wiring.model, tiles, inhibitions, self._wiring.steps)]
         # A race without inhibitions, or without formulas, never compiles what these need.
-        integrator = compiled_integrator().address if len(self._tiling.inhibitions.cell) else 0
+        integrator = compiled_integrator().address if len(inhibitions.cell) else 0
         interpreter = compiled_interpreter().address if len(self._wiring.steps.results) else 0
         self._context = np.array(
-            [*(own.address for own in self._packed), integrator, interpreter], dtype=np.intp
+            [*(own.address for own in self._packed), integrator, interpreter, WHOLE], dtype=np.intp
         )
         self.context = self._context.ctypes.data
         self.function = compiled_log_likelihood().address
 
     def __call__(self, values: Floats, weights: Floats | None = None) -> tuple[float, Floats]:
-        values = np.array(values, dtype=float)
-        if values.shape != (len(self.parameters),):
-            raise InputError(f"Expected {len(self.parameters)} values, not an array of shape {values.shape}.")
+        if weights is None:
+            return self._run(WHOLE, values)
+        if not np.isfinite((outcome := self._run(POINTWISE, values))[0]):
+            return outcome
+        self.each[:] = weights
+        outcome = self._run(WEIGHTED, values)
+        self.each[:] = 1
+        self._run(WEIGHTED, values)
+        return outcome
+
+    def _run(self, stage: int, values: Floats) -> tuple[float, Floats]:
+        values = self._as_values(values)
         gradient = np.zeros_like(values)
-        if weights is not None:
-            self._tiling.weigh(weights)
+        self._context[STAGE] = stage
         total = compiled_log_likelihood().ctypes(self.context, values.ctypes.data, gradient.ctypes.data)
-        if weights is not None:
-            self._tiling.weigh(np.ones(len(self.trials.rt)))
+        self._context[STAGE] = WHOLE
         self.raise_errors()
         return total, gradient
 
     def own_values(self) -> Floats:
         """The values that the race itself gives its free parameters. No estimator reads them."""
-        values = self.layout.table.values()
-        self.layout.check(values, self._rows, self.onset < inf)
-        return values[[entry.free for entry in self.layout.table.entries]]
+        values = self.layout.table.values()[[entry.free for entry in self.layout.table.entries]]
+        self.check_formulas(values)
+        return values
+
+    def check_formulas(self, values: Floats) -> None:
+        self.layout.check(self.layout.table.completed(values), self._rows, self.stops)
 
     def pointwise(self, values: Floats) -> Floats:
-        self(values)
-        logs, kept = self._tiling.tiles.logs.ravel(), self._tiling.tiles.kept
-        each = logs[self._tiling.lanes]
-        if len(kept):
-            early, late, last = logs[kept].T
-            each -= (early + np.log1p(np.exp(last - early) - np.exp(late - early)))[self._tiling.kept_rows]
-        return np.where(each <= NEVER / 2, -np.inf, each)
+        self._run(POINTWISE, values)
+        return np.where(self.each <= NEVER / 2, -np.inf, self.each)
 
     def derived(self, values: Floats) -> dict[str, Floats]:
-        return self.layout.derived(self.layout.table.completed(values), self._stops)
+        return self.layout.derived(self.layout.table.completed(values), self._stop_rows)
 
     def replicate(self, values: Floats, rng: np.random.Generator) -> tuple[Floats, Integers]:
         """The delays are those observed. A trial beyond the cut-offs is run again."""
@@ -137,7 +215,7 @@ class RaceLikelihood:
         draw, trial = np.indices(shape).reshape(2, -1)
         for _ in range(_MOST_REDRAWS):
             rows = self._rows.take(trial)._replace(draw=draw)
-            finishes = self.layout.draw(every, rows, self.onset[trial] < inf, rng, correlated=False)
+            finishes = self.layout.draw(every, rows, self.stops[trial], rng, correlated=False)
             times, response[draw, trial] = self.layout.kinds.observe(
                 seen.kind[trial], seen.ssd[trial], finishes, seen.deadline[trial]
             )
@@ -150,7 +228,7 @@ class RaceLikelihood:
 
     def uninformed(self) -> list[str]:
         layout = self.layout
-        cells, stop_cells = np.unique(self._rows.cell), np.unique(self._stops.cell)
+        cells, stop_cells = np.unique(self._rows.cell), np.unique(self._stop_rows.cell)
         used = [placed.positions(cells) for placed in layout.go_parts]
         used += [placed.positions(stop_cells) for placed in layout.stop_parts]
         informed = set(np.concatenate(used).tolist())
@@ -161,29 +239,6 @@ class RaceLikelihood:
             if lacks_trials or any(layout.table.entries[at].name in names for at in positions):
                 names += [quantity.name for quantity in self.quantities if quantity.cell == levels]
         return names
-
-    def why_impossible(self, values: Floats) -> str:
-        try:
-            self.layout.check(self.layout.table.completed(values), self._rows, self.onset < inf)
-        except InputError as error:
-            return f"The priors give no values that keep the formulas within bounds. {error}"
-        row = int(np.argmin(np.nan_to_num(self.pointwise(values), nan=-np.inf)))
-        number, rt = np.flatnonzero(self.used)[row] + 1, self.trials.rt[row]
-        if np.isnan(rt):
-            return f"Trial {number} has no response, which this model cannot produce. Give it a go_failure."
-        remedy = 'Use likelihood="robust", or leave it out with min_rt.'
-        return f"Trial {number} has an RT of {rt:g} s, which this model and its priors rule out. {remedy}"
-
-    def anticipated(self, values: Floats) -> Floats:
-        """The RTs that, at these values, are more probably anticipations than not."""
-        names = [entry.name for entry in self.parameters]
-        if ANTICIPATION not in names:
-            return np.zeros(0)
-        without = np.where(np.array(names) == ANTICIPATION, 0.0, values)
-        from_race = (
-            self.pointwise(without) + np.log1p(-values[names.index(ANTICIPATION)]) - self.pointwise(values)
-        )
-        return self.trials.rt[(from_race < np.log(0.5)) & (self.trials.winners > 0)]
 
     def raise_errors(self) -> None:
         for callback in self._wiring.callbacks:

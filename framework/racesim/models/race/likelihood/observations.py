@@ -62,23 +62,12 @@ def observe(race: RaceStructure, data: pd.DataFrame) -> RaceTrials:
     if data.empty:
         raise InputError("The data have no trials.")
     rt, missing = response_times(data), np.full(len(data), np.nan)
-    ssd = seconds_column(data, "ssd") if "ssd" in data else missing
-    ssd = np.where(np.isnan(ssd), np.inf, ssd)
     kind, kinds = kinds_of(data)
     if race.stop is None and (kind == STOP).any():
         raise InputError("The data have stop trials, but the race has no stop runner.")
     recorded = [name for name in data.columns if name != "stimulus" or data[name].notna().any()]
     factors = race.cell_factors(recorded, "by(...), among the data's columns")
-    codes, levels = {}, {}
-    for name in factors:
-        codes[name], levels[name] = _levels(data[name])
-        if codes[name].min() < 0:
-            raise InputError(f"Column {name!r} is empty in row {np.argmin(codes[name]) + 1}.")
-    known = {"ssd": ssd, KIND: np.array(kinds)[kind] if KIND in race.columns else None}
-    combined = np.zeros(len(data), dtype=np.intp)
-    for name in factors:
-        combined = np.unique(combined * len(levels[name]) + codes[name], return_inverse=True)[1]
-    firsts = np.unique(combined, return_index=True)[1]
+    cells, cell, codes, levels = read_cells(data, factors)
 
     given, answers = _levels(data["response"].where(~np.isnan(rt))) if "response" in data else (None, [])
     responses = _responses(race, levels.get("stimulus"), answers)
@@ -89,21 +78,42 @@ def observe(race: RaceStructure, data: pd.DataFrame) -> RaceTrials:
     right = _positions(levels["stimulus"], responses)[codes["stimulus"]] if "stimulus" in codes else None
     winners, notes = _winners(race, data, responses, right, given, answers)
     return RaceTrials(
-        cells=[{name: levels[name][codes[name][row]] for name in factors} for row in firsts],
+        cells=cells,
         responses=responses,
-        cell=combined,
+        cell=cell,
         winners=np.where(np.isnan(rt), 0, winners),
         rt=rt,
-        ssd=ssd,
+        ssd=read_column(data, "ssd"),
         kind=kind,
         kinds=kinds,
-        columns={name: known[name] if name in known else _predictor(data, name) for name in race.columns},
+        columns={name: read_column(data, name) for name in race.columns},
         deadline=_deadlines(data) if "deadline" in data else missing,
         notes=notes,
     )
 
 
-def _predictor(data: pd.DataFrame, name: str) -> Any:
+def read_cells(
+    data: pd.DataFrame, factors: Sequence[str]
+) -> tuple[list[Cell], Integers, dict[str, Integers], dict[str, list[Any]]]:
+    """The cells that occur and each trial's position among them; then each factor's codes and levels."""
+    codes, levels, cell = {}, {}, np.zeros(len(data), dtype=np.intp)
+    for name in factors:
+        codes[name], levels[name] = _levels(data[name])
+        if codes[name].min() < 0:
+            raise InputError(f"Column {name!r} is empty in row {np.argmin(codes[name]) + 1}.")
+        cell = np.unique(cell * len(levels[name]) + codes[name], return_inverse=True)[1]
+    firsts = np.unique(cell, return_index=True)[1]
+    return [{name: levels[name][codes[name][row]] for name in factors} for row in firsts], cell, codes, levels
+
+
+def read_column(data: pd.DataFrame, name: str) -> Any:
+    """A column as a formula gets it."""
+    if name == "ssd":
+        ssd = seconds_column(data, name) if name in data else np.full(len(data), np.nan)
+        return np.where(np.isnan(ssd), np.inf, ssd)
+    if name == KIND:
+        kind, kinds = kinds_of(data)
+        return np.array(kinds)[kind]
     require_columns(data, [name], "A formula")
     if data[name].hasnans:
         raise InputError(

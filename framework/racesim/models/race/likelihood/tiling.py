@@ -1,6 +1,6 @@
 """Sorting trials into tiles and inhibitions, once for all evaluations of a likelihood."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -27,23 +27,9 @@ _BEFORE_ANY_SIGNAL = -1e6
 _COMPILED_BATCH, _CALLBACK_BATCH = 8, 256
 
 
-class Tiling(NamedTuple):
-    """`lanes` has each trial's flat position in the tiles, and `kept_rows` its row of `tiles.kept`."""
-
-    tiles: Tiles
-    inhibitions: Inhibitions
-    lanes: Integers
-    kept_rows: Integers
-
-    def weigh(self, weights: Floats) -> None:
-        """Give each trial a weight in the total and in the gradient."""
-        tiles = self.tiles
-        tiles.weights.ravel()[:] = np.bincount(self.lanes, weights, minlength=tiles.weights.size)
-        if len(self.kept_rows):
-            tiles.kept_counts[:] = np.bincount(self.kept_rows, weights)
-
-
-def tile_trials(trials: RaceTrials, ssd: Floats, parts: Wiring, cut_offs: tuple[float, float]) -> Tiling:
+def tile_trials(
+    trials: RaceTrials, ssd: Floats, parts: Wiring, cut_offs: tuple[float, float]
+) -> tuple[Tiles, Inhibitions]:
     """`ssd` is when the stop runner starts, if ever. Deadlines must be known, or infinite."""
     count, cell, winners = len(trials.rt), parts.set_of, trials.winners
     trial = np.arange(count)
@@ -107,11 +93,15 @@ def tile_trials(trials: RaceTrials, ssd: Floats, parts: Wiring, cut_offs: tuple[
         observed=np.array([np.count_nonzero(~is_extra[source[:, 0]])], dtype=np.intp),
         kept=np.array(np.broadcast_to(kept, (len(kept), 3)), order="C"),
         kept_counts=np.bincount(kept_rows).astype(float),
+        kept_logs=np.zeros(len(kept)),
+        lanes=lanes[:count],
+        kept_rows=kept_rows,
+        each=np.zeros(count),
     )
     used = rows[is_inhibition[rows]]
     adjoints = (len(tiles.ways) + len(source)) * WIDTH + lanes[used]
     inhibitions = _inhibitions(parts, cell[own], ssd[own], time[own], inhibition[used], adjoints)
-    return Tiling(tiles, inhibitions, lanes[:count], kept_rows)
+    return tiles, inhibitions
 
 
 def _distinct(*keys: Any) -> tuple[Integers, Integers]:

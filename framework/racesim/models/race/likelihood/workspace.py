@@ -81,6 +81,10 @@ class Tiles(NamedTuple):
     observed: Integers1  # [0] is the number of tiles of real trials. The rest serve `kept`
     kept: Integers2  # three flat lanes whose likelihoods a - b + c are the chance to pass the RT cut-offs
     kept_counts: Floats1
+    kept_logs: Floats1  # the logarithm of that chance
+    lanes: Integers1  # trial: its flat lane
+    kept_rows: Integers1  # trial: its row of `kept`, if there are cut-offs
+    each: Floats1  # trial: its log-likelihood on the way out, or its weight on the way in
 
 
 class Inhibitions(NamedTuple):

@@ -1,0 +1,343 @@
+"""A switching model's likelihood, bound to one person's trials.
+
+Each state's race gives every trial's log-likelihood. The chain's smoother turns these into that of the
+session, and into each trial's probability of each state. With those as weights, the races give the gradient.
+"""
+
+from collections.abc import Sequence
+from functools import cache
+from itertools import combinations
+from typing import Any, NamedTuple
+
+import attrs
+import numpy as np
+import pandas as pd
+
+from racesim.arrays import Floats, Integers
+from racesim.errors import InputError
+from racesim.models.race.likelihood.algebra import POINTWISE, STAGE, WEIGHTED
+from racesim.models.race.likelihood.bound import BoundLikelihood, RaceLikelihood, fixed_values
+from racesim.models.race.likelihood.observations import RaceTrials, observe, read_cells, read_column
+from racesim.models.race.likelihood.workspace import Floats2, Integers1, Integers2
+from racesim.models.switching.smoothers import chain_arrays, chain_at
+from racesim.models.switching.structure import ChainLayout, SwitchingStructure
+from racesim.numerics import helper
+from racesim.numerics.compiling import entry_point
+from racesim.numerics.forward_backward import LEAST_LOG_DENSITY, LEAST_LOG_RATIO
+from racesim.numerics.memory import Packed, c_signature, call, floats_at, integers_at, unpacker
+from racesim.numerics.scaled import NEVER
+from racesim.parameters import NON_NEGATIVE
+from racesim.parameters.table import TrialRows
+from racesim.parameters.tape import BACKWARD, FORWARD, Tape, Traced, compiled_interpreter, steps_at
+
+# The columns of `SwitchingArrays.states`, and the entries of its `addresses`.
+_FUNCTION, _CONTEXT, _EACH, _COUNT = range(4)
+_CHAIN, _SMOOTH, _OWN, _TAPE, _INTERPRET, _SIZE = range(6)
+# A trial this improbable in a state adds nothing to the gradient, however steep its density is there.
+_NO_WEIGHT = 1e-14
+
+
+class SwitchingArrays(NamedTuple):
+    addresses: Integers1
+    states: (
+        Integers2  # state: its likelihood's function and context, its trials' array, its number of parameters
+    )
+    positions: Integers2  # state, parameter: its place among the model's
+    given: Floats2  # the same: its value
+    slopes: Floats2
+    rows: Integers1  # used trial: its place in the session
+    offsets: Floats2  # trial, state: 0, or NEVER where a schedule rules the state out
+    chain_positions: Integers2  # free parameter of the chain: its place on the tape, and among the model's
+    sources: Integers1  # the chain's number: its place on the tape
+
+
+_switching_at = unpacker(SwitchingArrays)
+
+
+class SwitchingLikelihood(BoundLikelihood):
+    """A switching model's `Likelihood`, of trials in the order of their rows.
+
+    A response beyond the cut-offs keeps its place in the chain, and tells nothing of the state.
+    """
+
+    def __init__(
+        self, model: SwitchingStructure, data: pd.DataFrame, kind: str, cut_offs: tuple[float, float]
+    ) -> None:
+        if model.only_simulates:
+            raise InputError(model.only_simulates)
+        self.model = model
+        self._stretches = np.broadcast_to(model.stretches(*_items(data)), len(data))
+        self._states = [
+            RaceLikelihood(race, self._unstretched(observe(race, data)), kind, cut_offs, prefixes)
+            for race, prefixes in model.races
+        ]
+        first = self._states[0]
+        check_responses(model.names, [state.trials.responses for state in self._states])
+        self.used, self.trials, self.right, self.stops = first.used, first.trials, first.right, first.stops
+        self.notes = list(dict.fromkeys(note for state in self._states for note in state.notes))
+
+        factors = model.chain_factors(list(data.columns), "by(...), among the data's columns")
+        cells, cell, *_ = read_cells(data, factors)
+        self._chain = ChainLayout(model, cells)
+        self._rows = TrialRows.of(cell, {name: read_column(data, name) for name in model.chain_columns})
+        self._path = model.known_path(data)
+
+        owners = [*(state.parameters for state in self._states), self._chain.table.free]
+        self.parameters = list({entry.name: entry for entries in owners for entry in entries}.values())
+        self._names = [entry.name for entry in self.parameters]
+        self._positions = [[self._names.index(entry.name) for entry in entries] for entries in owners]
+        self.quantities = [entry for part in [*self._states, self._chain] for entry in part.quantities]  # type: ignore[attr-defined]
+        self.fixed = {name: value for state in self._states for name, value in state.fixed.items()}
+        self.fixed |= fixed_values(self._chain.table)
+        self._wire()
+
+    def _unstretched(self, trials: RaceTrials) -> RaceTrials:
+        by = self._stretches
+        return attrs.evolve(trials, rt=trials.rt / by, ssd=trials.ssd / by, deadline=trials.deadline / by)
+
+    def _wire(self) -> None:
+        chain, trials, count = self._chain, len(self.used), len(self._states)
+        tape = Tape(np.array([0.0 if entry.free else entry.value for entry in chain.table.entries]))
+        rows = self._rows if chain.varies else self._rows.take([0])
+        traced = {
+            name: Traced(tape, tape.positions(own, rows)) for name, own in chain.placed.bindings.items()
+        }
+        sources = tape.bounded(self.model.chain_numbers(traced, rows.columns, tape.where_is), NON_NEGATIVE)
+        smoothing = self.model.smoothing(sources, trials)
+        self._arrays = chain_arrays(sources.size, trials, count)
+        packed = [Packed(self._arrays), Packed(smoothing.own), Packed(tape.finished())]
+
+        *of_states, of_chain = self._positions
+        positions = np.zeros((count, max(map(len, of_states))), dtype=np.intp)
+        for row, own in zip(positions, of_states, strict=True):
+            row[: len(own)] = own
+        self._offsets = np.zeros((trials, count))
+        if self._path is not None:
+            self._offsets[self._path[:, None] != np.arange(count)] = NEVER
+        on_tape = np.flatnonzero([entry.free for entry in chain.table.entries])
+        addresses = [packed[0].address, smoothing.function, packed[1].address, packed[2].address]
+        arrays = SwitchingArrays(
+            addresses=np.array([*addresses, compiled_interpreter().address, len(self.parameters)], np.intp),
+            states=np.array(
+                [
+                    (own.function, own.context, own.each.ctypes.data, len(own.parameters))
+                    for own in self._states
+                ],
+                dtype=np.intp,
+            ),
+            positions=positions,
+            given=np.zeros(positions.shape),
+            slopes=np.zeros(positions.shape),
+            rows=np.flatnonzero(self.used),
+            offsets=self._offsets,
+            chain_positions=np.column_stack([on_tape, of_chain]).astype(np.intp),
+            sources=sources.ravel().copy(),
+        )
+        self._packed = [*packed, Packed(arrays)]
+        self.context = self._packed[-1].address
+        self.function = _compiled().address
+
+    def __call__(self, values: Floats, weights: Floats | None = None) -> tuple[float, Floats]:
+        if weights is not None:
+            raise InputError("The trials of a switching model are not independent, so they take no weights.")
+        values = self._as_values(values)
+        gradient = np.zeros_like(values)
+        total = _compiled().ctypes(self.context, values.ctypes.data, gradient.ctypes.data)
+        self.raise_errors()
+        return total + self._log_jacobians.sum(), gradient
+
+    @property
+    def _log_jacobians(self) -> Floats:
+        return -np.log(self._stretches[self.used]) * (self.trials.winners > 0)
+
+    def own_values(self) -> Floats:
+        """The values that the model itself gives its free parameters. No estimator reads them."""
+        for table in (*(state.layout.table for state in self._states), self._chain.table):
+            table.values()
+        values = np.array([entry.value for entry in self.parameters])
+        self.check_formulas(values)
+        return values
+
+    def check_formulas(self, values: Floats) -> None:
+        for state, own in self._of_states(values):
+            state.check_formulas(own)
+        self._chain.placed.check(self._of_chain(values), self._rows)
+
+    def pointwise(self, values: Floats) -> Floats:
+        """Where the session is impossible, so are the trials that no state allows, and the others are NaN."""
+        if self(values)[0] > -np.inf:
+            terms = self._arrays.logs.max(axis=1) + np.log(self._arrays.scales)
+            return terms[self.used] + self._log_jacobians
+        logs = np.column_stack([state.pointwise(own) for state, own in self._of_states(values)])
+        best = (logs + self._offsets[self.used]).max(axis=1)
+        return np.where(best < LEAST_LOG_DENSITY / 2, -np.inf, np.nan)
+
+    def held_out(self, values: Floats) -> Floats:
+        """A trial's likelihood given all the others is the harmonic mean over its states' probabilities."""
+        if self(values)[0] == -np.inf:
+            return np.full(len(self.trials.rt), -np.inf)
+        logs, weights = self._arrays.logs[self.used], self._arrays.weights[self.used]
+        top = logs.max(axis=1)
+        shares = weights * np.exp(np.minimum(top[:, None] - logs, -LEAST_LOG_RATIO))
+        return top - np.log(shares.sum(axis=1, where=self._offsets[self.used] == 0)) + self._log_jacobians
+
+    def state_probabilities(self, values: Floats) -> Floats:
+        """Trials by states, for all rows of the data, averaged over the rows of `values`."""
+        total = np.zeros_like(self._arrays.weights)
+        for own in np.atleast_2d(values):
+            self(own)
+            total += self._arrays.weights
+        total = np.maximum(total, 0)
+        return total / total.sum(axis=1, keepdims=True)
+
+    def derived(self, values: Floats) -> dict[str, Floats]:
+        found = {
+            name: each for state, own in self._of_states(values) for name, each in state.derived(own).items()
+        }
+        return found | self._chain.derived(self._of_chain(values))
+
+    def replicate(self, values: Floats, rng: np.random.Generator) -> tuple[Floats, Integers]:
+        """Each row of values has a new path of states, and the delays that were observed."""
+        paths = [
+            self.model.walk(self._chain.numbers(own, self._rows), len(self.used), rng)
+            if self._path is None
+            else self._path
+            for own in self._of_chain(values)
+        ]
+        path = np.array(paths)[None, :, self.used]
+        rt, response = zip(
+            *(state.replicate(own, rng) for state, own in self._of_states(values)), strict=True
+        )
+        rt_in_state = np.take_along_axis(np.array(rt), path, axis=0)[0]
+        return rt_in_state * self._stretches[self.used], np.take_along_axis(np.array(response), path, axis=0)[
+            0
+        ]
+
+    def uninformed(self) -> list[str]:
+        informed, names = set(self._chain.table.positions), []
+        for at, state in enumerate(self._states):
+            own = [entry.name for entry in (*state.parameters, *state.quantities)]
+            lacking = state.uninformed() if self._path is None or at in self._path[self.used] else own
+            informed |= set(own) - set(lacking)
+            names += lacking
+        return [name for name in dict.fromkeys(names) if name not in informed]
+
+    def raise_errors(self) -> None:
+        for state in self._states:
+            state.raise_errors()
+
+    @property
+    def swappable(self) -> list[tuple[int, int]]:
+        """The pairs of states whose free parameters correspond one to one, so that they can change places."""
+        shapes = [
+            [self.parameters[at].cell for at in self._own_positions(state)]
+            for state in range(len(self._states))
+        ]
+        pairs = combinations(range(len(shapes)), 2) if self._path is None else ()
+        return [(i, j) for i, j in pairs if shapes[i] == shapes[j]]
+
+    def counterparts(self, pair: tuple[int, int]) -> Integers:
+        """For each parameter, the position of the one that it changes places with."""
+        positions = np.arange(len(self.parameters))
+        first, second = map(self._own_positions, pair)
+        positions[first], positions[second] = second, first
+        return positions
+
+    def swapped(self, values: Floats, pair: tuple[int, int]) -> Floats:
+        """The values with which two states have changed places."""
+        order = list(range(len(self._states)))
+        order[pair[0]], order[pair[1]] = pair[1], pair[0]
+        named = self.fixed | dict(zip(self._names, np.moveaxis(values, -1, 0), strict=True))
+        found = values[..., self.counterparts(pair)]
+        for name, own in self.model.swapped(named, order).items():
+            if name in self._names:
+                found[..., self._names.index(name)] = own
+        return found
+
+    def _own_positions(self, state: int) -> list[int]:
+        """A state's parameters, and those that the chain has for it alone."""
+        chain, name = self._chain, self.model.names[state]
+        bindings = [
+            own for key, own in chain.placed.bindings.items() if key in (f"stay.{name}", f"dwell.{name}")
+        ]
+        on_table = (at for own in bindings for each in own.positions.values() for at in each.tolist())
+        entries = [chain.table.entries[at] for at in dict.fromkeys(on_table)]
+        return self._positions[state] + [self._names.index(entry.name) for entry in entries if entry.free]
+
+    def _of_states(self, values: Floats) -> list[tuple[RaceLikelihood, Floats]]:
+        return [(state, values[..., own]) for state, own in zip(self._states, self._positions, strict=False)]
+
+    def _of_chain(self, values: Floats) -> Floats:
+        return self._chain.table.completed(values[..., self._positions[-1]])
+
+
+def check_responses(names: Sequence[str], responses: Sequence[Any]) -> None:
+    if len(set(responses)) > 1:
+        listed = "; ".join(f"{name}: {own}" for name, own in zip(names, responses, strict=True))
+        raise InputError(f"All states must have the same responses. They have {listed}.")
+
+
+def _items(data: pd.DataFrame) -> tuple[Any, Any]:
+    if "item" not in data:
+        return None, None
+    codes, levels = pd.factorize(data["item"], sort=True)
+    return levels.tolist(), codes
+
+
+@cache
+def _compiled() -> Any:
+    return entry_point(_log_likelihood, c_signature(3))
+
+
+def _log_likelihood(address: int, values_address: int, gradient_address: int) -> float:
+    own = _switching_at(address)
+    addresses, size = own.addresses, (own.addresses[_SIZE],)
+    chain, tape = chain_at(addresses[_CHAIN]), steps_at(addresses[_TAPE])
+    values, gradient = floats_at(values_address, size), floats_at(gradient_address, size)
+    for on_tape, position in own.chain_positions:
+        tape.numbers[on_tape] = values[position]
+    if not call(addresses[_INTERPRET], (addresses[_TAPE], FORWARD)):
+        return -np.inf
+    for at in range(len(own.sources)):
+        chain.numbers[at] = tape.numbers[own.sources[at]]
+
+    trials, states = chain.logs.shape
+    for state in range(states):
+        for at in range(own.states[state, _COUNT]):
+            own.given[state, at] = values[own.positions[state, at]]
+        if _run(own, state, POINTWISE) < 0:
+            return -np.inf
+        each = floats_at(own.states[state, _EACH], own.rows.shape)
+        for trial in range(trials):
+            chain.logs[trial, state] = own.offsets[trial, state]
+        for at in range(len(each)):
+            chain.logs[np.uintp(own.rows[at]), state] += each[at]
+    total = call(addresses[_SMOOTH], (addresses[_CHAIN], addresses[_OWN]))
+    if not LEAST_LOG_DENSITY / 2 < total < np.inf:
+        return -np.inf
+
+    gradient.fill(0.0)
+    for state in range(states):
+        each = floats_at(own.states[state, _EACH], own.rows.shape)
+        for at in range(len(each)):
+            weight = chain.weights[np.uintp(own.rows[at]), state]
+            each[at] = weight if weight > _NO_WEIGHT and each[at] > 0.5 * NEVER else 0.0
+        _run(own, state, WEIGHTED)
+        for at in range(own.states[state, _COUNT]):
+            gradient[own.positions[state, at]] += own.slopes[state, at]
+    tape.adjoints.fill(0.0)
+    for at in range(len(own.sources)):
+        tape.adjoints[own.sources[at]] += chain.slopes[at]
+    call(addresses[_INTERPRET], (addresses[_TAPE], BACKWARD))
+    for on_tape, position in own.chain_positions:
+        gradient[position] += tape.adjoints[on_tape]
+    return total
+
+
+@helper
+def _run(own: Any, state: int, stage: int) -> float:
+    context = own.states[state, _CONTEXT]
+    integers_at(context, (STAGE + 1,))[STAGE] = stage
+    return call(
+        own.states[state, _FUNCTION], (context, own.given[state].ctypes.data, own.slopes[state].ctypes.data)
+    )
