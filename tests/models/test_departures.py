@@ -1,6 +1,5 @@
 """Broken assumptions, each against a closed form or brute force."""
 
-
 import numpy as np
 import pandas as pd
 import pytest

@@ -91,3 +91,40 @@ def test_the_ceiling_follows_the_races_likelihood_with_omissions_too(states, sti
     logs = [rs.Race(go=states[name]).log_likelihood(person.trials) for name in sorted(states)]
     assert person.trials.rt.isna().sum() > 50
     np.testing.assert_array_equal(person.truth.best_states, 1 + np.argmax(logs, axis=0))
+
+
+def test_the_states_behaviour_has_its_true_values():
+    diffusion = rs.DDM(drift=1.5, boundary=1.4, t0=0.5)
+    quick = rs.Choice(rt=rs.ExGaussian(mu=0.3, sigma=0.03, tau=0.04), accuracy=0.6)
+    generator = rs.MarkovSwitching(states={"slow": diffusion, "fast": quick}, stay=[0.9, 0.7], time_scale=2)
+    truth = generator.simulate(rs.Design(trials=10), 1).truth.values
+    expected = {
+        "rt.mean[state=1]": 0.68,
+        "rt.sd[state=1]": 0.1,
+        "correct[state=1]": 0.6,
+        "rt.mean[state=2]": 2 * (0.5 + 0.7 / 1.5 * np.tanh(1.05)),
+        "correct[state=2]": 1 / (1 + np.exp(-2.1)),
+        "stay[state=1]": 0.7,
+        "transition[from=2,to=1]": 0.1,
+        "share[state=2]": 0.75,
+    }
+    assert {name: truth[name] for name in expected} == pytest.approx(expected, abs=2e-5)
+
+
+def test_those_of_a_race_with_a_deadline_are_what_many_trials_show():
+    drift = rs.by("match", "load", values=lambda match, load: 1 + match * load)
+    states = {name: rs.Wald(drift=drift, threshold=gap, t0=0.2) for name, gap in [("a", 0.8), ("b", 1.6)]}
+    factors = {"stimulus": ["left", "right"], "load": rs.Factor([1, 3], shares=[0.2, 0.8])}
+    design = rs.Design(trials=200_000, factors=factors, deadline=0.7)
+    simulation = rs.DwellSwitching(states=states, dwell=[2, 6], regularity=5).simulate(design, 1)
+    slow = simulation.truth.states == 2
+    trials = simulation.trials[slow]
+    seen = [
+        trials["rt"].mean(),
+        trials["rt"].std(),
+        trials["correct"].mean(),
+        slow.mean(),
+        slow[1:][slow[:-1]].mean(),
+    ]
+    names = ["rt.mean", "rt.sd", "correct", "share", "stay"]
+    assert [simulation.truth.values[f"{name}[state=2]"] for name in names] == pytest.approx(seen, rel=0.006)

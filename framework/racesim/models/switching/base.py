@@ -14,13 +14,12 @@ from racesim.models.race.kinds import NO_RESPONSE, Finishes
 from racesim.models.race.likelihood.bound import NO_CUT_OFFS, RaceLikelihood
 from racesim.models.race.likelihood.observations import RaceTrials
 from racesim.models.race.simulation import RaceInDesign, Session, lay_out_in, run_session, truth_of
+from racesim.models.switching.behaviour import behaviour
 from racesim.models.switching.likelihood import SwitchingLikelihood, check_responses
 from racesim.models.switching.structure import ChainLayout, SwitchingStructure
 from racesim.parameters import model
 from racesim.parameters.table import Entry, TrialRows
 from racesim.trials import Schedule
-
-_TRIALS_TO_RANK_STATES = 4000
 
 
 class _InDesign(NamedTuple):
@@ -44,8 +43,9 @@ class Switching(SwitchingStructure):
         """The ceiling, given a source of each trial's log-likelihood in each state."""
         raise NotImplementedError
 
-    def _own_truth(self, ranks: Integers) -> dict[str, float]:
-        return {}
+    def _own_truth(self, design: Design, numbers: Floats | None, ranks: Integers) -> dict[str, float]:
+        """The chain under the names that the hidden Markov estimators use. `ranks` number the states."""
+        raise NotImplementedError
 
     def check(self, design: Design) -> None:
         """Raise `InputError` unless the states and the chain can be run in the design."""
@@ -139,36 +139,40 @@ class Switching(SwitchingStructure):
         check_responses(self.names, [race.layout.responses for race in races])
         if any(race.race.kinds != races[0].race.kinds for race in races):
             raise InputError("All states must have the same kinds of trial.")
-        ranks = np.argsort(np.argsort([_mean_rt(race) for race in races], kind="stable")) + 1
+        items = design.levels.get("item")
+        stretches = np.atleast_1d(self.stretches(items, np.arange(len(items or ()))))
+        paces, behaviours = zip(*(behaviour(race, stretches) for race in races), strict=True)
+        ranks = np.argsort(np.argsort(paces, kind="stable")) + 1
         chain = self._chain_in(design)
         chain.table.check_changed_cells()
         values = chain.table.values()
+        numbers = None if chain.varies else chain.numbers(values, TrialRows.of(np.zeros(1, np.intp)))
         own = truth_of(chain.table, chain.derived(values))
+        by_rank = {
+            f"{name}[state={rank}]": value
+            for rank, truth in zip(ranks, behaviours, strict=True)
+            for name, value in truth.items()
+        }
         truth = Truth(
             values={
                 **own.values,
-                **self._own_truth(ranks),
+                **by_rank,
+                **self._own_truth(design, numbers, ranks),
                 "states": float(len(races)),
                 "time_scale": float(self.time_scale),
             },
             on_bound=own.on_bound.union(*(race.truth.on_bound for race in races)),
         )
-        numbers = None if chain.varies else chain.numbers(values, TrialRows.of(np.zeros(1, np.intp)))
         known = vars(self)["_last_design"] = _InDesign(races, ranks, chain, numbers, truth)
         return known
 
 
-def _mean_rt(race: RaceInDesign) -> float:
-    """A race's mean has no closed form. All states get the same random numbers, to settle near ties."""
-    rng = np.random.default_rng(0)
-    schedule = race.design.schedule(rng)
-    rows = race.rows(schedule, np.full(len(schedule), np.inf))
-    rows = rows.take(np.resize(rows.index, _TRIALS_TO_RANK_STATES))
-    times = race.layout.draw(
-        race.values, rows, np.zeros(len(rows.cell), dtype=bool), rng, tentative=True
-    ).go_time
-    times = times[times < (race.design.deadline or np.inf)]
-    return times.mean() if len(times) else np.inf
+def chain_truth(ranks: Integers, shares: Floats, matrix: Floats | None = None) -> dict[str, float]:
+    truth = {f"share[state={rank}]": share for rank, share in zip(ranks, shares.tolist(), strict=True)}
+    for (i, j), value in () if matrix is None else np.ndenumerate(matrix):
+        name = f"stay[state={ranks[i]}]" if i == j else f"transition[from={ranks[i]},to={ranks[j]}]"
+        truth[name] = float(value)
+    return truth
 
 
 def _log_likelihoods(race: RaceInDesign, schedule: Schedule, session: Session, scales: Floats) -> Floats:

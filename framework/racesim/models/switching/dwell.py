@@ -9,9 +9,10 @@ import attrs
 import numpy as np
 
 from racesim.arrays import Floats, Integers
+from racesim.design import Design
 from racesim.errors import InputError
-from racesim.models.switching.base import Switching
-from racesim.models.switching.shares import Shares
+from racesim.models.switching.base import Switching, chain_truth
+from racesim.models.switching.shares import Shares, long_run
 from racesim.models.switching.smoothers import (
     Smoothing,
     chain_arrays,
@@ -97,6 +98,13 @@ class DwellSwitching(Switching):
             path += [state] * (1 + bisect(lengths[state], rng.random()))
             state = bisect(following[state], rng.random())
         return np.array(path[:trials], dtype=np.intp)
+
+    def _own_truth(self, design: Design, numbers: Any, ranks: Integers) -> dict[str, float]:
+        """In the long run, a share of 1 / dwell of a state's trials end a run."""
+        count = len(ranks)
+        ending = 1 / numbers[:count, None]
+        matrix = (1 - ending) * np.eye(count) + ending * numbers[count + 1 :].reshape(count, count)
+        return chain_truth(ranks, np.array(long_run(matrix)), matrix)
 
     def _most_probable(self, numbers: Floats, path: Integers, logs: Callable[[], Floats]) -> Integers:
         chain = chain_arrays(len(numbers), len(path), len(self.states))

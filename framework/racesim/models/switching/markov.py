@@ -9,9 +9,10 @@ import attrs
 import numpy as np
 
 from racesim.arrays import Floats, Integers
+from racesim.design import Design
 from racesim.errors import InputError, unknown_name
-from racesim.models.switching.base import Switching
-from racesim.models.switching.shares import STAY, Shares
+from racesim.models.switching.base import Switching, chain_truth
+from racesim.models.switching.shares import STAY, Shares, long_run
 from racesim.models.switching.smoothers import moves_of
 from racesim.models.switching.structure import ChainLayout, Declared
 from racesim.numerics import kernel
@@ -23,8 +24,6 @@ from racesim.parameters.table import TrialRows, columns_of, factors_of
 from racesim.parameters.values import label
 
 _SLOPE = Declaration(REAL, typical=(-2, 2), role=SLOPE, label="effect on the log odds")
-# Keeps a chain that cannot leave its states from having no long run.
-_TINY = 1e-100
 
 
 @model
@@ -134,8 +133,11 @@ class MarkovSwitching(Switching):
     def _most_probable(self, numbers: Floats, path: Integers, logs: Callable[[], Floats]) -> Integers:
         return posterior(logs(), numbers, moves_of(len(numbers), len(path))).argmax(axis=1)
 
-    def _own_truth(self, ranks: Integers) -> dict[str, float]:
-        """The chain under the names that the hidden Markov estimators use."""
+    def _own_truth(self, design: Design, numbers: Floats | None, ranks: Integers) -> dict[str, float]:
+        if numbers is not None:
+            return chain_truth(
+                ranks, numbers[0, 0] if self.first is None else self.long_run_shares, numbers[1]
+            )
         if not self._is_uniform:
             return {}
         truth, values = {}, self._own_values()
@@ -192,20 +194,7 @@ class MarkovSwitching(Switching):
         ]
 
     def _long_run(self, values: Mapping[str, Any], rows: list[list[Any]]) -> list[Any]:
-        """By the elimination of Grassmann, Taksar and Heyman, which subtracts nothing."""
-        if self.shares is not None:
-            return self.all_shares[0].probabilities(values)
-        flows = [[own + _TINY for own in row] for row in rows]
-        for last in range(len(flows) - 1, 0, -1):
-            leaving = sum(flows[last][:last])
-            for i in range(last):
-                flows[i][last] = flows[i][last] / leaving
-                for j in range(last):
-                    flows[i][j] = flows[i][j] + flows[i][last] * flows[last][j]
-        visits = [1.0]
-        for j in range(1, len(flows)):
-            visits.append(sum(visits[i] * flows[i][j] for i in range(j)))
-        return [own / sum(visits) for own in visits]
+        return long_run(rows) if self.shares is None else self.all_shares[0].probabilities(values)
 
     def _odds(self, values: Mapping[str, Any], columns: Mapping[str, Any]) -> list[Any]:
         """By how much the covariates multiply each state's probability, up to a common factor."""

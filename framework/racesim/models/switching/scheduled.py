@@ -1,14 +1,16 @@
 """A person whose states follow instructions."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import attrs
 import numpy as np
 import pandas as pd
 
 from racesim.arrays import Floats, Integers
+from racesim.design import Design
 from racesim.errors import InputError, unknown_name
-from racesim.models.switching.base import Switching
+from racesim.models.switching.base import Switching, chain_truth
 from racesim.parameters import model
 from racesim.trials import Schedule, require_columns
 
@@ -67,6 +69,11 @@ class ScheduledSwitching(Switching):
                 f"The schedule lists {len(self.schedule)} {self.per}s, and the design has {steps.max() + 1}."
             )
         return self._positions(self.schedule)[steps % len(self.schedule)]
+
+    def _own_truth(self, design: Design, numbers: Any, ranks: Integers) -> dict[str, float]:
+        rng = np.random.default_rng(0)
+        path = self._path(design.schedule(rng), numbers, rng)
+        return chain_truth(ranks, np.bincount(path, minlength=len(ranks)) / len(path))
 
     def _most_probable(self, numbers: Floats, path: Integers, logs: Callable[[], Floats]) -> Integers:
         return path

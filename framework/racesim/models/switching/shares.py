@@ -14,6 +14,8 @@ from racesim.parameters.fields import check_value
 from racesim.parameters.values import Fixed, label, unfixed
 
 STAY = Declaration(PROBABILITY, typical=(0.2, 0.995), label="probability of staying")
+# Gives a long run even to a chain that cannot leave its states.
+_TINY = 1e-100
 
 
 class Shares:
@@ -102,3 +104,18 @@ class Shares:
         if self._alone:
             return {name: self._given[state] for state, name in self._sticks.items()}
         return {name: float(own) for name, own in self.sticks(list(self._given.values())).items()}
+
+
+def long_run(rows: Any) -> list[Any]:
+    """A chain's stationary shares, by the elimination of Grassmann, Taksar and Heyman."""
+    flows = [[own + _TINY for own in row] for row in rows]
+    for last in range(len(flows) - 1, 0, -1):
+        leaving = sum(flows[last][:last])
+        for i in range(last):
+            flows[i][last] = flows[i][last] / leaving
+            for j in range(last):
+                flows[i][j] = flows[i][j] + flows[i][last] * flows[last][j]
+    visits = [1.0]
+    for j in range(1, len(flows)):
+        visits.append(sum(visits[i] * flows[i][j] for i in range(j)))
+    return [own / sum(visits) for own in visits]
