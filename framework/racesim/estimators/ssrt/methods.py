@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from racesim.contracts import OK, Estimate, Fit
-from racesim.errors import unknown_name
+from racesim.errors import InputError, unknown_name
 from racesim.estimators.ssrt.performance import RULES, Performance, performances, stop_signal_columns
 from racesim.parameters.values import cell_name
 from racesim.trials import KIND, STOP, kinds_of, require_columns, usual_trials
@@ -48,7 +48,9 @@ class NonparametricSSRT(ABC):
         """When the stop runner finishes on average, from the onset of the go stimulus."""
 
     def check(self, data: pd.DataFrame) -> None:
-        stop_signal_columns(data, type(self).__name__)
+        _, ssd = stop_signal_columns(usual_trials(data), type(self).__name__)
+        if np.isnan(ssd).all():
+            raise InputError(f"{type(self).__name__} needs stop trials, and the data have none.")
         require_columns(data, self.by or (), type(self).__name__)
 
     def by_cell(self, factors: Mapping[str, Sequence[str]]) -> "NonparametricSSRT":

@@ -116,6 +116,17 @@ class Switching(SwitchingStructure):
         )
         return Simulation(trials=session.trials, truth=truth)
 
+    def _agreed(self, races: list[RaceInDesign]) -> dict[str, float]:
+        """A value that all states have in common is also the truth for an estimator of one state."""
+        each = [
+            {
+                ("go." + name.removeprefix(go) if name.startswith(go) else name.removeprefix(prefix)): value
+                for name, value in race.truth.values.items()
+            }
+            for race, (_, (prefix, go)) in zip(races, self.races, strict=True)
+        ]
+        return {name: value for name, value in each[0].items() if all(own.get(name) == value for own in each)}
+
     def _chain_in(self, design: Design) -> ChainLayout:
         return ChainLayout(
             self, design.cells(self.chain_factors(list(design.factors), "by(...), for this design"))[0]
@@ -157,6 +168,7 @@ class Switching(SwitchingStructure):
             values={
                 **own.values,
                 **by_rank,
+                **self._agreed(races),
                 **self._own_truth(design, numbers, ranks),
                 "states": float(len(races)),
                 "time_scale": float(self.time_scale),
