@@ -25,6 +25,7 @@ GROUPS = [
     "runners",
     "generators",
     "hmm",
+    "switching",
     "rdex",
     "hierarchical",
     "gradients",
@@ -94,7 +95,7 @@ def write(section):
 def without_a_row():
     """The runners, generators, controllers, estimators, metrics, figures and commands that no job names."""
     import racesim as rs
-    from racesim import cli, generators, metrics
+    from racesim import cli, metrics, models
     from racesim.estimators import bayes
     from racesim.metrics.definitions import METRIC_NAMES
 
@@ -105,7 +106,7 @@ def without_a_row():
         works = any(
             callable(getattr(part, method, None)) for method in ("sample", "simulate", "delays", "fit")
         )
-        return (works or name in generators.__all__) and not inspect.isabstract(part)
+        return (works or name in models.__all__) and not inspect.isabstract(part)
 
     commands = [f"racesim {name}" for name in cli.main.list_commands(None)]
     jobs = " ".join(line.split("|")[1] for line in PAGE.read_text().splitlines() if line.startswith("| "))
