@@ -51,7 +51,9 @@ A model's parameter is a number, `by(...)` or `fixed(...)`. These arguments mean
 """
 # Members through which racesim's own parts work together.
 INTERNAL = re.compile(
-    r"entries|values_on|only_simulates|is_scored|all_contaminants|go_parts|declared|has_accumulators|Domain\.link|(Choice|Outliers)\.\w+"
+    r"layout_in|observe|bind|walk|known_path|smoothing|swapped|names|races|stretches|by_state|chain_\w+"
+    r"|rows_of_transitions|all_shares|Prior\.terms|as_normal|entries|values_on|only_simulates|is_scored"
+    r"|all_contaminants|go_parts|declared|has_accumulators|Domain\.link|(Choice|Outliers)\.\w+"
     r"|between|bound_likelihood|burn_in|cell_factors|cells|chains_for|check_complete|columns|errors|fit_each"
     r"|laid_out|mixed_with|next_replications|posterior|quantities|response_names|routed|search|settle|rule"
     r"|free_families|is_single_process|may_have_one_response|needs_right_response|log_normaliser|targets"

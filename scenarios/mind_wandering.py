@@ -1,7 +1,7 @@
 """A stop-signal task in which people drift off task, and three ways to measure their SSRT.
 
-Off task, evidence accumulates more slowly and most stop signals are missed. The stop runner itself is the same
-in both states, so the true SSRT does not depend on how often the mind wanders. The values are our own.
+Off task, evidence accumulates more slowly and most stop signals are missed. The stop runner itself is the
+same in both states, so the true SSRT does not depend on how often the mind wanders. The values are our own.
 """
 
 import racesim as rs

@@ -31,8 +31,14 @@ GENERATORS = {
     "markov": (MARKOV, CHOOSING),
     "dwell": (rs.DwellSwitching(states=STATES, dwell=6, regularity=rs.fixed(4)), CHOOSING),
     "schedule": (rs.ScheduledSwitching(states=STATES, schedule=["fast", "slow"]), CHOOSING),
-    "people": (rs.Population(model=RACE, people=3, parameters={"stop.mu": stats.uniform(0.15, 0.06)}), STOPPING),
-    "switching people": (rs.Population(model=MARKOV, people=3, parameters={"stay": stats.beta(17, 3)}), CHOOSING),
+    "people": (
+        rs.Population(model=RACE, people=3, parameters={"stop.mu": stats.uniform(0.15, 0.06)}),
+        STOPPING,
+    ),
+    "switching people": (
+        rs.Population(model=MARKOV, people=3, parameters={"stay": stats.beta(17, 3)}),
+        CHOOSING,
+    ),
 }
 QUICK = {"ess": 20, "rhat": 1.3, "chains": 2}
 ESTIMATORS = {
@@ -51,7 +57,10 @@ ESTIMATORS = {
 }
 HIDDEN_MARKOV = (rs.HMM, rs.BinnedHMM, rs.OrdinalHMM, rs.GaussianHMM, rs.HierarchicalHMM)
 # What describes a fit, or belongs to the estimator's own model and to no generator here.
-OF_THE_FIT = r"loglik|parameters|aic|bic|dic|anticipation|dependence|rt\.outliers|pace_sd|time_scale|(location|scale|shared|slope)\("
+OF_THE_FIT = (
+    r"loglik|parameters|aic|bic|dic|anticipation|dependence|rt\.outliers|pace_sd"
+    r"|(location|scale|shared|slope)\("
+)
 
 
 def test_every_generator_and_estimator_is_here():
@@ -96,7 +105,10 @@ def test_a_pair_works_or_is_refused(generator, design, kind, monkeypatch):
     estimates = study.run(**quietly).estimates()
     assert set(estimates["status"]) == {"ok"}
     real = rs.fit_trials(simulation.trials, estimator, **quietly).estimates
-    assert set(real["status"]) == {"ok"} and set(real["target"]) == set(estimates["target"]) - {"state", "log_likelihood"}
+    assert set(real["status"]) == {"ok"} and set(real["target"]) == set(estimates["target"]) - {
+        "state",
+        "log_likelihood",
+    }
 
     person = next(iter(simulation.people.values())) if isinstance(generator, rs.Population) else simulation
     if kind in HIDDEN_MARKOV and person.truth.states is None:
@@ -106,7 +118,9 @@ def test_a_pair_works_or_is_refused(generator, design, kind, monkeypatch):
     of_the_model = estimates[[not re.match(OF_THE_FIT, target) for target in estimates["target"]]]
     assert len(of_the_model) and set(of_the_model["target"][of_the_model["truth"].isna()]) == set()
 
-    target = next(name for name in of_the_model["target"] if not name.startswith(("state", "share")) or "." in name)
+    target = next(
+        name for name in of_the_model["target"] if not name.startswith(("state", "share")) or "." in name
+    )
     if kind in (rs.HierarchicalBayes, rs.HierarchicalHMM):
         with pytest.raises(rs.InputError, match="one person at a time"):
             plan(target)

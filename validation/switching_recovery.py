@@ -74,7 +74,12 @@ def recovery(folder):
         rows[target] = {"paper": paper, "r": r, "mcse": (1 - r**2) / len(own) ** 0.5, "coverage": coverage}
     table = pd.DataFrame(rows).T
     print(table.round(3), verdicts, sep="\n")
-    return gap < 1e-5 and converged >= 0.97 and (table["r"] >= table["paper"] - 0.02).all() and verdicts["passed"].all()
+    return (
+        gap < 1e-5
+        and converged >= 0.97
+        and (table["r"] >= table["paper"] - 0.02).all()
+        and verdicts["passed"].all()
+    )
 
 
 def dutilh(folder):
@@ -83,7 +88,10 @@ def dutilh(folder):
     model = rs.with_changes(BAYES.model, {"covariates": {"payoff": {"controlled": 0.0}}, "first": None})
     priors = {name: prior for name, prior in BAYES.priors.items() if name != "first.controlled"}
     priors |= {"drift_sd": (0.05, 0.6), "covariates.payoff.controlled": (-4, 4)}
-    priors |= {f"states.{name}.threshold": own for name, own in [("controlled", (0.1, 0.8)), ("guessing", (0.01, 0.3))]}
+    priors |= {
+        f"states.{name}.threshold": own
+        for name, own in [("controlled", (0.1, 0.8)), ("guessing", (0.01, 0.3))]
+    }
     passed = True
     for estimator in (rs.Bayes(model, priors=priors), rs.HierarchicalBayes(model, priors=priors)):
         began = time.process_time()

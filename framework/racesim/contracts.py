@@ -90,6 +90,7 @@ class Fit(Shown):
 
     `status` is "ok" when the estimates are usable, and otherwise says what went wrong. `notes` holds
     cautions. `states` (1 is the fastest) and `state_probabilities` have a row for each row of the data.
+    `state_names` has the states in that order, if the model names them.
     Each array in `draws` is chains by draws. An infinite estimate, or an interval that runs backwards,
     takes the place of "ok" as the status. A fit with a criterion such as `aic` names in `observations` what
     its likelihood is of, by a checksum or any other text. Criteria are compared only where that agrees.
@@ -101,6 +102,7 @@ class Fit(Shown):
     states: Integers | None = None
     state_probabilities: Floats | None = None
     draws: Mapping[str, Floats] | None = None
+    state_names: tuple[str, ...] = ()
     observations: str | None = None
 
     def __attrs_post_init__(self) -> None:

@@ -1,9 +1,10 @@
 """Switching models.
 
-The switching LBA of the scenario `switching_lba`, with its priors on both sides. Sizes are trials. The peer is
-a scaled forward pass in `lax.scan`, on one thread. NumPyro has a dense mass matrix and one chain of 1,000 draws
-after 1,000 of warm-up, and is given the truth to start from; racesim searches from its priors, and stops at its
-default rule. Compilation does not count. Likelihoods agree to 1e-6, and posterior means to 0.35 SD.
+The switching LBA of the scenario `switching_lba`, with its priors on both sides. Sizes are trials. The peer
+is a scaled forward pass in `lax.scan`, on one thread. NumPyro has a dense mass matrix and one chain of 1,000
+draws after 1,000 of warm-up, and is given the truth to start from; racesim searches from its priors, and
+stops at its default rule. Compilation does not count. Likelihoods agree to 1e-6, and posterior means to 0.35
+SD.
 """
 
 import jax_rdex  # noqa: F401  # isort: skip (it sets JAX to one thread, so it comes first)
@@ -26,7 +27,14 @@ NAMES = list(BAYES.priors)
 
 
 def log_likelihood(values, rt, correct):
-    drift, sd, threshold, t0, first, stay = values[:2], values[2], values[3:5], values[5], values[6], values[7:]
+    drift, sd, threshold, t0, first, stay = (
+        values[:2],
+        values[2],
+        values[3:5],
+        values[5],
+        values[6],
+        values[7:],
+    )
     t, winner = (rt - t0)[:, None], jnp.where(correct[:, None], drift, 1 - drift)
     z, other = (threshold / t - winner) / sd, (threshold / t - (1 - winner)) / sd
     density = threshold / t**2 * jnp.exp(-(z**2) / 2) / (sd * np.sqrt(2 * np.pi)) / ndtr(winner / sd)
@@ -41,7 +49,9 @@ def log_likelihood(values, rt, correct):
 
 
 def numpyro_model(rt, correct):
-    shares = numpyro.sample("shares", dist.Beta(jnp.array([14.0, 10, 5, 8, 8]), jnp.array([6.0, 10, 5, 2, 2])))
+    shares = numpyro.sample(
+        "shares", dist.Beta(jnp.array([14.0, 10, 5, 8, 8]), jnp.array([6.0, 10, 5, 2, 2]))
+    )
     normal = dist.TruncatedNormal(jnp.array([0.4, 0.5, 0.25]), jnp.array([0.1, 0.1, 0.05]), low=0)
     sizes = numpyro.sample("sizes", normal)
     t0 = numpyro.sample("t0", dist.Uniform(0, rt.min()))
@@ -95,7 +105,9 @@ def gradient(count, size):
         likelihood = rs.with_changes(BAYES.model, dict(zip(NAMES, truth, strict=True))).likelihood(trials)
         values = jnp.array(truth)
         assert abs(likelihood(likelihood.own_values())[0] - _gradients(values, arrays)[0]) < 1e-6
-        theirs = seconds(lambda values=values, arrays=arrays: _gradients(values, arrays).block_until_ready(), 0.3)
+        theirs = seconds(
+            lambda values=values, arrays=arrays: _gradients(values, arrays).block_until_ready(), 0.3
+        )
         pairs.append((seconds_a_gradient(likelihood), theirs / 200))
     return middle("`MarkovSwitching`, likelihood with gradient", size, pairs, "JAX", 8)
 
@@ -126,7 +138,9 @@ def other_chains(size):
     trials = BAYES.model.simulate(design, 1).trials
     plain = Floor("the plain chain", seconds_a_gradient(BAYES.model.likelihood(trials), 20))
     for name, model in models.items():
-        yield Timing(f"{name}, the same gradient", size, seconds_a_gradient(model.likelihood(trials), 20), plain)
+        yield Timing(
+            f"{name}, the same gradient", size, seconds_a_gradient(model.likelihood(trials), 20), plain
+        )
 
 
 def timings(thorough):

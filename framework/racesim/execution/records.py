@@ -17,7 +17,7 @@ from racesim.execution.data_sets import DataSet, trials_digest
 from racesim.execution.digests import value_digest
 from racesim.execution.extras import Extras
 from racesim.execution.streams import StreamName, stream
-from racesim.metrics.states import accuracy, matched, state_score
+from racesim.metrics.states import accuracy, matched, names_a_state, state_score
 
 RANKED_DRAWS = 99
 STATE = "state"
@@ -223,6 +223,13 @@ def _matched(fit: Fit, decoded: Sequence[tuple[Fit, DataSet]]) -> Fit:
 def _scores(fit: Fit, truth: Truth, values: Mapping[str, float], fit_stream: StreamName) -> list[Row]:
     """The columns from `target` on, for each target. `values` are the true ones."""
     try:
+        if (
+            "states" in values
+            and "states" in fit.estimates
+            and fit.estimates["states"][0] != values["states"]
+        ):
+            # With another number of states, none of them is a true one.
+            values = {name: own for name, own in values.items() if not names_a_state(name)}
         rows = [
             (str(name), float(values.get(name, nan)), name in truth.on_bound, nan, 0, *map(float, estimate))
             for name, estimate in fit.estimates.items()

@@ -27,6 +27,8 @@ class Prior:
 
         Prior.between(0.1, 0.4, scale="log", lower=0.05)     # 95% between 0.1 and 0.4 s
         Prior(mean=-1.5, sd=0.7, scale="probit")
+
+    `Prior.beta` and `Prior.exponential` give those two distributions.
     """
 
     mean: float
@@ -73,6 +75,34 @@ class Prior:
             return cls.between(low, high, scale="probit")
         scale = "log" if domain.lower >= 0 and low > 0 else "linear"
         return cls.between(low, high, scale=scale).within(domain)
+
+    @staticmethod
+    def beta(a: float, b: float) -> "Prior":
+        """The beta distribution, for a probability."""
+        return BetaPrior(a=a, b=b)
+
+    @staticmethod
+    def exponential(rate: float) -> "Prior":
+        """The exponential distribution, whose mean is 1 / `rate`."""
+        POSITIVE.check("An exponential prior's rate", rate)
+        return ExponentialPrior(mean=1 / rate, sd=1 / rate)
+
+    @property
+    def terms(self) -> tuple[float, float, float, float, float]:
+        """The log density on the prior's scale, as what compiled code needs of it.
+
+        These are a normal's mean and precision, and the factors of log(x), log(1 - x) and x in own units.
+        """
+        return self.mean, self.sd**-2, 0.0, 0.0, 0.0
+
+    def as_normal(self) -> "Prior":
+        """Itself, or else the normal on its scale that has its central 95%."""
+        if type(self) is Prior:
+            return self
+        lower, upper = self.bounds
+        return Prior.between(
+            *self.quantile([0.025, 0.975]).tolist(), scale=self.scale, lower=lower, upper=upper
+        )
 
     def within(self, domain: Domain) -> "Prior":
         """This prior, cut off where the domain ends."""
@@ -126,3 +156,58 @@ class Prior:
     @property
     def _mass(self) -> float:
         return abs(self._tail[2] - self._tail[1])
+
+
+@model
+class BetaPrior(Prior):
+    """On the probit scale its density is a standard normal's, times x**(a - 1) (1 - x)**(b - 1)."""
+
+    a: float
+    b: float
+    mean: float = 0.0
+    sd: float = 1.0
+    scale: str = "probit"
+
+    def __attrs_post_init__(self) -> None:
+        POSITIVE.check("A beta prior's a", self.a)
+        POSITIVE.check("A beta prior's b", self.b)
+        super().__attrs_post_init__()
+
+    @property
+    def terms(self) -> tuple[float, float, float, float, float]:
+        return 0.0, 1.0, self.a - 1, self.b - 1, 0.0
+
+    @property
+    def log_normaliser(self) -> float:
+        return super().log_normaliser + special.betaln(self.a, self.b)
+
+    def quantile(self, p: ArrayLike) -> Floats:
+        _, start, end = self._tail
+        return special.betaincinv(self.a, self.b, start + (end - start) * np.asarray(p))
+
+    @property
+    def _tail(self) -> tuple[int, float, float]:
+        start, end = special.betainc(self.a, self.b, self.bounds)
+        return 1, start, end
+
+
+@model
+class ExponentialPrior(Prior):
+    lower: float = 0.0
+
+    @property
+    def terms(self) -> tuple[float, float, float, float, float]:
+        return 0.0, 0.0, 0.0, 0.0, -1 / self.mean
+
+    @property
+    def log_normaliser(self) -> float:
+        return math.log(self.mean * self._mass)
+
+    def quantile(self, p: ArrayLike) -> Floats:
+        _, start, end = self._tail
+        return -self.mean * np.log(start + (end - start) * np.asarray(p))
+
+    @property
+    def _tail(self) -> tuple[int, float, float]:
+        start, end = np.exp(-np.array(self.bounds) / self.mean)
+        return -1, start, end

@@ -29,6 +29,10 @@ def true_states(trials: pd.DataFrame, column: str) -> tuple[pd.Series, dict[int,
     return states, {number: str(label) for label, number in numbers.items()}
 
 
+def names_a_state(target: str) -> bool:
+    return bool(_STATE_IN_NAME.search(target))
+
+
 def matching(fitted: Integers, true: Integers, states: int = 0) -> dict[int, int]:
     """A new number for each fitted state, so that the most trials get their true one.
 
@@ -67,6 +71,7 @@ def matched(fit: Fit, fitted: Integers, true: Integers) -> Fit:
         draws=fit.draws and {renamed(name): draws for name, draws in fit.draws.items()},
         states=None if fit.states is None else np.array([numbers.get(old, 0) for old in fit.states]),
         state_probabilities=probabilities,
+        state_names=(),
     )
 
 

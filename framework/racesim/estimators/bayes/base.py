@@ -12,13 +12,13 @@ from racesim.arrays import Floats
 from racesim.contracts import Estimate, Fit, Simulation
 from racesim.design import Design
 from racesim.errors import InputError, unknown_name
+from racesim.estimators.bayes.labels import posterior_of
 from racesim.estimators.bayes.notes import beyond_the_data
 from racesim.estimators.bayes.posterior import Posterior
 from racesim.estimators.bayes.priors import check_names, priors_for
 from racesim.inference import Prior
 from racesim.models import Population, Race, as_generator
-from racesim.models.race.likelihood.bound import KINDS, RaceLikelihood
-from racesim.models.race.simulation import lay_out_in
+from racesim.models.race.likelihood.bound import KINDS, BoundLikelihood
 from racesim.models.race.structure import ANTICIPATION
 from racesim.models.switching.base import Switching
 from racesim.parameters import NON_NEGATIVE, POSITIVE, model
@@ -27,16 +27,21 @@ from racesim.parameters.values import closest_cover
 NO_ESTIMATE = Estimate(math.nan)
 
 
-def _as_race(given: Any) -> Race:
+def _as_model(given: Any) -> Race | Switching:
     """A bare go side is a race without a stop runner, and a population stands for its model."""
-    race = as_generator(given.model if isinstance(given, Population) else given)
-    if isinstance(race, Switching):
-        raise InputError("A switching model has no likelihood to fit. Classify its trials with an HMM.")
-    if not isinstance(race, Race):
-        raise InputError(f"The model to fit must be a Race, or a go side such as a DDM; got {given!r}.")
-    if race.only_simulates:
-        raise InputError(race.only_simulates)
-    return race
+    found = as_generator(given.model if isinstance(given, Population) else given)
+    if not isinstance(found, Race | Switching):
+        raise InputError(
+            f"The model to fit must be a Race, a switching model, or a go side such as a DDM; got {given!r}."
+        )
+    if isinstance(found, Switching) and (found.time_scale != 1 or found.item_effects is not None):
+        raise InputError(
+            "A fit estimates each state's own times, so its model can have no time_scale or item_effects. "
+            "Leave them out, or use HierarchicalHMM."
+        )
+    if found.only_simulates:
+        raise InputError(found.only_simulates)
+    return found
 
 
 class _Named(dict[str, Any]):
@@ -48,7 +53,7 @@ class _Named(dict[str, Any]):
 class RaceEstimator:
     """The options that `Bayes`, `PosteriorMode` and `MaximumLikelihood` share. See `Bayes`."""
 
-    model: Race = attrs.field(converter=_as_race, kw_only=False)
+    model: Race | Switching = attrs.field(converter=_as_model, kw_only=False)
     priors: Mapping[str, Any] = attrs.field(factory=dict)
     likelihood: str = "robust"
     min_rt: float = 0.0
@@ -94,7 +99,7 @@ class RaceEstimator:
     def _names(self, posterior: Posterior) -> list[str]:
         return list(self.quantities(posterior, np.zeros((1, posterior.density.size))))
 
-    def bound_likelihood(self, data: pd.DataFrame) -> RaceLikelihood:
+    def bound_likelihood(self, data: pd.DataFrame) -> BoundLikelihood:
         """The likelihood of one person's trials, with this estimator's options."""
         if "participant" in data and (people := data["participant"].nunique()) > 1:
             raise InputError(
@@ -104,11 +109,11 @@ class RaceEstimator:
 
     def posterior(self, data: pd.DataFrame) -> Posterior:
         """One person's posterior, as a log density."""
-        return Posterior(self.bound_likelihood(data), self.priors)
+        return posterior_of(self.bound_likelihood(data), self.priors)
 
     def quantities(self, posterior: Posterior, points: Floats) -> dict[str, Floats]:
         """The free parameters at some points, and all that is derived from them."""
-        named = posterior.named(posterior.values(points))
+        named = posterior.named(posterior.values(posterior.labelled(points)))
         own = self.derived_truths({**posterior.likelihood.fixed, **named})
         return named | {name: np.broadcast_to(value, points.shape[:-1]) for name, value in own.items()}
 
@@ -118,16 +123,25 @@ class RaceEstimator:
 
     def data_truths(self, simulation: Simulation) -> dict[str, float]:
         """The true values under this model's own names and, if it has them all, the log-likelihood there."""
-        likelihood, truth = self.bound_likelihood(simulation.trials), simulation.truth.values
-        names = [entry.name for entry in likelihood.parameters]
+        likelihood: Any = self.bound_likelihood(simulation.trials)
+        truth, names = simulation.truth.values, [entry.name for entry in likelihood.parameters]
+        if truth.get("time_scale", 1) != 1:
+            return dict.fromkeys([*names, *(entry.name for entry in likelihood.quantities)], math.nan)
         sources = {name: name if name in truth else closest_cover(truth, name) for name in names}
         found = {name: truth[source] for name, source in sources.items() if source is not None}
         values = np.array([({ANTICIPATION: 0.0} | found).get(name, math.nan) for name in names])
-        return found if np.isnan(values).any() else found | {"log_likelihood": likelihood(values)[0]}
+        if np.isnan(values).any():
+            return found
+        if isinstance(self.model, Switching) and likelihood(values)[0] > -math.inf:
+            posterior = self.posterior(simulation.trials)
+            named = posterior.named(posterior.relabelled_truth(values))
+            found = {name: float(own) for name, own in named.items() if name != ANTICIPATION}
+            found |= self.derived_truths({**likelihood.fixed, **named})
+        return found | {"log_likelihood": likelihood(values)[0]}
 
     def priors_in(self, design: Design) -> dict[str, Prior]:
         """The prior of each of the model's free parameters in a design."""
-        entries = lay_out_in(self.model, design).table.free
+        entries = self.model.layout_in(design).table.free
         return {
             entry.name: prior for entry, prior in zip(entries, priors_for(entries, self.priors), strict=True)
         }

@@ -24,14 +24,14 @@ _LINEAR, _LOG, _PROBIT = range(len(SCALES))
 # A coordinate turns linear this share of the way from its nearest bound to its prior's median.
 _UNIT_SHARE = 0.1
 # The columns of `Coordinates.numbers`.
-_LOWER, _UPPER, _UNIT, _MEAN, _PRECISION = range(5)
+_LOWER, _UPPER, _UNIT, _MEAN, _PRECISION, _POWER, _COMPLEMENT_POWER, _SLOPE = range(8)
 # The columns of `Coordinates.scratch`: a value, its derivative, and that of the log prior.
 VALUE, DERIVATIVE, PRIOR_GRADIENT = range(3)
 
 
 class Coordinates(NamedTuple):
     kinds: Annotated[Integers, numba.intp[:, ::1], 2]  # parameter: its map, and its prior's scale
-    numbers: Annotated[Floats, numba.float64[:, ::1], 5]
+    numbers: Annotated[Floats, numba.float64[:, ::1], 8]
     shears: Annotated[Integers, numba.intp[:, ::1], 3]  # ex-Gaussian: where mu, sigma and tau are
     scratch: Annotated[Floats, numba.float64[:, ::1], 3]
     shear_scratch: Annotated[Floats, numba.float64[:, ::1], 2]  # tau's share of the variance, and its shift
@@ -55,7 +55,7 @@ def coordinates_for(
     for at, prior in enumerate(priors):
         kind, *row = _row(prior, at in spreads)
         kinds.append((kind, SCALES.index(prior.scale)))
-        numbers.append((*row, prior.mean, prior.sd**-2))
+        numbers.append((*row, *prior.terms))
     return Coordinates(
         kinds=np.array(kinds, dtype=np.intp),
         numbers=np.array(numbers, dtype=float),
@@ -145,8 +145,14 @@ def transform(coordinates: Any, point: Any) -> float:
             value, derivative = normal_cdf(linked), derivative * normal_density(linked)
         by_linked = (numbers[_MEAN] - linked) * numbers[_PRECISION]
         total += math.log(linked_derivative) - 0.5 * by_linked * (numbers[_MEAN] - linked)
+        total += numbers[_SLOPE] * value
+        by_value = numbers[_SLOPE]
+        if numbers[_POWER] != 0 or numbers[_COMPLEMENT_POWER] != 0:
+            rest = normal_cdf(-linked)
+            total += numbers[_POWER] * math.log(value) + numbers[_COMPLEMENT_POWER] * math.log(rest)
+            by_value += numbers[_POWER] / value - numbers[_COMPLEMENT_POWER] / rest
         scratch[at, VALUE], scratch[at, DERIVATIVE] = value, derivative
-        scratch[at, PRIOR_GRADIENT] = by_jacobian + by_linked * linked_derivative
+        scratch[at, PRIOR_GRADIENT] = by_jacobian + by_linked * linked_derivative + by_value * derivative
     return total
 
 

@@ -28,7 +28,7 @@ def beyond_the_data(posterior: Posterior, names: list[str]) -> tuple[list[str], 
 
 def likelihood_notes(posterior: Posterior, values: Floats) -> list[str]:
     """What was done to the data, and how many responses are probably anticipations at `values`."""
-    notes = list(posterior.likelihood.notes)
+    notes = [*posterior.likelihood.notes, *posterior.notes]
     if len(guesses := posterior.likelihood.anticipated(values)):
         notes.append(
             f"Responses treated as anticipations: {len(guesses)}, with RTs up to {guesses.max():.3f} s."

@@ -8,12 +8,13 @@ import pandas as pd
 from racesim.contracts import OK, Estimate, Fit
 from racesim.errors import whole_number
 from racesim.estimators.bayes.base import RaceEstimator
+from racesim.estimators.bayes.labels import posterior_of
 from racesim.estimators.bayes.notes import likelihood_notes, listed
 from racesim.estimators.bayes.posterior import Posterior
 from racesim.inference.optimising import Peak, find_peaks
 from racesim.inference.priors import Z_95, Prior
 from racesim.models.race.kinds import STOP_RUNNER
-from racesim.models.race.structure import SSRT, SSRT_SD
+from racesim.models.race.structure import QUANTITIES, SSRT, SSRT_SD
 from racesim.parameters import model
 
 _STEP = 1e-5
@@ -55,6 +56,7 @@ class PosteriorMode(RaceEstimator):
             estimates=estimates | scores,
             status=_status(posterior, peak, informed),
             notes=tuple(notes),
+            **posterior.state_fields(posterior.values(posterior.labelled(peak.point[None]))),
             observations=posterior.likelihood.trials.checksum if scores else None,
         )
 
@@ -63,7 +65,7 @@ class PosteriorMode(RaceEstimator):
         points = peak.point + _STEP * np.vstack([0 * peak.point, peak.root.T])
         priors, estimates = dict(zip(posterior.names, posterior.priors, strict=True)), {}
         likelihood = posterior.likelihood
-        spreads = [entry.name for entry in likelihood.quantities if entry.family == SSRT_SD]
+        spreads = [entry.name for entry in likelihood.quantities if entry.declaration is QUANTITIES[SSRT_SD]]
         with np.errstate(all="ignore"):
             for name, values in self.quantities(posterior, points).items():
                 prior = priors.get(name) or Prior(mean=0, sd=1, scale="log" if name in spreads else "linear")
@@ -77,7 +79,7 @@ class PosteriorMode(RaceEstimator):
                 estimates[name] = Estimate(float(values[0]), *([] if is_loose else limits.tolist()))
         # A stop runner without spread makes the likelihood a staircase, whose curvature means nothing.
         if any(estimates[name].value < _LEAST_SPREAD for name in spreads):
-            own = [entry for entry in likelihood.parameters if entry.owner == STOP_RUNNER]
+            own = [entry for entry in likelihood.parameters if entry.owner.rpartition(".")[2] == STOP_RUNNER]
             for entry in (*own, *likelihood.quantities):
                 estimates[entry.name] = Estimate(estimates[entry.name].value)
         return estimates
@@ -91,7 +93,7 @@ def _status(posterior: Posterior, peak: Peak, estimates: dict[str, Estimate]) ->
         return "not converged: the optimiser stopped short of a mode"
     # Such a mean comes from a tail of the stop runner that no trial can show.
     slowest = np.nanmax(posterior.likelihood.trials.rt)
-    means = [entry.name for entry in posterior.likelihood.quantities if entry.family == SSRT]
+    means = [entry.name for entry in posterior.likelihood.quantities if entry.declaration is QUANTITIES[SSRT]]
     if any(estimates[name].value > slowest for name in means if name in estimates):
         return "undetermined: the mean SSRT is longer than any RT"
     return OK
@@ -105,7 +107,7 @@ class MaximumLikelihood(PosteriorMode):
     """
 
     def posterior(self, data: pd.DataFrame) -> Posterior:
-        return Posterior(self.bound_likelihood(data), self.priors, uses_prior=False)
+        return posterior_of(self.bound_likelihood(data), self.priors, uses_prior=False)
 
     def _scores(self, posterior: Posterior, peak: Peak) -> dict[str, Estimate]:
         count, trials = len(peak.point), len(posterior.likelihood.trials.rt)

@@ -24,7 +24,6 @@ from racesim.estimators.bayes.coordinates import (
 from racesim.estimators.bayes.priors import priors_for
 from racesim.inference import Prior
 from racesim.inference.density import LogDensity
-from racesim.models.race.likelihood.bound import RaceLikelihood
 from racesim.numerics.compiling import entry_point
 from racesim.numerics.memory import Packed, c_signature, call, floats_at, unpacker
 from racesim.parameters import Domain
@@ -55,11 +54,10 @@ class Posterior:
     times exp(`log_prior_normaliser`).
     """
 
-    def __init__(
-        self, likelihood: RaceLikelihood, priors: Mapping[str, Any], uses_prior: bool = True
-    ) -> None:
+    def __init__(self, likelihood: Any, priors: Mapping[str, Any], uses_prior: bool = True) -> None:
         self.likelihood = likelihood
         self.uses_prior = uses_prior
+        self.notes: list[str] = []
         self.entries = likelihood.parameters
         self.names = [entry.name for entry in self.entries]
         if not self.entries:
@@ -100,6 +98,18 @@ class Posterior:
         """The free parameters and the model's derived quantities, by name."""
         free = dict(zip(self.names, np.moveaxis(values, -1, 0), strict=True))
         return free | self.likelihood.derived(values)
+
+    def labelled(self, points: Floats) -> Floats:
+        """The same points with any hidden states labelled alike."""
+        return points
+
+    def state_fields(self, values: Floats) -> dict[str, Any]:
+        """The fields of a `Fit` that tell of hidden states, averaged over the rows of `values`."""
+        return {}
+
+    def relabelled_truth(self, values: Floats) -> Floats:
+        """True values with their states labelled by the rule that a fit follows."""
+        return values
 
     def starts(self, count: int, rng: np.random.Generator) -> Floats:
         """Points from the priors under which the data are possible.

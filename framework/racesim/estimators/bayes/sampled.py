@@ -23,7 +23,7 @@ _MOST_CHAINS = 1000
 
 @model
 class Bayes(RaceEstimator):
-    """The posterior of a `Race`, by Hamiltonian Monte Carlo.
+    """The posterior of a `Race` or of a switching model, by Hamiltonian Monte Carlo.
 
     model: gives the structure. Every parameter in it is estimated unless it is `fixed`; the values of
         the others are never read.
@@ -67,7 +67,8 @@ class Bayes(RaceEstimator):
         notes = (*likelihood_notes(posterior, medians), *shape_notes(posterior, fit.draws), *fit.notes)
         draws = {name: values for name, values in fit.draws.items() if name not in unknown}
         draws["log_likelihood"] = samples.log_density - posterior.log_prior(samples.points)
-        return attrs.evolve(fit, notes=notes, draws=draws)
+        values = samples.quantities[: len(posterior.names)].reshape(len(posterior.names), -1).T
+        return attrs.evolve(fit, notes=notes, draws=draws, **posterior.state_fields(values))
 
 
 def sample_density(

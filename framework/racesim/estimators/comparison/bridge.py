@@ -1,11 +1,12 @@
 """A density's normalising constant from its draws, by Warp-III bridge sampling (Meng and Schilling, 2002)."""
 
+from collections.abc import Callable
 from math import log, nan, pi, sqrt
 
 import numpy as np
 from scipy import special
 
-from racesim.arrays import Floats
+from racesim.arrays import Booleans, Floats
 from racesim.inference.density import LogDensity
 from racesim.inference.diagnostics import effective_size, error_of_mean
 
@@ -13,12 +14,17 @@ _ITERATIONS, _TOLERANCE = 1000, 1e-9
 _LEAST_PROPOSALS = 1000
 
 
-def log_normaliser(density: LogDensity, points: Floats, rng: np.random.Generator) -> tuple[float, float]:
+def log_normaliser(
+    density: LogDensity,
+    points: Floats,
+    rng: np.random.Generator,
+    within: Callable[[Floats], Booleans] | None = None,
+) -> tuple[float, float]:
     """The logarithm of the density's integral, and its standard error. NaN if the draws are too few.
 
     `points` is chains by draws by coordinates. The first half of each chain gives the mean and covariance
     by which the density is standardised, after which it is made symmetric. The second half is bridged to
-    a standard normal. One half for both would bias the estimate.
+    a standard normal. One half for both would bias the estimate. `within` limits the integral to a region.
     """
     chains, length, size = points.shape
     first, second = points[:, : length // 2].reshape(-1, size), points[:, length // 2 :].reshape(-1, size)
@@ -34,6 +40,8 @@ def log_normaliser(density: LogDensity, points: Floats, rng: np.random.Generator
         """Of the warped density to the standard normal."""
         offsets = standard @ root.T
         sides = np.array([[density(centre + sign * offset)[0] for offset in offsets] for sign in (1, -1)])
+        if within:
+            sides[~within(np.array([centre + offsets, centre - offsets]))] = -np.inf
         warped = np.logaddexp(*np.where(np.isnan(sides), -np.inf, sides)) - log(2)
         return warped + np.log(root.diagonal()).sum() + (np.sum(standard**2, axis=1) + size * log(2 * pi)) / 2
 

@@ -1,7 +1,8 @@
 """DIC, WAIC and PSIS-LOO of one person's trials, on the deviance scale: lower is better."""
 
 import warnings
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from functools import cache
 from math import log10, nan
 from typing import Any, NamedTuple
 
@@ -37,13 +38,18 @@ def information_criteria(posterior: Posterior, draws: Floats, wanted: Collection
     likelihood = posterior.likelihood
     centre = draws.mean(axis=(0, 1))
     draws = thinned(draws, int(np.clip(_CELLS // len(likelihood.trials.rt), *_DRAWS)))
-    logs = np.empty((*draws.shape[:2], len(likelihood.trials.rt)))
-    for at in np.ndindex(draws.shape[:2]):
-        logs[at] = likelihood.pointwise(draws[at])
-    scorers = {"dic": lambda logs: dic(logs, likelihood.pointwise(centre))}
-    scorers |= {"waic": waic, "loo": loo}
+
+    @cache
+    def logs(terms: Callable[[Floats], Floats]) -> Floats:
+        return np.array([[terms(draw) for draw in chain] for chain in draws])
+
+    scorers = {
+        "dic": lambda: dic(logs(likelihood.pointwise), likelihood.pointwise(centre)),
+        "waic": lambda: waic(logs(likelihood.held_out)),
+        "loo": lambda: loo(logs(likelihood.held_out)),
+    }
     with np.errstate(invalid="ignore"):
-        return {name: scorer(logs) for name, scorer in scorers.items() if name in wanted}
+        return {name: scorer() for name, scorer in scorers.items() if name in wanted}
 
 
 def dic(logs: Floats, at_mean: Floats) -> Score:

@@ -10,7 +10,7 @@ from racesim.contracts import Fit, fits_whole_sample
 from racesim.errors import InputError
 from racesim.estimators.bayes.posterior import Posterior
 from racesim.estimators.bayes.sampled import Bayes
-from racesim.models.race.likelihood.observations import observe
+from racesim.models import Race
 from racesim.parameters import with_changes
 
 
@@ -20,9 +20,9 @@ def person_by_person(estimator: Bayes, trials: pd.DataFrame) -> Bayes:
     A hierarchy gives everybody the same responses, also those whose own trials would not show them all.
     """
     race = estimator.model
-    if not fits_whole_sample(estimator) or isinstance(race.go, Mapping):
+    if not fits_whole_sample(estimator) or not isinstance(race, Race) or isinstance(race.go, Mapping):
         return estimator
-    return with_changes(estimator, {"model.responses": observe(race, trials).responses})
+    return with_changes(estimator, {"model.responses": race.observe(trials).responses})
 
 
 def free_draws(posterior: Posterior, fit: Fit, rng: np.random.Generator) -> Floats:

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable, Mapping
 from importlib.util import find_spec
-from math import isfinite
+from math import isfinite, log
 
 import numpy as np
 
+from racesim.arrays import Floats
 from racesim.contracts import Fit
 from racesim.errors import InputError, unknown_name
+from racesim.estimators.bayes.labels import SwitchingPosterior
 from racesim.estimators.bayes.posterior import Posterior
 from racesim.estimators.comparison.bridge import log_normaliser
 from racesim.estimators.comparison.criteria import Score, information_criteria
@@ -44,10 +46,18 @@ def score_fit(
     draws = free_draws(posterior, fit, rng)
     scores = information_criteria(posterior, draws, criteria) if criteria != (MARGINAL,) else {}
     if MARGINAL in criteria:
-        points = posterior.point(thinned(draws, _BRIDGED_DRAWS))
-        value, error = log_normaliser(posterior.density, points, rng)
-        scores[MARGINAL] = Score(value - posterior.log_prior_normaliser, error)
+        scores[MARGINAL] = _marginal(posterior, posterior.point(thinned(draws, _BRIDGED_DRAWS)), rng)
     return scores
+
+
+def _marginal(posterior: Posterior, points: Floats, rng: np.random.Generator) -> Score:
+    """Draws with labelled states cover one of several equal parts of the posterior."""
+    within, parts = None, 1
+    if isinstance(posterior, SwitchingPosterior):
+        posterior.anchor_at(points)
+        within, parts = posterior.is_labelled, posterior.images
+    value, error = log_normaliser(posterior.density, posterior.labelled(points), rng, within)
+    return Score(value + log(parts) - posterior.log_prior_normaliser, error)
 
 
 def cautions(scores: Mapping[str, Score]) -> list[str]:

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from racesim.arrays import Floats
+from racesim.contracts import Likelihood
 from racesim.errors import InputError, unknown_name
 from racesim.estimators.bayes.base import RaceEstimator
+from racesim.estimators.bayes.labels import posterior_of
 from racesim.estimators.bayes.notes import listed
 from racesim.estimators.bayes.posterior import Posterior
-from racesim.models.race.likelihood.bound import RaceLikelihood
-from racesim.models.race.likelihood.observations import observe
 from racesim.parameters.table import Entry
 from racesim.parameters.values import covers, label
 from racesim.trials import numeric_column, require_columns
@@ -33,7 +33,7 @@ class Cohort:
     @classmethod
     def of(cls, estimator: RaceEstimator, data: pd.DataFrame) -> "Cohort":
         require_columns(data, ["participant"], "A hierarchical fit")
-        observed = observe(estimator.model, data)
+        observed: Any = estimator.model.observe(data)
         codes, labels = pd.factorize(data["participant"])
         if codes.min() < 0:
             raise InputError(f"Column 'participant' is empty in row {np.argmin(codes) + 1}.")
@@ -48,9 +48,9 @@ class Cohort:
         for participant, rows in zip(labels.tolist(), rows_by_person, strict=True):
             if is_used[rows].any():
                 own = attrs.evolve(observed.rows(rows), notes=())
-                likelihood = RaceLikelihood(estimator.model, own, estimator.likelihood, cut_offs)
+                likelihood = estimator.model.bind(own, estimator.likelihood, cut_offs)
                 trials[participant] = data.iloc[rows]
-                posteriors[participant] = Posterior(likelihood, estimator.priors)
+                posteriors[participant] = posterior_of(likelihood, estimator.priors)
         if posteriors and np.nanmin(observed.rt) == np.nanmax(observed.rt):
             raise InputError("A hierarchical fit needs RTs that vary, and these are all equal.")
         if len(posteriors) < 2:
@@ -68,7 +68,7 @@ class Cohort:
         return next(iter(self.posteriors.values()))
 
     @property
-    def likelihoods(self) -> list[RaceLikelihood]:
+    def likelihoods(self) -> list[Likelihood]:
         return [posterior.likelihood for posterior in self.posteriors.values()]
 
     def notes(self, participant: Hashable, unknown: list[str]) -> list[str]:

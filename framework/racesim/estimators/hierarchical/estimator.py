@@ -4,14 +4,14 @@ import multiprocessing
 from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import attrs
 import numpy as np
 import pandas as pd
 
 from racesim.arrays import Floats
-from racesim.contracts import SampleFit, SampleSimulation, Truth
+from racesim.contracts import Likelihood, SampleFit, SampleSimulation, Truth
 from racesim.design import Design
 from racesim.errors import InputError, unknown_name, whole_number
 from racesim.estimators.bayes.priors import check_names
@@ -26,12 +26,13 @@ from racesim.inference import DEMCMC, Prior
 from racesim.inference.demcmc import with_larger_budget
 from racesim.inference.driver import sample_until_converged
 from racesim.models import Population
-from racesim.models.race.layout import RaceLayout, lay_out
-from racesim.models.race.likelihood.bound import RaceLikelihood
-from racesim.models.race.likelihood.observations import observe
-from racesim.models.race.simulation import lay_out_in
+from racesim.models.race.layout import RaceLayout
+from racesim.models.race.likelihood.bound import BoundLikelihood
+from racesim.models.switching.layout import SwitchingLayout
 from racesim.parameters import POSITIVE, model
 from racesim.parameters.values import covers
+
+Layout = RaceLayout | SwitchingLayout
 
 
 @model
@@ -47,7 +48,7 @@ class PriorSample:
         race = self.estimator.model
         known = Population(model=race, people=self.people, covariates=self.covariates).draw(design, rng)
         between = self.estimator.between({who: known.loc[[who]] for who in known.index})
-        targets = self.estimator.targets(lay_out_in(race, design), between)
+        targets = self.estimator.targets(race.layout_in(design), between)
         population = targets.population.from_priors(rng)
         table = population.draw(design, rng)[targets.population.names].set_axis(known.index).join(known)
         sample = Population(model=race, table=table, covariates={name: name for name in known})
@@ -145,12 +146,12 @@ class HierarchicalBayes(Bayes):
 
         covariates: the columns that `groups` and `covariates` name, given as to a `Population`.
         """
-        lay_out_in(self.model, design)
+        self.model.layout_in(design)
         return PriorSample(estimator=self, people=people, covariates=covariates or {})
 
     def priors_in(self, design: Design) -> dict[str, Prior]:
         """The prior of each location in a design."""
-        entries = lay_out_in(self.model, design).table.free
+        entries = self.model.layout_in(design).table.free
         return dict(
             zip((entry.name for entry in entries), location_priors(entries, self.priors), strict=True)
         )
@@ -175,10 +176,9 @@ class HierarchicalBayes(Bayes):
         # A parameter that the generator does not vary has its one value as its mean.
         found |= {f"mean({name})": truths[name].iloc[0] for name in truths if truths[name].nunique() == 1}
         found |= known
-        observed = observe(self.model, simulation.trials)
-        layout = lay_out(self.model, observed.cells, observed.responses, observed.kinds)
+        likelihoods = Cohort.of(self, simulation.trials).likelihoods
+        layout = cast(BoundLikelihood, likelihoods[0]).layout
         means = [found.get(f"mean({entry.name})", np.nan) for entry in layout.table.free]
-        likelihoods = Cohort.of(self, simulation.trials).likelihoods if layout.stop_columns else []
         with np.errstate(all="ignore"):
             at_means = self._derive(layout, likelihoods, np.array([means]))
         return {f"population({name})": float(value[0]) for name, value in at_means.items()} | found
@@ -187,7 +187,7 @@ class HierarchicalBayes(Bayes):
         """The groups and covariates in each person's trials."""
         return Between.of(people, self.groups, self.covariates)
 
-    def targets(self, layout: RaceLayout, between: Between, people: Sequence[RaceLikelihood] = ()) -> Targets:
+    def targets(self, layout: Layout, between: Between, people: Sequence[Likelihood] = ()) -> Targets:
         """The population model for a race's layout, and what is reported of it."""
         entries = layout.table.free
         population = PopulationModel.of(
@@ -201,7 +201,7 @@ class HierarchicalBayes(Bayes):
         )
 
     def _derive(
-        self, layout: RaceLayout, people: Sequence[RaceLikelihood], values: Floats, by_person: bool = False
+        self, layout: Layout, people: Sequence[Likelihood], values: Floats, by_person: bool = False
     ) -> dict[str, Floats]:
         """The free parameters, which `values` has on its last axis, and all that is derived from them.
 

@@ -127,7 +127,7 @@ def location_priors(entries: Sequence[Entry], given: Mapping[str, Any]) -> list[
         if prior.scale == "log" and prior not in as_given:
             low, high = np.exp(prior.mean + prior.sd * special.ndtri([0.025, 0.975])).tolist()
             prior = Prior.between(low, high).within(domain)
-        priors.append(prior)
+        priors.append(prior.as_normal())
     return priors
 
 

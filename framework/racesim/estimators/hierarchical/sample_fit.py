@@ -3,6 +3,7 @@
 from collections.abc import Hashable
 from typing import Any
 
+import attrs
 import numpy as np
 
 from racesim.contracts import Fit, SampleFit
@@ -49,7 +50,8 @@ def sample_fit(people: Cohort, targets: Targets, samples: Samples, rule: Stoppin
         cautions += likelihood_notes(posterior, np.median(own, axis=(1, 2)))
         cautions += shape_notes(posterior, dict(zip(posterior.names, own, strict=True)))
         cautions += divergence_notes(samples.diverged[..., at])
-        fits[participant] = fit(at, of_person, cautions, log_likelihood=samples.log_density[..., at])
+        found = fit(at, of_person, cautions, log_likelihood=samples.log_density[..., at])
+        fits[participant] = attrs.evolve(found, **posterior.state_fields(own.reshape(len(own), -1).T))
     notes = [
         *divergence_notes(samples.diverged[..., -1]),
         *notes,

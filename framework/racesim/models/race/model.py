@@ -11,8 +11,9 @@ from racesim.arrays import Floats
 from racesim.contracts import GoSide, Simulation
 from racesim.design import Design
 from racesim.errors import InputError
+from racesim.models.race.layout import RaceLayout
 from racesim.models.race.likelihood.bound import NO_CUT_OFFS, RaceLikelihood
-from racesim.models.race.likelihood.observations import observe
+from racesim.models.race.likelihood.observations import RaceTrials, observe
 from racesim.models.race.simulation import RaceInDesign, lay_out_in, run_session
 from racesim.models.race.structure import RaceStructure
 from racesim.parameters import model
@@ -53,6 +54,15 @@ class Race(RaceStructure):
         if self.columns:
             self.simulate(design, 0)
 
+    def layout_in(self, design: Design) -> RaceLayout:
+        return lay_out_in(self, design)
+
+    def observe(self, data: pd.DataFrame) -> RaceTrials:
+        return observe(self, data)
+
+    def bind(self, trials: RaceTrials, kind: str, cut_offs: tuple[float, float]) -> RaceLikelihood:
+        return RaceLikelihood(self, trials, kind, cut_offs)
+
     def entries(self, design: Design) -> list[Entry]:
         """The parameters in a design, cell by cell, and then the quantities derived from them."""
         layout = lay_out_in(self, design)
@@ -89,7 +99,7 @@ class Race(RaceStructure):
 
         `kind` and the RT `cut_offs` are `Bayes`' likelihood, and its `min_rt` and `max_rt`.
         """
-        return RaceLikelihood(self, observe(self, data), kind, cut_offs)
+        return self.bind(self.observe(data), kind, cut_offs)
 
     def log_likelihood(self, data: pd.DataFrame, *, likelihood: str = "censored") -> Floats:
         """Each trial's log-likelihood at this race's values.

@@ -15,8 +15,9 @@ from racesim.models.race.likelihood.bound import NO_CUT_OFFS, RaceLikelihood
 from racesim.models.race.likelihood.observations import RaceTrials
 from racesim.models.race.simulation import RaceInDesign, Session, lay_out_in, run_session, truth_of
 from racesim.models.switching.behaviour import behaviour
-from racesim.models.switching.likelihood import SwitchingLikelihood, check_responses
-from racesim.models.switching.structure import ChainLayout, SwitchingStructure
+from racesim.models.switching.layout import ChainLayout, SwitchingLayout
+from racesim.models.switching.likelihood import SwitchingLikelihood, SwitchingTrials, check_responses
+from racesim.models.switching.structure import SwitchingStructure
 from racesim.parameters import model
 from racesim.parameters.table import Entry, TrialRows
 from racesim.trials import Schedule
@@ -56,24 +57,30 @@ class Switching(SwitchingStructure):
         if any(race.columns for race, _ in self.races):
             self.simulate(design, 0)
 
+    def layout_in(self, design: Design) -> SwitchingLayout:
+        states = [lay_out_in(race, design, prefixes) for race, prefixes in self.races]
+        return SwitchingLayout(states, self._chain_in(design))
+
     def entries(self, design: Design) -> list[Entry]:
         """The parameters in a design, cell by cell, and then the quantities derived from them."""
-        layouts: list[Any] = [lay_out_in(race, design, prefixes) for race, prefixes in self.races]
-        layouts.append(self._chain_in(design))
-        named = {entry.name: entry for layout in layouts for entry in layout.table.named}
-        return [*named.values(), *(entry for layout in layouts for entry in layout.quantities)]
+        layout = self.layout_in(design)
+        return [*layout.table.named, *layout.quantities]
 
     def parameter_names(self, design: Design) -> list[str]:
         """The names of the parameters in a design, cell by cell."""
-        tables = [lay_out_in(race, design, prefixes).table for race, prefixes in self.races]
-        tables.append(self._chain_in(design).table)
-        return list(dict.fromkeys(entry.name for table in tables for entry in table.named))
+        return [entry.name for entry in self.layout_in(design).table.named]
+
+    def observe(self, data: pd.DataFrame) -> SwitchingTrials:
+        return SwitchingTrials.of(self, data)
+
+    def bind(self, trials: SwitchingTrials, kind: str, cut_offs: tuple[float, float]) -> SwitchingLikelihood:
+        return SwitchingLikelihood(self, trials, kind, cut_offs)
 
     def likelihood(
         self, data: pd.DataFrame, *, kind: str = "censored", cut_offs: tuple[float, float] = NO_CUT_OFFS
     ) -> SwitchingLikelihood:
         """The `Likelihood` of one person's trials in the order of their rows. The options are a `Race`'s."""
-        return SwitchingLikelihood(self, data, kind, cut_offs)
+        return self.bind(self.observe(data), kind, cut_offs)
 
     def log_likelihood(self, data: pd.DataFrame, *, likelihood: str = "censored") -> Floats:
         """Each trial's log-likelihood at this model's values, given the trials before it."""

@@ -19,8 +19,9 @@ from racesim.models.race.likelihood.algebra import POINTWISE, STAGE, WEIGHTED
 from racesim.models.race.likelihood.bound import BoundLikelihood, RaceLikelihood, fixed_values
 from racesim.models.race.likelihood.observations import RaceTrials, observe, read_cells, read_column
 from racesim.models.race.likelihood.workspace import Floats2, Integers1, Integers2
+from racesim.models.switching.layout import ChainLayout, SwitchingLayout
 from racesim.models.switching.smoothers import chain_arrays, chain_at
-from racesim.models.switching.structure import ChainLayout, SwitchingStructure
+from racesim.models.switching.structure import SwitchingStructure
 from racesim.numerics import helper
 from racesim.numerics.compiling import entry_point
 from racesim.numerics.forward_backward import LEAST_LOG_DENSITY, LEAST_LOG_RATIO
@@ -29,6 +30,7 @@ from racesim.numerics.scaled import NEVER
 from racesim.parameters import NON_NEGATIVE
 from racesim.parameters.table import TrialRows
 from racesim.parameters.tape import BACKWARD, FORWARD, Tape, Traced, compiled_interpreter, steps_at
+from racesim.parameters.values import Cell
 
 # The columns of `SwitchingArrays.states`, and the entries of its `addresses`.
 _FUNCTION, _CONTEXT, _EACH, _COUNT = range(4)
@@ -54,6 +56,43 @@ class SwitchingArrays(NamedTuple):
 _switching_at = unpacker(SwitchingArrays)
 
 
+@attrs.frozen(eq=False)
+class SwitchingTrials:
+    """Trials as each state sees them, with times divided by their `stretches`, and the chain's cells."""
+
+    data: pd.DataFrame
+    states: list[RaceTrials]
+    cells: Sequence[Cell]
+    cell: Integers
+    stretches: Floats
+    notes: tuple[str, ...]
+
+    @classmethod
+    def of(cls, model: SwitchingStructure, data: pd.DataFrame) -> "SwitchingTrials":
+        states = [observe(race, data) for race, _ in model.races]
+        check_responses(model.names, [own.responses for own in states])
+        notes = tuple(dict.fromkeys(note for own in states for note in own.notes))
+        codes, items = pd.factorize(data["item"], sort=True) if "item" in data else (None, None)
+        by = np.broadcast_to(model.stretches(items if items is None else items.tolist(), codes), len(data))
+        states = [
+            attrs.evolve(own, rt=own.rt / by, ssd=own.ssd / by, deadline=own.deadline / by, notes=())
+            for own in states
+        ]
+        factors = model.chain_factors(list(data.columns), "by(...), among the data's columns")
+        return cls(data, states, *read_cells(data, factors)[:2], by, notes)
+
+    @property
+    def rt(self) -> Floats:
+        return self.states[0].rt
+
+    def rows(self, chosen: Integers) -> "SwitchingTrials":
+        """Some of the trials, with all the cells."""
+        states = [own.rows(chosen) for own in self.states]
+        return SwitchingTrials(
+            self.data.iloc[chosen], states, self.cells, self.cell[chosen], self.stretches[chosen], self.notes
+        )
+
+
 class SwitchingLikelihood(BoundLikelihood):
     """A switching model's `Likelihood`, of trials in the order of their rows.
 
@@ -61,39 +100,33 @@ class SwitchingLikelihood(BoundLikelihood):
     """
 
     def __init__(
-        self, model: SwitchingStructure, data: pd.DataFrame, kind: str, cut_offs: tuple[float, float]
+        self, model: SwitchingStructure, trials: SwitchingTrials, kind: str, cut_offs: tuple[float, float]
     ) -> None:
-        if model.only_simulates:
-            raise InputError(model.only_simulates)
         self.model = model
-        self._stretches = np.broadcast_to(model.stretches(*_items(data)), len(data))
         self._states = [
-            RaceLikelihood(race, self._unstretched(observe(race, data)), kind, cut_offs, prefixes)
-            for race, prefixes in model.races
+            RaceLikelihood(race, own, kind, cut_offs, prefixes)
+            for (race, prefixes), own in zip(model.races, trials.states, strict=True)
         ]
         first = self._states[0]
-        check_responses(model.names, [state.trials.responses for state in self._states])
         self.used, self.trials, self.right, self.stops = first.used, first.trials, first.right, first.stops
-        self.notes = list(dict.fromkeys(note for state in self._states for note in state.notes))
+        self.notes = [*trials.notes, *first.notes]
+        self._stretches = trials.stretches[self.used]
+        self._log_jacobians = -np.log(self._stretches) * (self.trials.winners > 0)
 
-        factors = model.chain_factors(list(data.columns), "by(...), among the data's columns")
-        cells, cell, *_ = read_cells(data, factors)
-        self._chain = ChainLayout(model, cells)
-        self._rows = TrialRows.of(cell, {name: read_column(data, name) for name in model.chain_columns})
-        self._path = model.known_path(data)
+        self._chain = ChainLayout(model, trials.cells)
+        columns = {name: read_column(trials.data, name) for name in model.chain_columns}
+        self._rows = TrialRows.of(trials.cell, columns)
+        self._path = model.known_path(trials.data)
 
-        owners = [*(state.parameters for state in self._states), self._chain.table.free]
-        self.parameters = list({entry.name: entry for entries in owners for entry in entries}.values())
+        self.layout = SwitchingLayout([state.layout for state in self._states], self._chain)
+        self.parameters = self.layout.table.free
+        self.quantities = self.layout.quantities
+        self.fixed = fixed_values(self.layout.table)
         self._names = [entry.name for entry in self.parameters]
-        self._positions = [[self._names.index(entry.name) for entry in entries] for entries in owners]
-        self.quantities = [entry for part in [*self._states, self._chain] for entry in part.quantities]  # type: ignore[attr-defined]
-        self.fixed = {name: value for state in self._states for name, value in state.fixed.items()}
-        self.fixed |= fixed_values(self._chain.table)
+        self._positions = [
+            [self._names.index(own.name) for own in part.table.free] for part in self.layout.parts
+        ]
         self._wire()
-
-    def _unstretched(self, trials: RaceTrials) -> RaceTrials:
-        by = self._stretches
-        return attrs.evolve(trials, rt=trials.rt / by, ssd=trials.ssd / by, deadline=trials.deadline / by)
 
     def _wire(self) -> None:
         chain, trials, count = self._chain, len(self.used), len(self._states)
@@ -146,18 +179,6 @@ class SwitchingLikelihood(BoundLikelihood):
         self.raise_errors()
         return total + self._log_jacobians.sum(), gradient
 
-    @property
-    def _log_jacobians(self) -> Floats:
-        return -np.log(self._stretches[self.used]) * (self.trials.winners > 0)
-
-    def own_values(self) -> Floats:
-        """The values that the model itself gives its free parameters. No estimator reads them."""
-        for table in (*(state.layout.table for state in self._states), self._chain.table):
-            table.values()
-        values = np.array([entry.value for entry in self.parameters])
-        self.check_formulas(values)
-        return values
-
     def check_formulas(self, values: Floats) -> None:
         for state, own in self._of_states(values):
             state.check_formulas(own)
@@ -209,9 +230,7 @@ class SwitchingLikelihood(BoundLikelihood):
             *(state.replicate(own, rng) for state, own in self._of_states(values)), strict=True
         )
         rt_in_state = np.take_along_axis(np.array(rt), path, axis=0)[0]
-        return rt_in_state * self._stretches[self.used], np.take_along_axis(np.array(response), path, axis=0)[
-            0
-        ]
+        return rt_in_state * self._stretches, np.take_along_axis(np.array(response), path, axis=0)[0]
 
     def uninformed(self) -> list[str]:
         informed, names = set(self._chain.table.positions), []
@@ -275,13 +294,6 @@ def check_responses(names: Sequence[str], responses: Sequence[Any]) -> None:
     if len(set(responses)) > 1:
         listed = "; ".join(f"{name}: {own}" for name, own in zip(names, responses, strict=True))
         raise InputError(f"All states must have the same responses. They have {listed}.")
-
-
-def _items(data: pd.DataFrame) -> tuple[Any, Any]:
-    if "item" not in data:
-        return None, None
-    codes, levels = pd.factorize(data["item"], sort=True)
-    return levels.tolist(), codes
 
 
 @cache

@@ -12,9 +12,10 @@ from racesim.arrays import Floats, Integers
 from racesim.design import Design
 from racesim.errors import InputError, unknown_name
 from racesim.models.switching.base import Switching, chain_truth
+from racesim.models.switching.layout import ChainLayout
 from racesim.models.switching.shares import STAY, Shares, long_run
 from racesim.models.switching.smoothers import moves_of
-from racesim.models.switching.structure import ChainLayout, Declared
+from racesim.models.switching.structure import Declared
 from racesim.numerics import kernel
 from racesim.numerics.forward_backward import posterior
 from racesim.parameters import REAL, model

@@ -17,19 +17,16 @@ from racesim.models.race.structure import ANTICIPATION, families_of
 from racesim.models.switching.shares import Shares
 from racesim.models.switching.smoothers import Smoothing, markov_smoothing
 from racesim.numerics.forward_backward import MOST_STATES
-from racesim.parameters import POSITIVE, REAL, Domain, model
+from racesim.parameters import POSITIVE, Domain, model
 from racesim.parameters.domains import Declaration
 from racesim.parameters.fields import check_value
 from racesim.parameters.paths import Routes, settings_of
 from racesim.parameters.table import (
-    Entry,
-    ParameterTable,
-    TrialRows,
     check_coefficients,
     columns_of,
     factors_of,
 )
-from racesim.parameters.values import By, Cell, Fixed, fixed, label
+from racesim.parameters.values import By, Fixed, fixed, label
 from racesim.runners import Runner
 
 Declared = list[tuple[str, Declaration, Any]]
@@ -211,31 +208,3 @@ class SwitchingStructure(Routes):
             return [Fixed(own) for own in self._each(field, given.value)]
         is_one = isinstance(given, By | Fixed) or not np.iterable(given)
         return [given] * len(self.states) if is_one else in_order(given, list(self.states), field)
-
-
-class ChainLayout:
-    """The chain's parameters over the cells of a design or of data."""
-
-    def __init__(self, model: SwitchingStructure, cells: Sequence[Cell]) -> None:
-        self.model = model
-        self.table = ParameterTable()
-        self.placed = self.table.place("", None, cells, model.chain_declared)
-        self.varies = bool(model.chain_columns or cells[0])
-        self.quantities = [
-            Entry(name, name, {}, Declaration(REAL), np.nan, False)
-            for shares in model.all_shares
-            for name in shares.derived
-        ]
-
-    def numbers(self, values: Floats, rows: TrialRows) -> Floats:
-        self.placed.check(values, rows)
-        given = self.placed.values_on(values, rows if self.varies else rows.take([0]))
-        return self.model.chain_numbers(given, rows.columns, np.asarray)
-
-    def derived(self, values: Floats) -> dict[str, Floats]:
-        named = {entry.name: values[..., at] for at, entry in enumerate(self.table.entries)}
-        return {
-            name: shares.probabilities(named)[at]
-            for shares in self.model.all_shares
-            for name, at in shares.derived.items()
-        }

@@ -1,6 +1,7 @@
 """A race's likelihood, bound to one person's trials."""
 
 from math import inf, isnan
+from typing import Any
 
 import attrs
 import numpy as np
@@ -47,16 +48,23 @@ class BoundLikelihood:
     trials: RaceTrials
     right: Integers
     stops: Booleans
+    layout: Any
 
     def pointwise(self, values: Floats) -> Floats:
         raise NotImplementedError
 
     def held_out(self, values: Floats) -> Floats:
-        return self.pointwise(values)
+        raise NotImplementedError
 
     def check_formulas(self, values: Floats) -> None:
         """Refuse values at which a formula leaves its parameter's domain."""
         raise NotImplementedError
+
+    def own_values(self) -> Floats:
+        """The values that the model itself gives its free parameters. No estimator reads them."""
+        values = self.layout.table.values()[[entry.free for entry in self.layout.table.entries]]
+        self.check_formulas(values)
+        return values
 
     def why_impossible(self, values: Floats) -> str:
         try:
@@ -191,18 +199,14 @@ class RaceLikelihood(BoundLikelihood):
         self.raise_errors()
         return total, gradient
 
-    def own_values(self) -> Floats:
-        """The values that the race itself gives its free parameters. No estimator reads them."""
-        values = self.layout.table.values()[[entry.free for entry in self.layout.table.entries]]
-        self.check_formulas(values)
-        return values
-
     def check_formulas(self, values: Floats) -> None:
         self.layout.check(self.layout.table.completed(values), self._rows, self.stops)
 
     def pointwise(self, values: Floats) -> Floats:
         self._run(POINTWISE, values)
         return np.where(self.each <= NEVER / 2, -np.inf, self.each)
+
+    held_out = pointwise
 
     def derived(self, values: Floats) -> dict[str, Floats]:
         return self.layout.derived(self.layout.table.completed(values), self._stop_rows)
@@ -234,7 +238,7 @@ class RaceLikelihood(BoundLikelihood):
         informed = set(np.concatenate(used).tolist())
         names = [own.name for own in self.parameters if layout.table.positions[own.name] not in informed]
         for levels, own_cells in layout.stop_cells:
-            positions = layout.stop.positions(own_cells).tolist()  # type: ignore[union-attr]
+            positions = layout.stop.positions(own_cells).tolist()
             lacks_trials = bool(layout.stop_columns) and not np.isin(own_cells, stop_cells).any()
             if lacks_trials or any(layout.table.entries[at].name in names for at in positions):
                 names += [quantity.name for quantity in self.quantities if quantity.cell == levels]
