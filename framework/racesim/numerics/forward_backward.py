@@ -125,11 +125,6 @@ def forward_backward(
     by `WIDTH`. `log_density` is working space too: it is left as zeros.
     """
     distinct, states, lanes = log_density.shape
-    for move in range(len(counts)):
-        for i in range(states):
-            for j in range(states):
-                for lane in range(0, lanes, WIDTH):
-                    store(counts, (move, i, j, lane), 0.0)
     for lane in range(0, lanes, WIDTH):
         taken_out = splat(0.0)
         for symbol in range(distinct):
@@ -143,21 +138,41 @@ def forward_backward(
                 impossible = where(top > LEAST_LOG_DENSITY, LEAST_LOG_RATIO, 0.0)
                 store(log_density, at, exp(where(ratio > LEAST_LOG_RATIO, ratio, impossible)))
                 store(weights, at, 0.0)
-        # A constant number of states unrolls the loops over them.
-        if states == 2:
-            total = _one_vector(2, lane, log_density, symbols, transitions, moves, filtered, weights, counts)
-        elif states == 3:
-            total = _one_vector(3, lane, log_density, symbols, transitions, moves, filtered, weights, counts)
-        elif states == 4:
-            total = _one_vector(4, lane, log_density, symbols, transitions, moves, filtered, weights, counts)
-        else:
-            total = _one_vector(
-                states, lane, log_density, symbols, transitions, moves, filtered, weights, counts
-            )
-        store(loglik, lane, total + taken_out)
+        store(loglik, lane, taken_out)
+        smooth(lane, log_density, symbols, transitions, moves, filtered, weights, counts, loglik)
         for symbol in range(distinct):
             for j in range(states):
                 store(log_density, (symbol, j, lane), 0.0)
+
+
+@kernel(allocates=False)
+def smooth(
+    lane: int,
+    density: Any,
+    symbols: Any,
+    transitions: Any,
+    moves: Any,
+    filtered: Any,
+    weights: Any,
+    counts: Any,
+    loglik: Any,
+) -> None:
+    """The passes of one vector of lanes, over densities of at most 1. It adds to `weights` and `loglik`."""
+    states = density.shape[1]
+    for move in range(len(counts)):
+        for i in range(states):
+            for j in range(states):
+                store(counts, (move, i, j, lane), 0.0)
+    # A constant number of states unrolls the loops over them.
+    if states == 2:
+        total = _one_vector(2, lane, density, symbols, transitions, moves, filtered, weights, counts)
+    elif states == 3:
+        total = _one_vector(3, lane, density, symbols, transitions, moves, filtered, weights, counts)
+    elif states == 4:
+        total = _one_vector(4, lane, density, symbols, transitions, moves, filtered, weights, counts)
+    else:
+        total = _one_vector(states, lane, density, symbols, transitions, moves, filtered, weights, counts)
+    store(loglik, lane, load(loglik, lane) + total)
 
 
 @kernel(allocates=False)

@@ -3,7 +3,6 @@
 import math
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
@@ -78,7 +77,11 @@ class Packed:
         self.arrays: Any = arrays
         self._table = np.zeros((len(arrays), 1 + _MOST_AXES), dtype=np.intp)
         for row, array, (kind, *last) in zip(self._table, arrays, _kinds(type(arrays)), strict=True):
-            if numba.typeof(array) != kind or list(array.shape[array.ndim - len(last) :]) != last:
+            is_right = (array.dtype.name, array.ndim) == (
+                kind.dtype.name,
+                kind.ndim,
+            ) and array.flags.c_contiguous
+            if not is_right or list(array.shape[array.ndim - len(last) :]) != last:
                 raise TypeError(
                     f"{type(arrays).__name__} expected {kind} {last}, not {array.dtype} {array.shape}."
                 )

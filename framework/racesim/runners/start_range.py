@@ -26,11 +26,14 @@ def averaged_over_gap(
         first, second = (at_gap(threshold + start_range * (0.5 + side / 12**0.5)) for side in (-1, 1))
         return first.plus(second).times(0.5)
 
-    average = choose(
-        width * (1 + abs(low)) < 0.01,
-        by_gauss_points,
-        lambda: integral(low, low + width).times(1 / start_range),
-    )
+    def over_a_range() -> Scaled:
+        return choose(
+            width * (1 + abs(low)) < 0.01,
+            by_gauss_points,
+            lambda: integral(low, low + width).times(1 / start_range),
+        )
+
+    average = choose(start_range > 0, over_a_range, lambda: at_gap(threshold + 0.5 * start_range))
     # Days into the tail, rounding can leave the factor without a digit. Only the scale matters there.
     return Scaled(average.scale, maximum(average.factor, 1e-100))
 

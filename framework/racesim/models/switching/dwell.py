@@ -22,6 +22,7 @@ from racesim.models.switching.smoothers import (
     smooth_dwell,
 )
 from racesim.models.switching.structure import Declared
+from racesim.numerics.forward_backward import LEAST_LOG_RATIO
 from racesim.numerics.scaled import NEVER
 from racesim.parameters import Domain, model
 from racesim.parameters.domains import Declaration
@@ -108,6 +109,8 @@ class DwellSwitching(Switching):
 
     def _most_probable(self, numbers: Floats, path: Integers, logs: Callable[[], Floats]) -> Integers:
         chain = chain_arrays(len(numbers), len(path), len(self.states))
-        chain.numbers[:], chain.logs[:] = numbers, np.maximum(logs(), NEVER)
-        smooth_dwell(chain, dwell_arrays(*chain.logs.shape))
+        found = np.maximum(logs(), NEVER)
+        chain.numbers[:] = numbers
+        chain.densities[:] = np.exp(np.maximum(found - found.max(axis=1, keepdims=True), LEAST_LOG_RATIO))
+        smooth_dwell(chain, dwell_arrays(*found.shape))
         return chain.weights.argmax(axis=1)

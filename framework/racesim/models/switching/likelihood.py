@@ -22,7 +22,7 @@ from racesim.models.race.likelihood.workspace import Floats2, Integers1, Integer
 from racesim.models.switching.layout import ChainLayout, SwitchingLayout
 from racesim.models.switching.smoothers import chain_arrays, chain_at
 from racesim.models.switching.structure import SwitchingStructure
-from racesim.numerics import helper
+from racesim.numerics import WIDTH, exp, helper, load, maximum, store
 from racesim.numerics.compiling import entry_point
 from racesim.numerics.forward_backward import LEAST_LOG_DENSITY, LEAST_LOG_RATIO
 from racesim.numerics.memory import Packed, c_signature, call, floats_at, integers_at, unpacker
@@ -49,6 +49,7 @@ class SwitchingArrays(NamedTuple):
     slopes: Floats2
     rows: Integers1  # used trial: its place in the session
     offsets: Floats2  # trial, state: 0, or NEVER where a schedule rules the state out
+    logs: Floats2  # trial, state: the log-likelihood
     chain_positions: Integers2  # free parameter of the chain: its place on the tape, and among the model's
     sources: Integers1  # the chain's number: its place on the tape
 
@@ -144,7 +145,7 @@ class SwitchingLikelihood(BoundLikelihood):
         positions = np.zeros((count, max(map(len, of_states))), dtype=np.intp)
         for row, own in zip(positions, of_states, strict=True):
             row[: len(own)] = own
-        self._offsets = np.zeros((trials, count))
+        self._offsets, self._logs = np.zeros((2, trials, count))
         if self._path is not None:
             self._offsets[self._path[:, None] != np.arange(count)] = NEVER
         on_tape = np.flatnonzero([entry.free for entry in chain.table.entries])
@@ -163,6 +164,7 @@ class SwitchingLikelihood(BoundLikelihood):
             slopes=np.zeros(positions.shape),
             rows=np.flatnonzero(self.used),
             offsets=self._offsets,
+            logs=self._logs,
             chain_positions=np.column_stack([on_tape, of_chain]).astype(np.intp),
             sources=sources.ravel().copy(),
         )
@@ -187,7 +189,7 @@ class SwitchingLikelihood(BoundLikelihood):
     def pointwise(self, values: Floats) -> Floats:
         """Where the session is impossible, so are the trials that no state allows, and the others are NaN."""
         if self(values)[0] > -np.inf:
-            terms = self._arrays.logs.max(axis=1) + np.log(self._arrays.scales)
+            terms = self._logs.max(axis=1) - np.log(self._arrays.surprises)
             return terms[self.used] + self._log_jacobians
         logs = np.column_stack([state.pointwise(own) for state, own in self._of_states(values)])
         best = (logs + self._offsets[self.used]).max(axis=1)
@@ -197,7 +199,7 @@ class SwitchingLikelihood(BoundLikelihood):
         """A trial's likelihood given all the others is the harmonic mean over its states' probabilities."""
         if self(values)[0] == -np.inf:
             return np.full(len(self.trials.rt), -np.inf)
-        logs, weights = self._arrays.logs[self.used], self._arrays.weights[self.used]
+        logs, weights = self._logs[self.used], self._arrays.weights[self.used]
         top = logs.max(axis=1)
         shares = weights * np.exp(np.minimum(top[:, None] - logs, -LEAST_LOG_RATIO))
         return top - np.log(shares.sum(axis=1, where=self._offsets[self.used] == 0)) + self._log_jacobians
@@ -313,7 +315,7 @@ def _log_likelihood(address: int, values_address: int, gradient_address: int) ->
     for at in range(len(own.sources)):
         chain.numbers[at] = tape.numbers[own.sources[at]]
 
-    trials, states = chain.logs.shape
+    trials, states = own.logs.shape
     for state in range(states):
         for at in range(own.states[state, _COUNT]):
             own.given[state, at] = values[own.positions[state, at]]
@@ -321,10 +323,12 @@ def _log_likelihood(address: int, values_address: int, gradient_address: int) ->
             return -np.inf
         each = floats_at(own.states[state, _EACH], own.rows.shape)
         for trial in range(trials):
-            chain.logs[trial, state] = own.offsets[trial, state]
+            own.logs[trial, state] = own.offsets[trial, state]
         for at in range(len(each)):
-            chain.logs[np.uintp(own.rows[at]), state] += each[at]
-    total = call(addresses[_SMOOTH], (addresses[_CHAIN], addresses[_OWN]))
+            own.logs[np.uintp(own.rows[at]), state] += each[at]
+    total = _store_densities(own.logs, chain.densities) + call(
+        addresses[_SMOOTH], (addresses[_CHAIN], addresses[_OWN])
+    )
     if not LEAST_LOG_DENSITY / 2 < total < np.inf:
         return -np.inf
 
@@ -343,6 +347,24 @@ def _log_likelihood(address: int, values_address: int, gradient_address: int) ->
     call(addresses[_INTERPRET], (addresses[_TAPE], BACKWARD))
     for on_tape, position in own.chain_positions:
         gradient[position] += tape.adjoints[on_tape]
+    return total
+
+
+@helper
+def _store_densities(logs: Any, densities: Any) -> float:
+    """Relative to each trial's largest. Returns the sum of those largest logarithms."""
+    total = 0.0
+    for trial in range(len(logs)):
+        top = logs[trial, 0]
+        for state in range(1, logs.shape[1]):
+            top = max(top, logs[trial, state])
+        for state in range(logs.shape[1]):
+            densities[trial, state] = logs[trial, state] - top
+        total += top
+    flat = floats_at(densities.ctypes.data, (densities.size + WIDTH,))
+    for at in range(0, densities.size, WIDTH):
+        store(flat, at, exp(maximum(load(flat, at), LEAST_LOG_RATIO)))
+    flat[densities.size :].fill(0.0)
     return total
 
 

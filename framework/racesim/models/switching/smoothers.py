@@ -15,7 +15,7 @@ from racesim.arrays import Floats
 from racesim.models.race.likelihood.workspace import Floats1, Floats2, Integers1
 from racesim.numerics import WIDTH, aligned_zeros, helper, kernel, store
 from racesim.numerics.compiling import entry_point
-from racesim.numerics.forward_backward import LEAST_PROBABILITY, forward_backward
+from racesim.numerics.forward_backward import LEAST_PROBABILITY, smooth
 from racesim.numerics.memory import c_signature, unpacker
 
 Lanes3 = Annotated[Floats, numba.float64[:, :, ::1], WIDTH]
@@ -27,21 +27,21 @@ _NEGLIGIBLE_RUNS = 1e-13
 class ChainArrays(NamedTuple):
     numbers: Floats1
     slopes: Floats1
-    logs: Floats2  # trial, state: the log-likelihood
+    densities: Floats2  # trial, state: the likelihood, relative to that of the trial's likeliest state
     weights: Floats2  # trial, state: its probability, given all trials
-    scales: Floats1  # trial: its likelihood given the earlier ones, relative to that of its likeliest state
+    surprises: Floats1  # trial: 1 over its likelihood given the earlier ones, on the same scale
 
 
 def chain_arrays(numbers: int, trials: int, states: int) -> ChainArrays:
-    by_state = np.zeros((2, trials, states))
+    # The spare numbers let the densities be worked on in whole vectors.
+    by_state = np.zeros((2, trials * states + WIDTH))[:, :-WIDTH].reshape(2, trials, states)
     return ChainArrays(np.zeros(numbers), np.zeros(numbers), by_state[0], by_state[1], np.zeros(trials))
 
 
 class MarkovArrays(NamedTuple):
-    """The arguments of `forward_backward`. The numbers are the transition matrices."""
+    """The arguments of `smooth`. The numbers are the transition matrices."""
 
-    log_density: Lanes3
-    repeats: Floats1
+    density: Lanes3
     symbols: Integers1
     transitions: Lanes4
     moves: Integers1
@@ -75,11 +75,10 @@ def moves_of(matrices: int, trials: int) -> Any:
 
 
 def markov_smoothing(matrices: int, trials: int, states: int) -> Smoothing:
-    log_density, weights = aligned_zeros(2, trials, states, WIDTH)
+    density, weights = aligned_zeros(2, trials, states, WIDTH)
     transitions, counts = aligned_zeros(2, matrices, states, states, WIDTH)
     own = MarkovArrays(
-        log_density=log_density,
-        repeats=np.ones(trials),
+        density=density,
         symbols=np.arange(trials),
         transitions=transitions,
         moves=moves_of(matrices, trials),
@@ -110,7 +109,7 @@ def _compiled(smoother: Any) -> Any:
 
 def _smooth_markov(chain_address: int, own_address: int) -> float:
     chain, own = chain_at(chain_address), _markov_at(own_address)
-    (trials, states), at = chain.logs.shape, 0
+    (trials, states), at = chain.densities.shape, 0
     for move in range(len(own.transitions)):
         for i in range(states):
             for j in range(states):
@@ -118,10 +117,22 @@ def _smooth_markov(chain_address: int, own_address: int) -> float:
                 at += 1
     for trial in range(trials):
         for state in range(states):
-            store(own.log_density, (trial, state), chain.logs[trial, state])
-    forward_backward(*own)
+            store(own.density, (trial, state), chain.densities[trial, state])
+            store(own.weights, (trial, state), 0.0)
+    own.loglik.fill(0.0)
+    smooth(
+        0,
+        own.density,
+        own.symbols,
+        own.transitions,
+        own.moves,
+        own.filtered,
+        own.weights,
+        own.counts,
+        own.loglik,
+    )
     for trial in range(trials):
-        chain.scales[trial] = 1 / own.filtered[trial + 1, states, 0]
+        chain.surprises[trial] = own.filtered[trial + 1, states, 0]
         for state in range(states):
             chain.weights[trial, state] = own.weights[trial, state, 0]
     at = 0
@@ -143,20 +154,13 @@ def smooth_dwell(chain: Any, own: Any) -> float:
 
     A state's probability then changes from trial to trial by that of entering it, less that of leaving it.
     """
-    trials, states = chain.logs.shape
+    trials, states = chain.densities.shape
     longest = run_lengths(chain.numbers, own.lengths)
     total = 0.0
-    for trial in range(trials):
-        top = -np.inf
-        for state in range(states):
-            top = max(top, chain.logs[trial, state])
-        for state in range(states):
-            own.densities[trial, state] = math.exp(chain.logs[trial, state] - top) + 1e-100
-        total += top
     _dwell_forward(chain, own, longest)
     _dwell_backward(chain, own, longest)
     for trial in range(trials):
-        total += math.log(chain.scales[trial])
+        total -= math.log(chain.surprises[trial])
         for state in range(states):
             before = chain.weights[trial - 1, state] if trial else 0.0
             chain.weights[trial, state] = before + own.entering[trial, state] - own.leaving[trial, state]
@@ -188,7 +192,7 @@ def run_lengths(numbers: Any, lengths: Any) -> int:
 @helper
 def _dwell_forward(chain: Any, own: Any, longest: int) -> None:
     """Fill `entering` and `leaving`, given the earlier trials, and scale the densities to match."""
-    (trials, states), left = chain.logs.shape, own.left
+    (trials, states), left = chain.densities.shape, own.left
     left.fill(0.0)
     own.entering.fill(0.0)
     for state in range(states):
@@ -200,10 +204,10 @@ def _dwell_forward(chain: Any, own: Any, longest: int) -> None:
             for rest in range(longest):
                 left[state, rest] = kept * left[state, rest + 1] + entering * own.lengths[state, rest]
                 mass += left[state, rest]
-            total += mass * own.densities[trial, state]
-        chain.scales[trial] = total
+            total += mass * chain.densities[trial, state]
+        chain.surprises[trial] = 1 / total
         for state in range(states):
-            own.densities[trial, state] /= total
+            own.densities[trial, state] = chain.densities[trial, state] / total
             own.leaving[trial + 1, state] = left[state, 0] * own.densities[trial, state]
             for onward in range(states):
                 following = chain.numbers[(state + 1) * states + 1 + onward]
@@ -213,7 +217,7 @@ def _dwell_forward(chain: Any, own: Any, longest: int) -> None:
 @helper
 def _dwell_backward(chain: Any, own: Any, longest: int) -> None:
     """Make those chances follow the later trials too, and sum up the gradient."""
-    (trials, states), later = chain.logs.shape, own.left
+    (trials, states), later = chain.densities.shape, own.left
     later.fill(1.0)
     own.length_slopes.fill(0.0)
     chain.slopes.fill(0.0)
