@@ -115,7 +115,12 @@ def test_a_pair_works_or_is_refused(generator, design, kind, monkeypatch):
         with pytest.raises(rs.InputError, match=r"no true value|one person at a time"):
             plan("stay[state=1]").run(**quietly)
         return
-    of_the_model = estimates[[not re.match(OF_THE_FIT, target) for target in estimates["target"]]]
+    lacking = OF_THE_FIT + "|stay|transition" * isinstance(generator, rs.ScheduledSwitching)
+    of_the_model = estimates[[not re.match(lacking, target) for target in estimates["target"]]]
+    if (
+        kind is rs.HierarchicalHMM
+    ):  # Its population's states are those of a typical person, whom no model has.
+        of_the_model = of_the_model.dropna(subset="participant")
     assert len(of_the_model) and set(of_the_model["target"][of_the_model["truth"].isna()]) == set()
 
     target = next(

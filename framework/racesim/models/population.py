@@ -175,7 +175,12 @@ class Population(Routes):
         for source in self.parameters.values():
             if isinstance(source, Formula):
                 moments |= {name: float(unfixed(value)) for name, value in source.coefficients.items()}
-        return SampleSimulation(people=people, truth=Truth(values=moments))
+        first, *others = (person.truth.values for person in people.values())
+        shared = [name for name in first if others and all(own.get(name) == first[name] for own in others)]
+        no_spread = {f"sd({name})": 0.0 for name in shared if name not in sources}
+        return SampleSimulation(
+            people=people, truth=Truth(values=no_spread | moments, on_bound=frozenset(no_spread))
+        )
 
     @property
     def _redraws(self) -> bool:

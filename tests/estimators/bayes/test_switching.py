@@ -1,0 +1,143 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import integrate, special, stats
+
+import racesim as rs
+
+DESIGN = rs.Design(trials=300)
+
+
+def choice(mu, accuracy=0.8):
+    return rs.Choice(rt=rs.LogNormal(mu=mu, sigma=0.2), accuracy=accuracy)
+
+
+def switching(**states):
+    return rs.MarkovSwitching(states=states, stay=dict(zip(states, [0.9, 0.75, 0.8], strict=False)))
+
+
+PERSON = switching(fast=choice(-0.9, 0.6), slow=choice(-0.2, 0.9))
+SIMULATION = PERSON.simulate(DESIGN, 1)
+
+
+def test_a_fit_has_the_generators_names_and_each_trials_state():
+    fit = rs.Bayes(PERSON, ess=200).fit(SIMULATION.trials, 1)
+    truth = SIMULATION.truth
+    assert fit.status == "ok" and fit.state_names == ("fast", "slow")
+    for name in PERSON.parameter_names(DESIGN):
+        if name in fit.estimates:
+            assert fit.estimates[name].value == pytest.approx(
+                truth.values[name], abs=3.5 * fit.estimates[name].sd
+            )
+    assert {"states.fast.rt.mu", "states.slow.accuracy", "stay.slow"} <= fit.estimates.keys()
+    assert np.mean(fit.states == truth.best_states) > 0.97
+    np.testing.assert_allclose(fit.state_probabilities.sum(axis=1), 1)
+
+
+def test_the_models_values_do_not_say_which_state_is_which():
+    backwards = switching(fast=choice(0.5), slow=choice(-2))
+    first, second = (rs.PosteriorMode(model).fit(SIMULATION.trials, 1) for model in (PERSON, backwards))
+    assert first.estimates == second.estimates and "so fast is the faster" in first.notes[0]
+    assert first.estimates["states.fast.rt.mu"].value == pytest.approx(-0.9, abs=0.05)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_priors_that_differ_say_which_state_is_which(seed):
+    model = switching(careful=choice(0), hasty=choice(0))
+    priors = {"states.careful.accuracy": (0.8, 0.99), "states.hasty.accuracy": (0.4, 0.7)}
+    fit = rs.PosteriorMode(model, priors=priors).fit(SIMULATION.trials, seed)
+    assert fit.state_names == ("hasty", "careful") and not fit.notes
+    assert fit.estimates["states.careful.rt.mu"].value == pytest.approx(-0.2, abs=0.06)
+
+
+def test_a_study_labels_the_truth_by_the_fits_rule():
+    model = switching(slow=choice(-0.2), fast=choice(-0.9))
+    study = rs.Study(
+        generator=model, design=DESIGN, estimators={"e": rs.PosteriorMode(model)}, replications=2
+    )
+    found = study.run(workers=1, progress=False).estimates().query("target == 'states.slow.rt.mu'")
+    np.testing.assert_allclose(found[["truth", "estimate"]], -0.9, atol=0.06)
+
+
+def test_draws_whose_states_changed_places_are_put_back():
+    model = switching(a=choice(-0.9), b=choice(-0.2), c=choice(0.5))
+    posterior = rs.Bayes(model).posterior(model.simulate(DESIGN, 1).trials)
+    points = posterior.starts(6, np.random.default_rng(1))
+    values, likelihood = posterior.values(points), posterior.likelihood
+    mixed = likelihood.swapped(values, (0, 1))
+    mixed[::2] = likelihood.swapped(mixed[::2], (1, 2))
+    np.testing.assert_allclose(
+        posterior.values(posterior.labelled(posterior.point(mixed))), values, rtol=1e-6
+    )
+    means = values[:, [posterior.names.index(f"states.{name}.rt.mu") for name in "abc"]]
+    assert (np.diff(means) > 0).all() and posterior.images == 6
+
+
+@pytest.mark.parametrize("gap", [0.1, 0.8])
+def test_the_marginal_likelihood_counts_every_labelling(gap):
+    states = {
+        name: rs.LogNormal(mu=mu, sigma=rs.fixed(0.2))
+        for name, mu in [("a", -0.5 - gap / 2), ("b", gap / 2 - 0.5)]
+    }
+    model = rs.MarkovSwitching(states=states, stay=rs.fixed(0.5))
+    trials = model.simulate(rs.Design(trials=30), 1).trials
+    prior = rs.Prior(mean=-0.5, sd=0.5)
+    bayes = rs.Bayes(model, priors={"states.a.mu": prior, "states.b.mu": prior}, likelihood="censored")
+    fit = rs.WithCriteria(bayes, criteria="log_marginal_likelihood").fit(trials, 1)
+
+    grid = np.linspace(-2.5, 1.5, 401)
+    densities = stats.lognorm.pdf(trials["rt"].to_numpy(), 0.2, scale=np.exp(grid)[:, None])
+    logs = np.log((densities[:, None] + densities) / 2).sum(axis=2)
+    log_prior = stats.norm.logpdf(grid, -0.5, 0.5) + np.log(0.01)
+    expected = special.logsumexp(logs + log_prior + log_prior[:, None])
+    assert fit.estimates["log_marginal_likelihood"].value == pytest.approx(expected, abs=0.12)
+
+
+def test_criteria_and_checks_prefer_two_states_only_where_there_are_two():
+    for person, winner in [(PERSON, "two"), (rs.Race(go=choice(-0.5)), "one")]:
+        trials = person.simulate(DESIGN, 1).trials
+        models = {"one": rs.MaximumLikelihood(choice(0)), "two": rs.MaximumLikelihood(PERSON)}
+        assert min(models, key=lambda name: models[name].fit(trials, 1).estimates["bic"].value) == winner
+    models = {"one": rs.Bayes(choice(0), ess=100), "two": rs.Bayes(PERSON, ess=100)}
+    fits = rs.fit_trials(SIMULATION.trials, models, workers=1, progress=False)
+    tails = {name: rs.posterior_predictive(fits, name).distributions()["p"] for name in models}
+    assert tails["two"].between(0.01, 0.99).all() and not tails["one"].between(0.01, 0.99).all()
+    scored = {
+        name: rs.WithCriteria(own, criteria=["dic", "waic"]).fit(SIMULATION.trials, 1)
+        for name, own in models.items()
+    }
+    for criterion in ("dic", "waic"):
+        assert scored["two"].estimates[criterion].value < scored["one"].estimates[criterion].value - 50
+
+
+@pytest.mark.parametrize(
+    ("prior", "peer"),
+    [(rs.Prior.beta(8, 2), stats.beta(8, 2)), (rs.Prior.exponential(rate=5), stats.expon(scale=0.2))],
+)
+def test_beta_and_exponential_priors_have_their_densities(prior, peer):
+    np.testing.assert_allclose(prior.quantile([0.01, 0.5, 0.9]), peer.ppf([0.01, 0.5, 0.9]))
+    race = rs.Race(go=rs.LogNormal(mu=rs.fixed(0), sigma=1.0))
+    posterior = rs.Bayes(race, priors={"go.sigma": prior}, likelihood="censored").posterior(
+        pd.DataFrame({"rt": [1.2]})
+    )
+    points = posterior.point(peer.ppf(np.linspace(0.02, 0.7, 400))[:, None])
+    density = np.exp(posterior.log_prior(points) - posterior.log_prior_normaliser)
+    assert integrate.simpson(density, x=points[:, 0]) == pytest.approx(0.68, abs=1e-4)
+    step = (posterior.density(points[200] + 1e-6)[0] - posterior.density(points[200] - 1e-6)[0]) / 2e-6
+    assert posterior.density(points[200])[1][0] == pytest.approx(step, rel=1e-5)
+
+
+def test_a_hierarchy_gives_everybody_the_same_labels():
+    people = rs.Population(model=PERSON, people=4, parameters={"states.slow.rt.mu": stats.norm(-0.2, 0.08)})
+    sample = people.simulate(rs.Design(trials=120), 1)
+    fit = rs.HierarchicalBayes(PERSON, likelihood="censored", ess=50, rhat=1.1).fit(sample.trials, 1)
+    assert fit.population.estimates["mean(states.slow.rt.mu)"].value == pytest.approx(-0.2, abs=0.15)
+    for who, person in sample.people.items():
+        assert fit.people[who].state_names == ("fast", "slow")
+        assert np.mean(fit.people[who].states == person.truth.best_states) > 0.93
+
+
+def test_a_person_who_is_stretched_has_no_true_state_parameters():
+    with pytest.raises(rs.InputError, match="no time_scale"):
+        rs.Bayes(slower := rs.with_changes(PERSON, {"time_scale": 1.5}))
+    assert np.isnan(rs.Bayes(PERSON).data_truths(slower.simulate(DESIGN, 1))["states.fast.rt.mu"])
