@@ -102,6 +102,22 @@ def test_comments_layout_and_unused_code_do_not(old, new):
     assert old in CODE and printed(CODE.replace(old, new)) == printed(CODE)
 
 
+@pytest.mark.parametrize(
+    "code",
+    [
+        "import re\nheld = re.compile('a?')",
+        "import numpy as np\nheld = np.frompyfunc(lambda x: ?, 1, 1)",
+        "class Kind(type): q = ?\nclass held(metaclass=Kind): pass",
+        "import pandas as pd\nheld = pd.DataFrame()\nheld.attrs['q'] = ?",
+        "import functools\nheld = functools.singledispatch(lambda x: 0)\nheld.register(int, lambda x: ?)",
+        "CUT = ?\nheld = 'rt ~ I(ssd > CUT)'",
+    ],
+)
+def test_what_an_object_hides_counts(code):
+    one, same, other = (printed(code.replace("?", q) + "\ndef estimator(d): return held") for q in "112")
+    assert one == same != other
+
+
 def test_it_is_the_same_in_another_process_and_after_use(script):
     ending = "\nfrom racesim.execution.fingerprints import fingerprint"
     ending += "\nfactorial(3)\nprint(fingerprint(estimator))"

@@ -6,6 +6,7 @@ digest can see, such as a file that a function opens, is left to `study/guard.py
 
 import dis
 import functools
+import gc
 import random
 import re
 import sys
@@ -20,6 +21,7 @@ from weakref import WeakKeyDictionary
 
 import attrs
 import numpy as np
+import pandas as pd
 
 from racesim.errors import InputError
 from racesim.execution.digests import PLAIN, Walk, digest, enclosed, home, whole
@@ -148,6 +150,8 @@ class Fingerprint(Walk):
             return np.ldexp(np.round(fraction * 2**SIGNIFICANT_BITS), exponent - SIGNIFICANT_BITS).tobytes()
 
     def _parts(self, obj: Any) -> list[Any]:
+        if isinstance(obj, pd.DataFrame | pd.Series):
+            return [*super()._parts(obj), obj.attrs]
         if not callable(obj) or not (name := _importable_name(obj)):
             return super()._parts(obj)
         if not is_users(obj.__module__):
@@ -161,7 +165,11 @@ class Fingerprint(Walk):
         if isinstance(obj, CDLL):  # its state is an address
             self.is_custom = True
             return ["library", PurePath(obj._name or "").name]
+        if isinstance(obj, re.Pattern):
+            return [ascii(obj.pattern), obj.flags]
         parts = super()._other(obj)
+        if isinstance(obj, np.ufunc):  # only the collector knows the function behind `np.frompyfunc`
+            return parts + [held for held in gc.get_referents(obj) if isinstance(held, types.FunctionType)]
         if is_users(type(obj).__module__):
             cached = (name for name in getattr(obj, "__dict__", ()) if _is_cached(type(obj), name))
             return [*parts, {name: vars(obj)[name] for name in cached}]
@@ -190,7 +198,7 @@ class Fingerprint(Walk):
         }
         fields = attrs.fields(kind) if attrs.has(kind) else ()
         declared = [(field.name, field.default, field.converter, dict(field.metadata)) for field in fields]
-        return [kind.__name__, kind.__bases__, members, declared]
+        return [kind.__name__, type(kind), kind.__bases__, members, declared]
 
     def _module(self, module: types.ModuleType) -> list[Any]:
         name = module.__name__
