@@ -26,7 +26,9 @@ def imported(tree):
 
 
 def test_no_files_import_each_other():
-    order = graphlib.TopologicalSorter({name: set(imported(tree)) for name, tree in TREES.items()}).static_order()
+    order = graphlib.TopologicalSorter(
+        {name: set(imported(tree)) for name, tree in TREES.items()}
+    ).static_order()
     assert set(order) == set(TREES)
 
 
