@@ -4,6 +4,7 @@ import errno
 import os
 import subprocess
 import sys
+import threading
 from collections import Counter
 from pathlib import Path
 
@@ -41,6 +42,16 @@ def test_files_that_another_program_holds_for_a_moment_do_not_end_a_run(toy, tmp
     monkeypatch.setattr(files, "SECONDS_OF_PATIENCE", 0)
     with pytest.raises(PermissionError, match="Another program may have the file open"):
         toy.run(study, tmp_path / "out")
+
+
+def test_a_file_that_is_open_is_replaced_once_it_closes(tmp_path):
+    """Only Windows refuses to replace it at once."""
+    files.write_whole(path := tmp_path / "held", b"old")
+    closing = threading.Timer(0.5, path.open("rb").close)
+    closing.start()
+    files.write_whole(path, b"new")
+    closing.join()
+    assert path.read_bytes() == b"new"
 
 
 def test_a_run_with_nothing_new_replaces_no_file(toy, tmp_path):

@@ -11,11 +11,12 @@ from concurrent.futures import BrokenExecutor, Executor, Future
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import loky
 from threadpoolctl import ThreadpoolController
 
+from racesim.contracts import offers
 from racesim.errors import InputError, whole_number
 
 IDLE_SECONDS = 120
@@ -147,10 +148,16 @@ class ExecutorWorkers(Workers):
             future.cancel()
 
 
+class _DaskClient(Protocol):
+    def get_executor(self, pure: bool) -> Executor: ...
+
+    def nthreads(self) -> dict[str, int]: ...
+
+
 class DaskWorkers(ExecutorWorkers):
     """A Dask cluster, whose workers may come and go."""
 
-    def __init__(self, client: Any) -> None:
+    def __init__(self, client: _DaskClient) -> None:
         super().__init__(client.get_executor(pure=False), 1)
         self._client, self._counted = client, -float("inf")
 
@@ -182,7 +189,7 @@ def open_workers(
     count = max(1, min(worker_count(workers), tasks))
     if executor is None:
         return Workers() if count == 1 else LocalWorkers(count, object() if code is None else code)
-    if hasattr(executor, "get_executor"):
+    if offers(executor, _DaskClient):
         return DaskWorkers(executor)
     if isinstance(executor, Executor):
         return ExecutorWorkers(executor, count)
