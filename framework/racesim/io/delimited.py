@@ -93,7 +93,7 @@ def _dialect(head: list[str], stated: Layout) -> tuple[str, str]:
     lines = [line.strip() for line in head if line.strip()]
     if not lines or (stated.rt_among(lines[:1]) and not re.search(r"[\t;,| ]", lines[0])):
         return "\t", '"'  # A lone column of decimal commas has none in its header.
-    counts = {mark: sum(mark in line for line in lines) for mark in "\t;,| "}
+    counts = {mark: len([line for line in lines if mark in line]) for mark in "\t;,| "}
     marks = [mark for mark, count in counts.items() if 3 * count > max(counts.values())]
     if " " in marks[1:] and counts[marks[0]] == len(lines):
         marks.remove(" ")

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from racesim.errors import InputError, unknown_name
 
@@ -95,10 +95,13 @@ def marks(name: str) -> str | None:
 
 def usual(role: str, columns: Iterable[str]) -> list[str]:
     """The columns that have one of a role's usual names, the likeliest first."""
-    plains = {name: plain(name) for name in columns}
-    patterns = USUAL_COLUMNS[role].split()
-    found = [name for pattern in patterns for name in plains if re.fullmatch(pattern, plains[name])]
-    return list(dict.fromkeys(found))
+    return sorted(dict.fromkeys(name for name in columns if _rank(role, name)), key=partial(_rank, role))
+
+
+@lru_cache(maxsize=65_536)
+def _rank(role: str, name: str) -> int:
+    patterns = enumerate(USUAL_COLUMNS[role].split(), 1)
+    return next((rank for rank, pattern in patterns if re.fullmatch(pattern, plain(name))), 0)
 
 
 @lru_cache(maxsize=4096)
