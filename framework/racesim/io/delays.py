@@ -62,14 +62,16 @@ def read_ssd(sheet: Sheet, rt: Floats, responded: Booleans) -> Floats:
         question = sheet.ask(f"{finding} Name the scheduled delay with `--column ssd=NAME`.", likely=False)
         raise question.offer("If those delays were 0", accept="delays")
     delays, ssd = _in_force(sheet, name, delays, stops), np.full(len(sheet), np.nan)
-    rounded = np.round(delays, 4) + 0.0  # Single precision leaves noise, which would split equal delays.
-    ssd[stops.rows] = np.where(np.abs(delays - rounded) < 1e-6, rounded, delays)
+    # Single precision leaves noise in the eighth decimal, which would split equal delays.
+    if 0 < np.nanmax(np.abs(delays[:EVIDENCE] - np.round(delays[:EVIDENCE], 4)), initial=0) < 1e-6:
+        delays = np.where(np.abs(delays - np.round(delays, 4)) < 1e-6, np.round(delays, 4) + 0.0, delays)
+    ssd[stops.rows] = delays
     return ssd
 
 
 def _in_seconds(sheet: Sheet, name: str, rows: Integers, rt: Floats) -> Floats:
     """A column's delays on the stop trials. An extreme that lies far from all others may be a code."""
-    values, typical_rt = sheet.times(name, "no_ssd").take(rows), np.median(cells.sample(rt, rt > 0))
+    values, typical_rt = sheet.times(name, "no_ssd").take(rows), np.nanmedian(rt[:: len(rt) // EVIDENCE | 1])
     for edge in () if "delays" in sheet.stated.accept else (np.fmax.reduce(values), np.fmin.reduce(values)):
         own, suspect = values == edge, edge in NO_DELAY_CODES or abs(edge) > 10_000 * typical_rt
         if suspect and not (~own & (np.abs(values - edge) < 0.3 * abs(edge))).any():

@@ -163,12 +163,15 @@ def _interpret(sheet: Sheet) -> pd.DataFrame:
     accuracy = choices.read_accuracy(sheet, rt > 0)
     deadline = timeouts.read_deadline(sheet)
     rt = timeouts.without_timeouts(sheet, rt, deadline, accuracy)
-    correct = None if accuracy is None else choices.accuracy_of_choices(sheet, accuracy, rt > 0)
-    stimulus, response, correct = choices.read_choices(sheet, response, correct, rt > 0)
-    ssd = delays.read_ssd(sheet, rt, (rt > 0) | early) if sheet.stop.any() else None
+    timed = rt > 0
+    correct = None if accuracy is None else choices.accuracy_of_choices(sheet, accuracy, timed)
+    stimulus, response, correct = choices.read_choices(sheet, response, correct, timed)
+    ssd = delays.read_ssd(sheet, rt, timed | early) if sheet.stop.any() else None
     table = {"participant": sheet.people, "stimulus": stimulus, "response": response, "rt": rt, "ssd": ssd}
     table["deadline"] = deadline
-    table["correct"] = None if correct is None else np.where(correct < 0, np.nan, correct)
+    if correct is not None:
+        table["correct"] = correct.astype(np.float64)
+        table["correct"][np.flatnonzero(correct < 0)] = np.nan
     trials = _in_order({name: own for name, own in table.items() if own is not None} | _others(sheet))
     lost = early if ssd is None else early | (sheet.stop & np.isnan(ssd))
     sheet.leave_out(early, "with a negative response time, a response before the stimulus")

@@ -155,8 +155,10 @@ class Sheet:
 
     def times(self, name: str, code: str) -> Floats:
         """`numbers`, with NaN for Inf and for the values that are stated under this code."""
-        values, stated = self.numbers(name), np.array([*map(cells.number, self.codes(code))], dtype=float)
-        return cells.blanked(values, np.isin(values, [np.inf, -np.inf, *stated]))
+        coded = np.isinf(values := self.numbers(name))
+        for amount in map(cells.number, self.codes(code)):
+            coded |= values == amount
+        return cells.blanked(values, coded)
 
     def holds_numbers(self, name: str) -> bool:
         try:

@@ -85,7 +85,7 @@ def merged(sheet: Sheet, role: str, parts: list[Floats]) -> Floats:
 
 def in_seconds(sheet: Sheet, role: str, name: str, values: Floats, rows: Any = ..., rt: float = 0) -> Floats:
     """The times of some rows, by their stated unit or their median. For delays, `rt` is a typical RT."""
-    sizes = np.abs(cells.sample(values, ~np.isnan(values)))
+    sizes = np.abs(cells.sample(values, np.isfinite(values)))
     if not (sizes := sizes[sizes > 1e-6]).size:
         return values
     typical, stated = float(np.median(sizes)), sheet.stated.units.get(role, ("",))[-1]
