@@ -51,7 +51,8 @@ A model's parameter is a number, `by(...)` or `fixed(...)`. These arguments mean
 """
 # Members through which racesim's own parts work together.
 INTERNAL = re.compile(
-    r"layout_in|observe|bind|walk|known_path|smoothing|swapped|names|races|stretches|by_state|chain_\w+"
+    r"in_design|has_formulas"
+    r"|layout_in|observe|bind|walk|known_path|smoothing|swapped|names|races|stretches|by_state|chain_\w+"
     r"|rows_of_transitions|all_shares|Prior\.terms|as_normal|entries|values_on|only_simulates|is_scored"
     r"|all_contaminants|go_parts|declared|has_accumulators|Domain\.link|(Choice|Outliers)\.\w+"
     r"|between|bound_likelihood|burn_in|cell_factors|cells|chains_for|check_complete|columns|errors|fit_each"

@@ -342,10 +342,10 @@ class Responses(NamedTuple):
 class GoSide(Protocol):
     """What leads from a stimulus to a response and its time: accumulators, a diffusion or a `Choice`.
 
-    A subclass is decorated with `model` and declares its fields with `parameter`. In its methods they are
-    arrays, with a value for each trial. Responses are given by their positions: `right` has each trial's
-    right one, and `responses` is their number. It may set `responses_allowed` to a `Responses`. To be fitted,
-    it also needs the methods of `ScoredGoSide`.
+    A subclass is decorated with `model` and declares its fields with `parameter`. In its methods each
+    is a number, or an array with a value for each trial. Responses are given by their positions: `right` has
+    each trial's right one, and `responses` is their number. It may set `responses_allowed` to a `Responses`.
+    To be fitted, it also needs the methods of `ScoredGoSide`.
     """
 
     responses_allowed: ClassVar[Responses] = Responses()

@@ -40,7 +40,7 @@ def test_correlated_normal_runners_stop_as_the_bivariate_normal_says(correlation
 @pytest.mark.parametrize("go", [GO, rs.DDM(drift=1, boundary=1.5, start=0.3, t0=0.2)], ids=["race", "ddm"])
 def test_a_correlation_leaves_the_stop_runners_distribution_alone(go):
     design, rng = rs.Design(trials=20_000, factors={"stimulus": ["a", "b"]}), np.random.default_rng(1)
-    race = rs.Race(go=go, stop=STOP, correlation=0.9)._in_design(design)
+    race = rs.Race(go=go, stop=STOP, correlation=0.9).in_design(design)
     rows = race.rows(design.schedule(rng), None)
     cells = rows.cell
     go_time, _, stop_time = race.layout.draw(race.values, rows, np.ones(len(cells), dtype=bool), rng)

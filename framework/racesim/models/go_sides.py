@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 
 from racesim.arrays import Floats, Integers
-from racesim.contracts import GoSide, Responses
+from racesim.contracts import GoSide, Responses, offers
 from racesim.errors import InputError
 from racesim.parameters import PROBABILITY, Value, model, parameter
 from racesim.parameters.table import ACCUMULATOR_FACTORS, factors_of
@@ -16,7 +16,12 @@ from racesim.runners import Runner
 
 def has_one_boundary(part: object) -> bool:
     """Whether a part is a runner that gives a time and no response."""
-    return isinstance(part, Runner) and not isinstance(part, GoSide)
+    return isinstance(part, Runner) and not offers(part, GoSide)
+
+
+def is_go_side(part: object) -> bool:
+    """Whether a part can be a race's `go`: a `GoSide`, or a runner of which each response gets a copy."""
+    return isinstance(part, Runner) or (offers(part, GoSide) and not isinstance(part, type))
 
 
 @attrs.frozen

@@ -82,7 +82,7 @@ class Population(Routes):
     seed: int | None = None
 
     def __attrs_post_init__(self) -> None:
-        if isinstance(self.model, Population) or not isinstance(self.model, Generator):
+        if isinstance(self.model, Population) or not offers(self.model, Generator):
             raise InputError(f"Population's model must generate one person's trials; got {self.model!r}.")
         if self.table is not None and not isinstance(self.table, pd.DataFrame):
             raise InputError(f"Population's table must be a DataFrame; got {type(self.table).__name__}.")
@@ -108,7 +108,7 @@ class Population(Routes):
             elif (
                 path.startswith("parameters.")
                 or split_name(name)[0] in differing
-                or isinstance(value, _Distribution)
+                or offers(value, _Distribution)
             ):
                 sources[name] = value
             else:
@@ -132,7 +132,7 @@ class Population(Routes):
     def check(self, design: Design) -> None:
         """Raise `InputError` unless a sample of these people can be run in the design."""
         for person, _ in self._models(design, self.seed or 0).values():
-            if isinstance(person, ChecksDesign):
+            if offers(person, ChecksDesign):
                 person.check(design)
 
     def entries(self, design: Design) -> list[Entry]:
@@ -222,7 +222,7 @@ class Population(Routes):
 
     def _cell_by_cell(self, keys: Any, design: Design) -> dict[str, str]:
         """Each parameter that the keys cover, with the most specific key. Other keys stand for themselves."""
-        known = self.model.parameter_names(design) if isinstance(self.model, NamesParameters) else []
+        known = self.model.parameter_names(design) if offers(self.model, NamesParameters) else []
         covered = {key: [name for name in known if covers(key, name)] or [key] for key in keys}
         return {name: closest_cover(keys, name) or key for key, names in covered.items() for name in names}
 
@@ -273,7 +273,7 @@ class Population(Routes):
 def _is_random(source: Any) -> bool:
     if isinstance(source, By):
         return callable(source.values) or any(map(_is_random, source.given()))
-    return isinstance(source, _Distribution | Formula) or callable(source)
+    return offers(source, _Distribution) or isinstance(source, Formula) or callable(source)
 
 
 def _draw(
@@ -284,8 +284,8 @@ def _draw(
             raise unknown_name("covariate", column, earlier, f"the formula of {name}")
         columns = {column: np.array(earlier[column]) for column in source.columns}
         source = source.value({key: unfixed(own) for key, own in source.coefficients.items()}, columns, REAL)
-        source = source if isinstance(source, _Distribution) else np.broadcast_to(source, size).tolist()
-    if isinstance(source, _Distribution):
+        source = source if offers(source, _Distribution) else np.broadcast_to(source, size).tolist()
+    if offers(source, _Distribution):
         return source.rvs(size=size, random_state=rng).tolist()
     if isinstance(source, Real):
         return [source] * size

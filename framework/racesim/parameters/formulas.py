@@ -5,7 +5,6 @@ which record it for compiled code and give its exact gradient.
 """
 
 import inspect
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -34,23 +33,23 @@ class Coefficient(NamedTuple):
     given: Any
 
 
-class Rule(Written, ABC):
-    """What `formula` and `linear` make."""
+class Rule(Written):
+    """What `formula` and `linear` make. As an ABC, it would slow the laying out of every model."""
 
     link: str
 
     @property
-    @abstractmethod
     def columns(self) -> list[str]:
         """The columns of the trials that the parameter depends on."""
+        raise NotImplementedError
 
-    @abstractmethod
     def coefficients_of(self, family: str, declaration: Declaration) -> Iterator[Coefficient]:
         """The coefficients, where the rule stands for this parameter."""
+        raise NotImplementedError
 
-    @abstractmethod
     def value(self, coefficients: Mapping[str, Any], columns: Mapping[str, Any], domain: Domain) -> Any:
         """The parameter on some trials. `ssd` is infinite on those without a signal."""
+        raise NotImplementedError
 
     def check(self, name: str, domain: Domain) -> None:
         """Refuse a link or a coefficient that does not suit the parameter."""

@@ -25,8 +25,7 @@ _TOO_LONG = 20.0
 Parameters = Iterable[tuple[str, Declaration, Any]]
 
 
-@attrs.frozen
-class Entry:
+class Entry(NamedTuple):
     """One named number of a model. `value` is NaN where the model gives none.
 
     `family` is the name without the cell. `owner` is the path of the part that has the number, and `stopping`
@@ -74,15 +73,19 @@ class TrialRows(NamedTuple):
         return values.take(positions, axis=-1) if self.draw is None else values[self.draw, positions]
 
 
-@attrs.frozen(eq=False)
+@attrs.define(eq=False)
 class Binding:
-    """Where a parameter comes from: the position in each cell of its one entry, or of its rule's entries."""
+    """Where a parameter comes from: the position in each cell of its one entry, or of its rule's entries.
+
+    A `constant` one has the same entry in all cells.
+    """
 
     name: str
     declaration: Declaration
     rule: Rule | None
     positions: Mapping[str, Integers]
     cells: Sequence[Cell]
+    constant: bool
 
     def columns(self, rows: TrialRows) -> dict[str, Any]:
         """The session's columns that the rule reads."""
@@ -94,7 +97,9 @@ class Binding:
         }
 
     def on(self, values: Floats, rows: TrialRows) -> Any:
-        """Each trial's value, on the last axis, where `values` has the table's entries."""
+        """Each trial's value on the last axis, or one for all, where `values` has the table's entries."""
+        if self.constant and values.ndim == 1:
+            return values[self.positions[""][0]]
         if self.rule is None:
             return rows.pick(values, self.positions[""][rows.cell])
         coefficients = {key: values[..., own[rows.session_cell]] for key, own in self.positions.items()}
@@ -131,7 +136,7 @@ class Binding:
             )
 
 
-@attrs.frozen(eq=False)
+@attrs.define(eq=False)
 class Placed:
     """A part of a model, with the binding of each of its parameters."""
 
@@ -184,15 +189,15 @@ class ParameterTable:
         stopping: bool = False,
     ) -> Placed:
         """Enter a part's parameters, or else those that are given, with `prefix` before their names."""
-        bindings = {}
+        bindings: dict[str, Binding] = {}
         for field, declaration, given in nested_parameters(part) if parameters is None else parameters:
-            declaration = _in_units_of_noise(declaration, part)
+            name, declaration = prefix + field, _in_units_of_noise(declaration, part)
+            owner, rule = name.rpartition(".")[0], given if isinstance(given, Rule) else None
             positions = {}
-            for coefficient in coefficients_of(prefix + field, declaration, given):
-                owner = (prefix + field).rpartition(".")[0]
+            for coefficient in coefficients_of(name, declaration, given):
                 positions[coefficient.key] = self._enter(coefficient, cells, owner, stopping)
-            rule = given if isinstance(given, Rule) else None
-            bindings[field] = Binding(prefix + field, declaration, rule, positions, cells)
+            constant = rule is None and not isinstance(unfixed(given), By)
+            bindings[field] = Binding(name, declaration, rule, positions, cells, constant)
         return Placed(part, bindings)
 
     @property
@@ -232,7 +237,7 @@ class ParameterTable:
         _, family, declaration, given = coefficient
         tied = unfixed(given)
         if not isinstance(tied, By):
-            return np.full(len(cells), self._position(family, coefficient, {}, given, owner, stopping))
+            return np.array([self._position(family, coefficient, {}, given, owner, stopping)] * len(cells))
         self._tied[family] = tied
         found = []
         for factor in tied.factors:

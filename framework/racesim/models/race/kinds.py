@@ -62,7 +62,7 @@ class KindTable:
     ) -> "KindTable":
         """`names` are the kinds in a design or in data, the usual ones first."""
         lag = np.array([np.inf, 0.0, *[np.inf] * (len(names) - 2)])
-        seen = np.tile([*range(len(responses)), NO_RESPONSE], (len(names), 1))
+        seen = np.array([[*range(len(responses)), NO_RESPONSE]] * len(names))
         labels = list(responses)
         for code, name in list(enumerate(names))[len(USUAL_KINDS) :]:
             if name not in kinds:
@@ -82,11 +82,9 @@ class KindTable:
         self, kind: Integers, ssd: Floats, finishes: Finishes, deadline: Any
     ) -> tuple[Floats, Integers]:
         """Each trial's RT, NaN for none, and its position among `labels`."""
-        onset = self.onsets(kind, ssd)
-        with np.errstate(invalid="ignore"):
-            is_stopped = onset <= finishes.go_time - finishes.stop_time
-        time = np.where(is_stopped, onset + finishes.stop_time, finishes.go_time)
-        response = self.seen[kind, np.where(is_stopped, -1, finishes.response)]
+        stop_end = self.onsets(kind, ssd) + finishes.stop_time
+        time = np.minimum(stop_end, finishes.go_time)
+        response = self.seen[kind, np.where(stop_end <= finishes.go_time, -1, finishes.response)]
         response[~(time < deadline)] = NO_RESPONSE
         time[response == NO_RESPONSE] = np.nan
         return time, response
@@ -94,6 +92,5 @@ class KindTable:
     @property
     def only_simulate(self) -> list[str]:
         """The kinds on which something else is seen than on a go or a stop trial."""
-        return [
-            name for name, seen in zip(self.names, self.seen, strict=True) if (seen != self.seen[0]).any()
-        ]
+        rows = self.seen.tolist()
+        return [name for name, seen in zip(self.names, rows, strict=True) if seen != rows[0]]

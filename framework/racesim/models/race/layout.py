@@ -25,7 +25,7 @@ _MOST_RESPONSES = 32
 _ANTICIPATION = Declaration(PROBABILITY, typical=(0.00002, 0.1), label="anticipations")
 
 
-@attrs.frozen(kw_only=True, eq=False, slots=False)
+@attrs.define(kw_only=True, eq=False, slots=False)
 class RaceLayout:
     """Where a race finds each of its numbers among the `table`'s entries.
 
@@ -120,6 +120,8 @@ class RaceLayout:
     def stop_cells(self) -> list[tuple[Cell, list[int]]]:
         """The levels of the factors that the stop runner varies by, each with the cells that have them."""
         found: dict[str, tuple[Cell, list[int]]] = {}
+        if self.stop and all(binding.constant for binding in self.stop.bindings.values()):
+            return [({}, list(range(len(self.cells))))]
         for cell in range(len(self.cells)) if self.stop else ():
             entries = [self.table.entries[at] for at in self.stop.positions(cell)]  # type: ignore[union-attr]
             levels = {factor: level for entry in entries for factor, level in entry.cell.items()}
@@ -149,8 +151,8 @@ class RaceLayout:
             else:
                 moments += [np.full(values.shape[:-1], nan)] * 2
                 continue
-            shape = (*values.shape[:-1], len(weights))
-            means, sds = (np.broadcast_to(own, shape) for own in self.stop.at(values, rows).moments())
+            zeros = np.zeros((*values.shape[:-1], len(weights)))
+            means, sds = (own + zeros for own in self.stop.at(values, rows).moments())
             if len(weights) == 1:
                 moments += [means[..., 0], sds[..., 0]]
             else:
@@ -193,8 +195,9 @@ def lay_out(
     else:
         go = [table.place(go_prefix, race.go, cells)]
     stop = None if race.stop is None else table.place(f"{prefix}stop.", race.stop, cells, stopping=True)
+    rates = list(given_parameters(race))
     trigger, failures = (
-        table.place(prefix, None, cells, [own for own in given_parameters(race) if own[0] == name], stopping)
+        table.place(prefix, None, cells, [own for own in rates if own[0] == name], stopping)
         for name, stopping in [("trigger_failure", True), ("go_failure", False)]
     )
     contaminants = [table.place(prefix + path, part, cells) for path, part in race.all_contaminants.items()]

@@ -3,14 +3,14 @@
 from functools import partial
 from typing import Any
 
-import attrs
 import numpy as np
 import pandas as pd
 
 from racesim.arrays import Floats
-from racesim.contracts import GoSide, Simulation
+from racesim.contracts import Simulation, Truth
 from racesim.design import Design
 from racesim.errors import InputError
+from racesim.models.go_sides import is_go_side
 from racesim.models.race.layout import RaceLayout
 from racesim.models.race.likelihood.bound import NO_CUT_OFFS, RaceLikelihood
 from racesim.models.race.likelihood.observations import RaceTrials, observe
@@ -18,7 +18,6 @@ from racesim.models.race.simulation import RaceInDesign, lay_out_in, run_session
 from racesim.models.race.structure import RaceStructure
 from racesim.parameters import model
 from racesim.parameters.table import Entry
-from racesim.runners import Runner
 
 
 @model
@@ -50,7 +49,7 @@ class Race(RaceStructure):
 
     def check(self, design: Design) -> None:
         """Raise `InputError` unless the race can be run in the design."""
-        self._in_design(design)
+        self.in_design(design)
         if self.columns:
             self.simulate(design, 0)
 
@@ -77,20 +76,20 @@ class Race(RaceStructure):
 
         Where the stop runner changes from trial to trial, `ssrt` is that of one simulated session.
         """
-        race = self._in_design(design)
+        race = self.in_design(design)
         values = self.simulate(design, 0).truth.values if race.layout.stop_columns else race.truth.values
         return {name: values[name] for name in race.truth.values}
 
     def simulate(self, design: Design, rng: np.random.Generator | int | None = None) -> Simulation:
         """One person's session, and the parameters behind it. `rng` is a generator or a seed."""
-        race = self._in_design(design)
+        race = self.in_design(design)
         rng = np.random.default_rng(rng)
         schedule = design.schedule(rng)
         session = run_session(
             race, schedule, partial(race.draw, schedule, rng=rng), "ssd" in self.columns, rng
         )
         values = race.true_values(schedule, session.ssd) | session.diagnostics
-        return Simulation(trials=session.trials, truth=attrs.evolve(race.truth, values=values))
+        return Simulation(trials=session.trials, truth=Truth(values=values, on_bound=race.truth.on_bound))
 
     def likelihood(
         self, data: pd.DataFrame, *, kind: str = "censored", cut_offs: tuple[float, float] = NO_CUT_OFFS
@@ -111,13 +110,13 @@ class Race(RaceStructure):
         bound = self.likelihood(data, kind=likelihood)
         return bound.pointwise(bound.own_values())
 
-    def _in_design(self, design: Design) -> RaceInDesign:
+    def in_design(self, design: Design, prefixes: tuple[str, str] = ("", "go.")) -> RaceInDesign:
         known = vars(self).get("_last_design")
-        if known is None or known.design is not design:
-            known = vars(self)["_last_design"] = RaceInDesign(self, design)
-        return known
+        if known is None or known[0].design is not design or known[1] != prefixes:
+            known = vars(self)["_last_design"] = RaceInDesign(self, design, prefixes), prefixes
+        return known[0]
 
 
 def as_generator(given: Any) -> Any:
     """A bare go side, such as a `DDM`, as a race without a stop runner. All else stays as it is."""
-    return Race(go=given) if isinstance(given, Runner | GoSide) and not isinstance(given, type) else given
+    return Race(go=given) if is_go_side(given) else given

@@ -62,18 +62,23 @@ class RaceInDesign:
         self._positions = design.cells(self._factors)[1]
         self.truth = truth_of(table, self._derived(None))
 
+    def cells(self, schedule: Schedule) -> Integers:
+        return self._positions[schedule.cells(self._factors)]
+
     def rows(self, schedule: Schedule, ssd: Floats) -> TrialRows:
         """A session's trials, as the race's parameters see them."""
         columns = self.race.columns
         known = schedule.columns([name for name in columns if name != "ssd"]) if columns else {}
-        return TrialRows.of(self._positions[schedule.cells(self._factors)], {**known, "ssd": ssd})
+        return TrialRows.of(self.cells(schedule), {**known, "ssd": ssd})
 
     def stops(self, schedule: Schedule) -> Booleans:
         """The trials on which the stop runner starts."""
         return self.layout.kinds.lag[schedule.kind] < np.inf
 
     def draw(self, schedule: Schedule, chosen: Any, ssd: Floats, rng: np.random.Generator) -> Finishes:
-        rows, stops = self.rows(schedule, ssd).take(chosen), self.stops(schedule)[chosen]
+        rows, stops = self.rows(schedule, ssd), self.stops(schedule)
+        if chosen is not EVERY_TRIAL:
+            rows, stops = rows.take(chosen), stops[chosen]
         added = None if self.race.slowing is None else self.race.slowing.delays(schedule)[chosen]
         return self.layout.draw(self.values, rows, stops, rng, bool(self.race.columns), added)
 
@@ -86,7 +91,7 @@ class RaceInDesign:
         return {**self.truth.values, **self._derived(rows.take(stops))}
 
     def _derived(self, stops: TrialRows | None) -> dict[str, float]:
-        if stops is None and not self.race.columns:
+        if stops is None and not self.race.columns and self.race.has_formulas:
             every = TrialRows.of(np.arange(len(self.layout.cells)))
             self.layout.check(self.values, every, np.ones(len(every.cell), dtype=bool))
         return {name: float(value) for name, value in self.layout.derived(self.values, stops).items()}
@@ -116,7 +121,7 @@ def run_session(
     rt, response = kinds.observe(schedule.kind, ssd, finishes, design.deadline or np.inf)
 
     silent = response == NO_RESPONSE
-    right = race.layout.right[race.rows(schedule, ssd).cell]
+    right = race.layout.right[race.cells(schedule)]
     columns = {
         "participant": np.ones(len(rt), dtype=np.int64),
         "block": schedule.block.astype(np.int64),
@@ -149,7 +154,8 @@ def _delays(
         if (own := schedule.kind == kind).any():
             critical = rt - finishes.stop_time - kinds.lag[kind]
             np.copyto(ssd, controller.delays(schedule, own, rt, critical, rng), where=own)
-            rt[own & (ssd <= critical)] = np.nan
+            if len(design.controllers) > 1:
+                rt[own & (ssd <= critical)] = np.nan
     return ssd
 
 

@@ -6,15 +6,16 @@ from typing import Any
 
 import attrs
 
-from racesim.contracts import Contaminant, GoSide, Responses, ScoredGoSide, TrialKind
+from racesim.contracts import Contaminant, GoSide, Responses, ScoredGoSide, TrialKind, offers
 from racesim.design.factors import Factor
 from racesim.errors import InputError, unknown_name
-from racesim.models.go_sides import Accumulators, has_one_boundary
+from racesim.models.go_sides import Accumulators, has_one_boundary, is_go_side
 from racesim.models.race.departures import Outliers, Slowing
 from racesim.models.race.kinds import check_kinds
 from racesim.parameters import PROBABILITY, Domain, Value, model, parameter
 from racesim.parameters.domains import SECONDS, Declaration
 from racesim.parameters.fields import declarations, given_parameters, nested_parameters
+from racesim.parameters.formulas import Rule
 from racesim.parameters.paths import Routes, coefficient_paths, settings_of
 from racesim.parameters.table import (
     ACCUMULATOR_FACTORS,
@@ -64,7 +65,7 @@ class RaceStructure(Routes):
                 raise InputError(
                     "As a mapping, Race's go names the responses and gives each a one-boundary runner."
                 )
-        elif isinstance(self.go, type) or not isinstance(self.go, Runner | GoSide):
+        elif not is_go_side(self.go):
             raise InputError(f"Race's go must be a runner, a DDM, a Choice or a GoSide; got {self.go!r}.")
         if self.stop is not None and not has_one_boundary(self.stop):
             raise InputError(f"Race's stop must be a runner with one boundary; got {self.stop!r}.")
@@ -78,11 +79,12 @@ class RaceStructure(Routes):
         if not isinstance(self.contaminants, Mapping):
             raise InputError(f"Race's contaminants maps names to contaminants; got {self.contaminants!r}.")
         for prefix, part in self.all_contaminants.items():
-            if not isinstance(part, Contaminant) or "share" not in declarations(type(part)):
+            if not offers(part, Contaminant) or "share" not in declarations(type(part)):
                 wanted = "Outliers, or another Contaminant whose share is declared with parameter(...)"
                 raise InputError(f"Race's {prefix[:-1]} must be {wanted}; got {part!r}.")
         check_kinds(self.kinds, self.stop is not None)
-        check_coefficients(self.declared, {*settings_of(self), *QUANTITIES, ANTICIPATION})
+        if self.has_formulas:
+            check_coefficients(self.declared, {*settings_of(self), *QUANTITIES, ANTICIPATION})
 
     def routed(self, changes: Mapping[str, Any]) -> dict[str, Any]:
         """Where a go side stands alone, as a bare `DDM` does, its fields need no `go.` before them."""
@@ -132,6 +134,10 @@ class RaceStructure(Routes):
         """The columns of the trials that formulas read."""
         return columns_of(self.declared)
 
+    @property
+    def has_formulas(self) -> bool:
+        return any(isinstance(given, Rule) for _, _, given in self.declared)
+
     @cached_property
     def factors(self) -> list[str]:
         """The factors that any parameter varies by, `accumulator` and `match` among them."""
@@ -145,11 +151,11 @@ class RaceStructure(Routes):
     def only_simulates(self) -> str:
         """Why the race has no likelihood, if one of its parts has none."""
         parts = [*self.go_parts.values(), self.stop]
-        inner = [own for part in parts for own in settings_of(part).values()]
+        inner = [] if self.has_accumulators else settings_of(self.go).values()
         for part in [*parts, *inner]:
             if isinstance(part, Runner) and not part.is_scored:
                 return str(only_simulates(part, "logpdf and logsf"))
-        if self.has_accumulators or isinstance(self.go, ScoredGoSide):
+        if self.has_accumulators or offers(self.go, ScoredGoSide):
             return ""
         return str(only_simulates(self.go, "log_density and log_survival"))
 
@@ -159,7 +165,7 @@ class RaceStructure(Routes):
     @cached_property
     def has_accumulators(self) -> bool:
         """Whether the go side is a runner for each response, rather than one process."""
-        return not isinstance(self.go, GoSide)
+        return not offers(self.go, GoSide)
 
     @property
     def responses_allowed(self) -> Responses:

@@ -153,7 +153,7 @@ class Switching(SwitchingStructure):
         known = vars(self).get("_last_design")
         if known is not None and known.races[0].design is design:
             return known
-        races = [RaceInDesign(race, design, prefixes) for race, prefixes in self.races]
+        races = [race.in_design(design, prefixes) for race, prefixes in self.races]
         check_responses(self.names, [race.layout.responses for race in races])
         if any(race.race.kinds != races[0].race.kinds for race in races):
             raise InputError("All states must have the same kinds of trial.")

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from racesim.arrays import Floats, Integers
-from racesim.contracts import GoSide
 from racesim.design.factors import in_order
 from racesim.errors import InputError, unknown_name
+from racesim.models.go_sides import is_go_side
 from racesim.models.race.model import Race
 from racesim.models.race.structure import ANTICIPATION, families_of
 from racesim.models.switching.shares import Shares
@@ -27,7 +27,6 @@ from racesim.parameters.table import (
     factors_of,
 )
 from racesim.parameters.values import By, Fixed, fixed, label
-from racesim.runners import Runner
 
 Declared = list[tuple[str, Declaration, Any]]
 _LARGEST_ITEM_EFFECT = 5.0
@@ -49,7 +48,7 @@ class SwitchingStructure(Routes):
         if len(self.states) > MOST_STATES:
             raise InputError(f"There can be {MOST_STATES} states at most; got {len(self.states)}.")
         for name, state in self.states.items():
-            if not isinstance(state, Race | Runner | GoSide):
+            if not (isinstance(state, Race) or is_go_side(state)):
                 raise InputError(f"State {name!r} must be a Choice, a DDM or a Race; got {state!r}.")
         for name, (race, _) in zip(self.states, self.races, strict=True):
             if race.departures:
@@ -117,7 +116,7 @@ class SwitchingStructure(Routes):
         return [
             (state, (f"states.{name}.", f"states.{name}.go."))
             if isinstance(state, Race)
-            else (Race(go=state), (f"states.{name}.",) * 2)
+            else (_as_race(state), (f"states.{name}.",) * 2)
             for name, state in self.states.items()
         ]
 
@@ -208,3 +207,10 @@ class SwitchingStructure(Routes):
             return [Fixed(own) for own in self._each(field, given.value)]
         is_one = isinstance(given, By | Fixed) or not np.iterable(given)
         return [given] * len(self.states) if is_one else in_order(given, list(self.states), field)
+
+
+def _as_race(go: Any) -> Race:
+    """Kept with the go side, so that people who share a state share what is worked out about it."""
+    if "_as_race" not in vars(go):
+        vars(go)["_as_race"] = Race(go=go)
+    return vars(go)["_as_race"]
