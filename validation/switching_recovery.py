@@ -54,18 +54,20 @@ def recovery(folder):
     generator = Published(folder / "kucharsky2021")
     study = rs.Study(generator=generator, design=SCENARIO.design, estimators={"bayes": BAYES}, replications=1)
     began = time.process_time()
-    estimates = study.run(workers=1).estimates()
+    tables = study.run(workers=1).tables
+    estimates = tables.estimates
     print(f"{time.process_time() - began:.0f} s of CPU time")
 
-    at_truth = estimates.query("target == 'log_likelihood'")["truth"].to_numpy()
+    at_truth = estimates.query("target == 'log_likelihood'")
+    at_truth = at_truth["truth"].to_numpy()[np.argsort(at_truth["participant"].astype(int).to_numpy())]
     gap = np.abs(at_truth - pd.read_csv(generator.folder / "truths.csv")["loglik"]).max()
     converged = (estimates.groupby("participant", observed=True)["status"].first() == "ok").mean()
     print(f"log-likelihoods differ by {gap:.1g} at most; {converged:.1%} of the fits converged")
 
     # Each data set is a replication of its own.
     usable = estimates.query("status == 'ok'")
-    ranks = usable.assign(replication=usable["participant"].astype(int), participant="1")
-    verdicts = rs.calibration(ranks).set_index("target")
+    apart = estimates.assign(replication=estimates["participant"].astype(int), participant="1")
+    verdicts = rs.calibration(rs.StudyTables(estimates=apart))
     rows = {}
     for target, (_, paper) in PAPER.items():
         own = usable[usable["target"] == target]
@@ -78,7 +80,7 @@ def recovery(folder):
         gap < 1e-5
         and converged >= 0.97
         and (table["r"] >= table["paper"] - 0.02).all()
-        and verdicts["passed"].all()
+        and (verdicts["verdict"] == "passes").all()
     )
 
 

@@ -141,3 +141,18 @@ def test_a_person_who_is_stretched_has_no_true_state_parameters():
     with pytest.raises(rs.InputError, match="no time_scale"):
         rs.Bayes(slower := rs.with_changes(PERSON, {"time_scale": 1.5}))
     assert np.isnan(rs.Bayes(PERSON).data_truths(slower.simulate(DESIGN, 1))["states.fast.rt.mu"])
+
+
+def test_a_late_non_decision_time_does_not_leave_a_state_empty():
+    """From the priors, every search ends with one state and a t0 near 0."""
+    bayes = rs.load_study("switching_lba").estimators["bayes"]
+    truth = {
+        "states.controlled.threshold": 0.79,
+        "states.guessing.threshold": 0.25,
+        "t0": 0.9,
+        "drift_sd": 0.3,
+    }
+    trials = rs.with_changes(bayes.model, truth).simulate(rs.Design(trials=200), 1).trials
+    for seed in range(5):
+        fit = rs.PosteriorMode(bayes.model, priors=bayes.priors, likelihood="censored").fit(trials, seed)
+        assert {name: fit.estimates[name].value for name in truth} == pytest.approx(truth, abs=0.15)

@@ -6,7 +6,7 @@ is taken to the image that lies nearest the mode.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -15,12 +15,12 @@ from scipy.optimize import linear_sum_assignment
 
 from racesim.arrays import Booleans, Floats
 from racesim.estimators.bayes.posterior import Posterior
-from racesim.inference.optimising import Peak, find_peaks, point_near
+from racesim.inference.optimising import Peak, find_mode, find_peaks, point_near
 from racesim.models.switching.likelihood import SwitchingLikelihood
 
 Pair = tuple[int, int]
 # Mixtures have many modes, such as those in which a state is empty.
-_SEARCHES_A_STATE = 4
+_SEARCHES_A_STATE = 2
 _DRAWS_AVERAGED = 200
 _DOUBTFUL = 0.05
 
@@ -38,11 +38,17 @@ class SwitchingPosterior(Posterior):
     def starts(self, count: int, rng: np.random.Generator) -> Floats:
         """Points near the modes that have the chosen labels."""
         searches = max(count, _SEARCHES_A_STATE * len(self.likelihood.model.states))
-        peaks = self._peaks(super().starts(searches, rng))
+        starts = super().starts(searches, rng)
+        peaks = self._peaks(np.vstack([starts, *self._from_partitions(starts[0])]))
         told_apart = [pair for pair in self.likelihood.swappable if pair not in self.exchangeable]
-        images = [self._swapped(peaks[0].point, pair) for pair in told_apart]
-        images += [self.point(self._by_rule(self.values(peak.point))) for peak in peaks]
-        best, *others = self._peaks(np.array([own for own in images if np.isfinite(self.density(own)[0])]))
+        while True:
+            before = peaks[0].log_mass
+            images = [self._swapped(peaks[0].point, pair) for pair in told_apart]
+            images += [self.point(self._by_rule(self.values(peak.point))) for peak in peaks]
+            peaks = self._peaks(np.array([own for own in images if np.isfinite(self.density(own)[0])]))
+            if peaks[0].log_mass < before + 1:
+                break
+        best, *others = peaks
         self._anchor = best.point, np.linalg.inv(best.root)
 
         names, kept, self.notes = self.likelihood.model.names, [best], []
@@ -117,6 +123,15 @@ class SwitchingPosterior(Posterior):
             if is_symmetric and (mirrored == self.priors or not self.uses_prior):
                 found.append(pair)
         return found
+
+    def _from_partitions(self, start: Floats) -> Iterator[Floats]:
+        """Modes with the trials shared out among the states by their RTs, so that no state starts empty."""
+        rt, count = self.likelihood.trials.rt, len(self.likelihood.model.states)
+        groups = np.argsort(np.argsort(rt)) * count // len(rt)
+        for states in (groups, count - 1 - groups):
+            with self.likelihood.favouring(states):
+                point = find_mode(self.density, start, tolerance=1e-2).point
+            yield point
 
     def _peaks(self, starts: Floats) -> list[Peak]:
         return find_peaks(self.density, starts, by_mass=self.uses_prior)[0]

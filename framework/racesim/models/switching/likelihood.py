@@ -4,7 +4,8 @@ Each state's race gives every trial's log-likelihood. The chain's smoother turns
 session, and into each trial's probability of each state. With those as weights, the races give the gradient.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from itertools import combinations
 from typing import Any, NamedTuple
@@ -37,6 +38,7 @@ _FUNCTION, _CONTEXT, _EACH, _COUNT = range(4)
 _CHAIN, _SMOOTH, _OWN, _TAPE, _INTERPRET, _SIZE = range(6)
 # A trial this improbable in a state adds nothing to the gradient, however steep its density is there.
 _NO_WEIGHT = 1e-14
+_FAVOUR = 4.0
 
 
 class SwitchingArrays(NamedTuple):
@@ -246,6 +248,16 @@ class SwitchingLikelihood(BoundLikelihood):
     def raise_errors(self) -> None:
         for state in self._states:
             state.raise_errors()
+
+    @contextmanager
+    def favouring(self, states: Integers) -> Iterator[None]:
+        """For a while, make each of the used trials far likelier in this state than in the others."""
+        before = self._offsets.copy()
+        self._offsets[self.used] -= _FAVOUR * (states[:, None] != np.arange(len(self._states)))
+        try:
+            yield
+        finally:
+            self._offsets[:] = before
 
     @property
     def swappable(self) -> list[tuple[int, int]]:
