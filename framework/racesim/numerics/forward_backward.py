@@ -241,13 +241,22 @@ class Smoother:
 
 def posterior(log_density: Floats, transitions: Floats, moves: Integers) -> Floats:
     """Each trial's probability of each state, given trials by states and matrices without lanes."""
+    weights = _smoothed(log_density, transitions, moves).weights[..., 0]
+    return weights / weights.sum(axis=1, keepdims=True)
+
+
+def filtered(log_density: Floats, transitions: Floats, moves: Integers) -> Floats:
+    """The same, from that trial and those before it alone."""
+    return _smoothed(log_density, transitions, moves)._filtered[1:, :-1, 0]
+
+
+def _smoothed(log_density: Floats, transitions: Floats, moves: Integers) -> Smoother:
     trials, states = log_density.shape
     smoother = Smoother(np.arange(trials), moves, len(transitions), states, WIDTH)
     smoother.log_density[:] = log_density[..., None]
     smoother.transitions[:] = np.maximum(transitions, LEAST_PROBABILITY)[..., None]
     smoother.run()
-    weights = smoother.weights[..., 0]
-    return weights / weights.sum(axis=1, keepdims=True)
+    return smoother
 
 
 def viterbi(log_density: Floats, transitions: Floats, moves: Integers) -> Integers:

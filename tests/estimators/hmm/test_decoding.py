@@ -64,6 +64,15 @@ def test_each_block_is_a_sequence_of_its_own(person):
     assert value(rs.GaussianHMM(sequences=()).fit(twice, 1), "loglik") < 2 * single - 0.1
 
 
+@pytest.mark.parametrize("estimator", [*ESTIMATORS, rs.HierarchicalHMM()], ids=repr)
+def test_blocks_of_single_trials_are_refused(estimator, people):
+    both = pd.concat([people[1], people[2]]).sort_values("trial", kind="stable")
+    for block in (both.trial, both.trial % 2):
+        with pytest.raises(rs.InputError, match="'block' begins a new sequence of states on 998 of 1,000"):
+            estimator.fit(both.assign(block=block), 1)
+    estimator.check(both.assign(block=both.trial // 3))
+
+
 def test_any_continuous_and_categorical_responses_can_be_fitted(person):
     rng = np.random.default_rng(1)
     slow = person.state.to_numpy() == 2

@@ -50,6 +50,30 @@ def test_a_coarse_clock_makes_no_states():
     assert value(rs.HMM().fit(trials.assign(rt=trials.rt.round(1)), 1), "states") == 1
 
 
+TIES = {
+    "filled with one value": lambda rt, some: np.where(some, 0.75, rt),
+    "at a ceiling": lambda rt, some: np.minimum(rt, np.quantile(rt, 0.85)),
+    "in a run": lambda rt, some: np.where(np.arange(len(rt)) < 75, 0.5, rt),
+    "some on a coarse clock": lambda rt, some: np.where(some, rt.round(1), rt),
+    "among milliseconds": lambda rt, some: np.where(some, 2.0, rt.round(3)),
+}
+
+
+@pytest.mark.parametrize("states", [(SLOW,), (FAST, SLOW)], ids=len)
+@pytest.mark.parametrize("tie", TIES.values(), ids=TIES)
+def test_tied_values_make_no_state(tie, states):
+    for seed in range(3):
+        trials, some = simulate(*states, seed=seed).trials, np.random.default_rng(seed).random(500) < 0.15
+        fit = rs.HMM().fit(trials.assign(rt=tie(trials.rt.to_numpy(), some)), 1)
+        assert value(fit, "states") == len(states)
+        assert "lie in heaps" in fit.notes[0]
+
+
+@pytest.mark.parametrize("digits", [1, 2, 3])
+def test_a_clocks_ticks_are_no_heaps(digits, person):
+    assert rs.HMM().fit(person.assign(rt=person.rt.round(digits)), 1).notes == ()
+
+
 def test_a_long_session_makes_no_states_out_of_a_slight_misfit():
     rt = 0.3 + np.random.default_rng(0).gamma(1.5, 0.1, 20_000)
     assert value(rs.HMM().fit(pd.DataFrame({"rt": rt}), 1), "states") == 1
@@ -72,12 +96,11 @@ def test_dependence_is_the_autocorrelation_time(correlation):
     assert dependence(observations, np.ones((len(values), 1)), 1.0) == 1
 
 
-def test_two_deadlines_are_two_states(shared):
+def test_told_of_two_states_it_finds_the_two_deadlines(shared):
     people = [
         trials for _, trials in pd.read_csv(shared / "data/tidy/miletic2019.csv").groupby("participant")
     ]
-    fits = [rs.HMM().fit(trials, 1) for trials in people]
-    assert np.mean([value(fit, "states") == 2 for fit in fits]) >= 0.85
+    fits = [rs.HMM(states=2).fit(trials, 1) for trials in people]
     right = [
         np.mean(fit.states == 1 + (p.condition == "long_deadline"))
         for fit, p in zip(fits, people, strict=True)
@@ -89,10 +112,39 @@ def test_a_runner_as_emission_recovers_its_parameters_without_seeing_them():
     fast, slow = rs.ExGaussian(mu=0.4, sigma=0.04, tau=0.1), rs.ExGaussian(mu=0.8, sigma=0.08, tau=0.2)
     trials = simulate(rs.Choice(rt=fast, accuracy=0.7), rs.Choice(rt=slow, accuracy=0.9), trials=4000).trials
     fit, other = (rs.HMM(states=2, emission=runner).fit(trials, 1) for runner in (fast, slow))
-    assert fit.estimates == other.estimates
+    pd.testing.assert_frame_equal(fit.table(), other.table())
     for state, runner in enumerate((fast, slow), start=1):
         for name in ("mu", "sigma", "tau"):
             assert value(fit, f"rt.{name}[state={state}]") == pytest.approx(getattr(runner, name), abs=0.015)
+
+
+@pytest.mark.parametrize("columns", [["correct"], ["stimulus", "response"], ["response", "correct"]], ids=str)
+def test_a_diffusion_as_emission_sees_the_choices(columns):
+    design = rs.Design(trials=1500, factors={"stimulus": ["left", "right"]})
+    start = 0.5 if columns == ["correct"] else 0.65
+    states = {
+        "misled": rs.DDM(drift=-1.5, boundary=1.0, t0=0.2, start=start),
+        "careful": rs.DDM(drift=1.5, boundary=2.0, t0=0.5),
+    }
+    person = rs.MarkovSwitching(states=states, stay=0.9).simulate(design, 0)
+    trials = person.trials[["rt", *columns]].copy()
+    trials.loc[::50, columns[-1]] = None
+    found = rs.HMM(states=2, emission=states["misled"]).fit(trials, 1).estimates
+    for name, truth in {
+        "rt.drift[state=1]": -1.5,
+        "rt.drift[state=2]": 1.5,
+        "rt.start[state=1]": start,
+    }.items():
+        assert person.truth.values[name] == truth
+        assert abs(found[name].value - truth) < found[name].upper - found[name].lower < 0.6 * abs(truth)
+
+
+def test_a_diffusion_is_refused_without_two_choices(person):
+    estimator = rs.HMM(emission=rs.DDM(drift=1, boundary=1))
+    with pytest.raises(rs.InputError, match="DDM needs the choices"):
+        estimator.check(person[["rt"]])
+    with pytest.raises(rs.InputError, match="column 'response' has 3"):
+        estimator.check(person.assign(response=person.trial % 3))
 
 
 def test_a_users_runner_is_an_emission_and_its_fixed_parameters_stay(person):

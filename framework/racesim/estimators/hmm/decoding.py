@@ -11,8 +11,22 @@ from racesim.arrays import Floats, Integers, checksum
 from racesim.contracts import OK, Estimate, Fit
 from racesim.estimators.hmm import options
 from racesim.estimators.hmm.em import Solution
+from racesim.estimators.hmm.intervals import (
+    StateTarget,
+    chain_estimates,
+    path_variances,
+    state_estimates,
+    state_targets,
+    wilson,
+    within,
+)
 from racesim.estimators.hmm.markov_model import CONTINUE
-from racesim.estimators.hmm.series import ResponseSeries, read_observations, without_outliers
+from racesim.estimators.hmm.series import (
+    ResponseSeries,
+    read_observations,
+    require_transitions,
+    without_outliers,
+)
 from racesim.parameters import model
 from racesim.trials import require_columns
 
@@ -34,6 +48,7 @@ class ReadsResponses:
         require_columns(data, named, type(self).__name__)
         categorical = _given_or_present(self.categorical, ("correct",), data)
         sequences = _given_or_present(self.sequences, ("block",), data)
+        require_transitions(data, sequences)
         if "participant" in data.columns:
             sequences = [*sequences, "participant"]
         return read_observations(data, self.response, categorical, sequences)
@@ -74,6 +89,26 @@ class HiddenMarkovEstimator(ReadsResponses):
     def _counts(self) -> list[int]:
         return sorted([self.states] if isinstance(self.states, int) else self.states)
 
+    def _targets(self, observations: ResponseSeries, solution: Solution) -> dict[str, StateTarget]:
+        return state_targets(observations, solution.posterior, solution.transitions[CONTINUE])
+
+    def _estimates(
+        self, observations: ResponseSeries, solution: Solution, order: Integers
+    ) -> dict[str, Estimate]:
+        """Those of the states and of the chain."""
+        targets, transitions = self._targets(observations, solution), solution.transitions[CONTINUE]
+        variances = path_variances(solution, [target.influence for target in targets.values()])
+        estimates = state_estimates(targets, variances, order)
+        emission, _, span = solution.model.parts[0]
+        for name, values in emission.describe(solution.parameters[span][:, order]).items():
+            for state, value in enumerate(values, start=1):
+                target = f"{self.response}.{name}[state={state}]"
+                estimates[target] = within(value, *estimates.get(target, Estimate(value))[1:3])
+        # Each state's trials that have a next one in their sequence.
+        visits = solution.posterior[:-1][~observations.begins[1:]].sum(axis=0)[:, None] + 1e-6
+        variance = transitions * (1 - transitions) / visits + variances[len(targets) :] / visits**2
+        return estimates | chain_estimates(transitions, wilson(transitions, visits, variance), order)
+
     def _decode(
         self, observations: ResponseSeries, solution: Solution, scores: dict[str, float], notes: list[str]
     ) -> Fit:
@@ -84,11 +119,9 @@ class HiddenMarkovEstimator(ReadsResponses):
         )
         emission, _, span = solution.model.parts[0]
         parameters = solution.parameters[span][:, order]
-        described = {f"{self.response}.{name}": v for name, v in emission.describe(parameters).items()}
-        described = describe_states(observations, posterior) | described
         estimates = {name: Estimate(float(value)) for name, value in {"states": len(order), **scores}.items()}
         return Fit(
-            estimates=estimates | state_estimates(described, solution.transitions[CONTINUE][order][:, order]),
+            estimates=estimates | self._estimates(observations, solution, order),
             status=OK if solution.converged else unconverged(self.iterations),
             notes=(*notes, *emission.cautions(parameters), *unvisited(path + 1, len(order))),
             states=path + 1,
@@ -138,38 +171,8 @@ def _given_or_present(given: Sequence[str] | None, usual: Sequence[str], data: p
 
 def fastest_first(observations: ResponseSeries, posterior: Floats) -> Integers:
     """The states by their mean response. Outliers are moved in first, so that none can swap the labels."""
-    return np.argsort(_means(without_outliers(observations.observed), posterior[observations.present]))
-
-
-def describe_states(observations: ResponseSeries, posterior: Floats) -> dict[str, Floats]:
-    """Each state's share of the trials, and its responses, each trial weighted by its probability."""
-    values, weights = observations.observed, posterior[observations.present]
-    mean = _means(values, weights)
-    variance = ((values[:, None] - mean) ** 2 * weights).sum(axis=0) / weights.sum(axis=0)
-    name = observations.name
-    described = {"share": posterior.mean(axis=0), f"{name}.mean": mean, f"{name}.sd": np.sqrt(variance)}
-    for category in observations.categories:
-        seen = category.codes >= 0
-        codes, weights = category.codes[seen], posterior[seen]
-        if set(category.levels) <= {0, 1}:
-            described[category.name] = _means(np.array(category.levels, dtype=float)[codes], weights)
-        else:
-            for code, level in enumerate(category.levels):
-                described[f"{category.name}.{level}"] = _means((codes == code).astype(float), weights)
-    return described
-
-
-def state_estimates(described: dict[str, Floats], transitions: Floats) -> dict[str, Estimate]:
-    """The targets of each state, such as `stay[state=1]` and `transition[from=1,to=2]`."""
-    estimates = {
-        f"{name}[state={state}]": Estimate(value)
-        for name, values in {**described, "stay": transitions.diagonal()}.items()
-        for state, value in enumerate(values.tolist(), start=1)
-    }
-    for (i, j), value in np.ndenumerate(transitions):
-        if i != j:
-            estimates[f"transition[from={i + 1},to={j + 1}]"] = Estimate(float(value))
-    return estimates
+    weights = posterior[observations.present]
+    return np.argsort(without_outliers(observations.observed) @ weights / weights.sum(axis=0))
 
 
 def unvisited(path: Integers, states: int) -> list[str]:
@@ -178,7 +181,3 @@ def unvisited(path: Integers, states: int) -> list[str]:
         f"no trial is assigned to state {state + 1}: the data support fewer states"
         for state in np.flatnonzero(visits == 0)
     ]
-
-
-def _means(values: Floats, weights: Floats) -> Floats:
-    return values @ weights / weights.sum(axis=0)

@@ -20,6 +20,7 @@ class Solution:
     parameters: Floats
     converged: bool
     loglik: float
+    log_prior: float
     transitions: Floats
     log_density: Floats
 
@@ -68,12 +69,14 @@ def maximise(model: MarkovModel, tolerance: float, iterations: int, scale: float
         _accept(objective, after, twice, length, longest, parameters)
 
     model.smoother.narrow(WIDTH)
-    model.score(np.repeat(best[..., None], WIDTH, axis=-1))
+    log_prior = float(model.score(np.repeat(best[..., None], WIDTH, axis=-1))[0])
     log_density = model.smoother.log_density[model.layout.symbols, :, 0]
     loglik = float(model.smoother.run()[0])
     if not np.isfinite(best_objective) or loglik <= LEAST_LOG_DENSITY:
         raise ValueError("No start gave every trial a density above 0. Check the emission.")
-    return Solution(model, best, bool(converged), loglik, model.smoother.transitions[..., 0], log_density)
+    return Solution(
+        model, best, bool(converged), loglik, log_prior, model.smoother.transitions[..., 0], log_density
+    )
 
 
 @kernel(allocates=False)

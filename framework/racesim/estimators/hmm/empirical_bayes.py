@@ -112,7 +112,9 @@ class NormalPopulation:
                 self.variances = next_variance(self.variances, squares, information, self.typical_sd)
         self.paces = self.variances[-1] * scores @ self.structure.pace
         within = covariance @ shrinking
-        self.covariances = within + shrinking.swapaxes(1, 2) @ self.mean_covariance @ shrinking
+        # `borrowed` is how people's means move with the population's.
+        self.borrowed = shrinking.swapaxes(1, 2)
+        self.covariances = within + self.borrowed @ self.mean_covariance @ shrinking
         return self.mean + scores @ covariance, within
 
 
@@ -149,15 +151,12 @@ _LONGEST_STEP, _ROUGHLY = 3.0, 0.3
 _ROUGH_ITERATIONS = 20
 
 
-class TooFewTrials(Exception):
-    """The sample cannot support so many states."""
-
-
 class Hierarchy:
     """Starts from one model of everybody's trials, each person's taken about their own mean."""
 
     def __init__(self, sample: PooledTrials, states: int, restarts: int, rng: np.random.Generator) -> None:
-        everybody = sample.observations.unrounded()
+        kept = [sample.observations.part(rows).without_heaps().values for rows in sample.rows]
+        everybody = attrs.evolve(sample.observations, values=np.concatenate(kept)).unrounded()
         self.values = np.log(everybody.observed) if sample.in_logs else everybody.observed
         counts = [everybody.present[rows].sum() for rows in sample.rows]
         self.spans = [slice(*ends) for ends in pairwise(np.cumsum([0, *counts]))]
@@ -174,11 +173,8 @@ class Hierarchy:
 
         emission, alike = Skewed(centred), everybody.values.copy()
         alike[everybody.present] = centred
-        solution, notes = HMM(states=states, restarts=restarts).search(
-            attrs.evolve(everybody, values=alike), emission, rng
-        )
-        if solution is None:
-            raise TooFewTrials(notes[0])
+        pooled = attrs.evolve(everybody, values=alike)
+        solution = next(HMM(restarts=restarts).search(pooled, emission, [states], rng))
         levels = [len(category.levels) for category in everybody.categories]
         self.structure = structure = Structure(emission, states, levels, len(sample.covariates))
         self.population = NormalPopulation(structure, structure.from_solution(solution))

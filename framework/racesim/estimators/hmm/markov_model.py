@@ -6,6 +6,7 @@ from typing import Any
 import attrs
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import xlogy
 
 from racesim.arrays import Booleans, Floats, Integers
 from racesim.estimators.hmm.emissions.categorical import Categorical
@@ -32,10 +33,10 @@ class SymbolTable:
 def lay_out(
     observations: ResponseSeries, values: NDArray, emission: Emission, pseudo_count: float = 0.0
 ) -> SymbolTable:
-    """`values` are the observed responses as the emission takes them: as they are, or their bins."""
-    distinct, positions = np.unique(values, return_inverse=True)
+    """`values` are the observed responses as the emission takes them: as they are, their bins, or rows."""
+    distinct, positions = np.unique(values, return_inverse=True, axis=0 if values.ndim > 1 else None)
     symbols = np.full(len(observations.values), len(distinct))
-    symbols[observations.present] = positions
+    symbols[observations.present] = positions.ravel()
     positions = symbols
     for category in observations.categories:
         symbols = np.unique(symbols * (len(category.levels) + 1) + category.codes, return_inverse=True)[1]
@@ -51,6 +52,11 @@ def lay_out(
     return SymbolTable(symbols, np.where(observations.begins, BEGIN, CONTINUE), responses, ranks)
 
 
+def lay_out_recommended(observations: ResponseSeries, values: NDArray, emission: Emission) -> SymbolTable:
+    """With an imagined trial of each level of a categorical response."""
+    return lay_out(observations, values, emission, pseudo_count=1.0)
+
+
 class MarkovModel:
     """All parameters are one array of rows by states by lanes: the chain's rows, then each emission's.
 
@@ -62,6 +68,8 @@ class MarkovModel:
         self, layout: SymbolTable, starts: list[Floats], pseudo_counts: Floats, power: float = 1.0
     ) -> None:
         self.layout, self.pseudo_counts, self.power = layout, pseudo_counts, power
+        rows = pseudo_counts.sum(axis=1)
+        self._peak = xlogy(pseudo_counts, pseudo_counts).sum() - xlogy(rows, rows).sum()
         _, self.states, self.restarts = starts[0].shape
         lanes = np.arange(whole_vectors(self.restarts)) % self.restarts
         self.starts = np.concatenate(starts, dtype=float).take(lanes, axis=-1)
@@ -77,7 +85,7 @@ class MarkovModel:
         return self.states**2 - 1 + emitted
 
     def score(self, parameters: Floats) -> Floats:
-        """Fill the smoother's transitions and log densities, and return the log prior."""
+        """Fill the smoother's transitions and log densities, and return the log prior, 0 at its peak."""
         log_prior = np.empty(parameters.shape[-1])
         fill_transitions(parameters[self.spans[0]], self.pseudo_counts, self.smoother.transitions, log_prior)
         for emission, values, span in self.parts:
@@ -85,17 +93,21 @@ class MarkovModel:
             log_prior += emission.log_prior(parameters[span])
         if self.power != 1:
             self.smoother.log_density *= self.power
-        return log_prior
+        return log_prior - self._peak
 
     def step(self, parameters: Floats) -> tuple[Floats, Floats]:
         """The objective at these parameters, and those after one step of EM."""
         objective = self.score(parameters) + self.smoother.run()
+        return objective, self.update(parameters)
+
+    def update(self, parameters: Floats) -> Floats:
+        """EM's M-step, after the smoother has run."""
         weights = self.smoother.weights if self.power == 1 else self.power * self.smoother.weights
         updated = np.empty_like(parameters)
         estimate_roots(self.smoother.counts, self.pseudo_counts, updated[self.spans[0]])
         for emission, values, span in self.parts:
             updated[span] = emission.update(values, parameters[span], weights[: len(values)])
-        return objective, updated
+        return updated
 
 
 BEGIN, CONTINUE = 0, 1

@@ -8,14 +8,17 @@ import numpy as np
 from racesim.arrays import Floats
 from racesim.estimators.hmm.em import Solution
 from racesim.estimators.hmm.emissions.categorical import Categorical, probabilities
-from racesim.estimators.hmm.emissions.skewed import CENTRE, PRIOR, Skewed
+from racesim.estimators.hmm.emissions.skewed import CENTRE, LOG_SOFTNESS, LOGIT_LIGHTNESS, PRIOR, SKEW, Skewed
+from racesim.estimators.hmm.intervals import NUDGE, Rewards
 from racesim.estimators.hmm.markov_model import CONTINUE
 from racesim.estimators.hmm.series import ResponseSeries
 from racesim.numerics import WIDTH
 from racesim.numerics.forward_backward import LEAST_PROBABILITY, Smoother, whole_vectors
 
 # Each row: the prior mean and SD of the population's mean, and a typical SD among people.
-_EMISSION = np.column_stack([PRIOR, [0.3, 0.25, 0.1, 0.2, 0.7]])
+_EMISSION = np.column_stack([PRIOR, [0.3, 0.25, 0.1, 0.2, 0.1, 0.7]])
+# Logarithms leave little to the shape, and the population's would wander along a ridge.
+_EMISSION[[SKEW, LOG_SOFTNESS, LOGIT_LIGHTNESS], :2] = (0.5, 0.15), (-1.0, 0.7), (-4.0, 0.2)
 _LEVEL, _LEAVING, _SLOPE = (0.0, 2.5, 0.5), (-1.5, 2.5, 0.7), (0.0, 2.5, 0.5)
 TYPICAL_PACE_SD = 1.5
 
@@ -53,6 +56,7 @@ class Structure:
         emitted, *categorical, chain = self.split(vector)
         _, fitted, *roots = (part[..., 0] for part in solution.as_starts())
         emitted[:] = fitted
+        emitted[LOGIT_LIGHTNESS] = _EMISSION[LOGIT_LIGHTNESS, 0]
         for log_odds, root in zip(categorical, roots, strict=True):
             logs = np.log(probabilities(root))
             log_odds[:] = logs[1:] - logs[0]
@@ -111,7 +115,24 @@ class PersonLikelihood:
         precision = directions * sizes @ directions.T
         return Site(precision @ mean + gradient, precision)
 
-    def _gradients(self, vectors: Floats, initial: Floats) -> Floats:
+    def variances(self, influences: Sequence[Floats], mean: Floats, initial: Floats) -> tuple[Floats, Floats]:
+        """How much sums of influences vary among the paths at `mean`, and their gradients there.
+
+        Both have the influences and the states as their first axes.
+        """
+        rewards = Rewards(influences, self.symbols, self.transitions[CONTINUE])
+        sizes = np.append(np.full(len(mean), NUDGE), rewards.sizes)
+        changes = sizes[:, None] * np.eye(len(sizes), whole_vectors(len(sizes) + 1))
+        smoother = self._smoother(mean[:, None] + changes[: len(mean)], initial)
+        rewards.add(changes[len(mean) :], smoother)
+        smoother.run()
+        sums = rewards.sums(smoother)
+        slopes = (sums[:, : len(sizes)] - sums[:, -1:]) / sizes
+        shape = -1, self.structure.states
+        held = np.abs(slopes[:, len(mean) :].diagonal()).reshape(shape)
+        return held[: len(influences)], slopes[:, : len(mean)].reshape(*shape, len(mean))[: len(influences)]
+
+    def _smoother(self, vectors: Floats, initial: Floats) -> Smoother:
         structure, observed = self.structure, len(self.values)
         emitted, *log_odds, chain = structure.split(vectors)
         smoother = Smoother(
@@ -120,11 +141,16 @@ class PersonLikelihood:
         smoother.transitions[0] = initial[:, None] + LEAST_PROBABILITY
         smoother.transitions[1:] = structure.transitions(chain, self.design)
         structure.emission.add_log_density(self.values, emitted, smoother.log_density[:observed])
-        roots = [np.concatenate([np.ones((1, *odds.shape[1:])), np.exp(odds / 2)]) for odds in log_odds]
-        for (emission, codes), root in zip(self.categorical, roots, strict=True):
-            emission.add_log_density(codes, root, smoother.log_density)
+        for (emission, codes), odds in zip(self.categorical, log_odds, strict=True):
+            emission.add_log_density(codes, _roots(odds), smoother.log_density)
         if self.power != 1:
             smoother.log_density *= self.power
+        return smoother
+
+    def _gradients(self, vectors: Floats, initial: Floats) -> Floats:
+        structure, observed = self.structure, len(self.values)
+        emitted, *log_odds, _ = structure.split(vectors)
+        smoother = self._smoother(vectors, initial)
         self.log_density = smoother.log_density[self.symbols, :, -1]
         smoother.run()
         weights, counts, transitions = smoother.weights, smoother.counts[1:], smoother.transitions[1:]
@@ -134,9 +160,9 @@ class PersonLikelihood:
         gradients = np.empty_like(vectors)
         of_emitted, *of_log_odds, of_chain = structure.split(gradients)
         of_emitted[:] = self.power * structure.emission.scores(self.values, emitted, weights[:observed])[1]
-        for gradient, members, root in zip(of_log_odds, self.members, roots, strict=True):
+        for gradient, members, odds in zip(of_log_odds, self.members, log_odds, strict=True):
             seen = np.tensordot(members, weights, 1)
-            gradient[:] = self.power * (seen - seen.sum(axis=0) * probabilities(root))[1:]
+            gradient[:] = self.power * (seen - seen.sum(axis=0) * probabilities(_roots(odds)))[1:]
         surplus = counts - counts.sum(axis=2, keepdims=True) * transitions
         of_chain[:] = np.tensordot(self.design.T, surplus[:, structure.switches], 1)
         return gradients
@@ -150,3 +176,8 @@ class PersonLikelihood:
         emission.add_log_density(self.values, shifted, logs)
         scores = (logs[..., 0] - logs[..., 1]) / (2 * _STEP * emission.scale.spread)
         return (scores * self.posterior[self.observations.present]).sum(axis=1)
+
+
+def _roots(log_odds: Floats) -> Floats:
+    """The parameters of a `Categorical`."""
+    return np.concatenate([np.ones((1, *log_odds.shape[1:])), np.exp(log_odds / 2)])

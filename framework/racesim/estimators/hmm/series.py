@@ -15,6 +15,9 @@ from racesim.trials import numeric_column, response_times
 MOST_LEVELS = 100
 OUTLIER_FENCE = 3.0
 COARSE_TICK = 0.05
+# A heap is a value with more trials than the first number plus the second times its commonest neighbour's.
+_HEAP, _TIMES_THE_NEIGHBOURS = 3, 4
+_FEWEST_AROUND_A_HEAP = 15
 
 
 @attrs.frozen
@@ -28,12 +31,17 @@ class Category:
 
 @attrs.frozen(slots=False)
 class ResponseSeries:
-    """The continuous response (NaN where missing), the categorical ones, and where sequences begin."""
+    """The continuous response (NaN where missing), the categorical ones, and where sequences begin.
+
+    `choices` is there for an emission that scores them, as `read_choices` gives them.
+    """
 
     name: str
     values: Floats
     categories: tuple[Category, ...]
     begins: Booleans
+    begins_block: Booleans
+    choices: Integers | None = None
 
     @cached_property
     def present(self) -> Booleans:
@@ -56,9 +64,34 @@ class ResponseSeries:
         offsets = np.random.default_rng(0).uniform(-0.5, 0.5, len(self.values))
         return attrs.evolve(self, values=self.values + widths * offsets)
 
+    def without_heaps(self) -> "ResponseSeries":
+        """Without values that are far commoner than the two to either side, as a filled gap or a code is.
+
+        No continuous distribution has such a heap, so it would get a state of its own. One at a ceiling is
+        spread over the tail that was cut off, and any other counts as missing.
+        """
+        distinct, repeats = np.unique(self.observed, return_counts=True)
+        padded = np.pad(repeats, 2)
+        neighbours = np.max([padded[start:][: len(repeats)] for start in (0, 1, 3, 4)], axis=0)
+        heaps = distinct[repeats > _HEAP + _TIMES_THE_NEIGHBOURS * neighbours]
+        # Among a few values, the commonest is the distribution's peak.
+        if not len(heaps) or len(distinct) - len(heaps) < _FEWEST_AROUND_A_HEAP:
+            return self
+        values = np.where(np.isin(self.values, heaps), np.nan, self.values)
+        if heaps[-1] == distinct[-1]:
+            below = np.sort(values[~np.isnan(values)])[-max(repeats[-1], _FEWEST_AROUND_A_HEAP) :]
+            span = heaps[-1] - below[0]
+            # Values thin out long before a code, and hardly before a ceiling, from where the tail goes on.
+            if below.mean() - below[0] > span / 3:
+                tail = np.random.default_rng(0).exponential(span * repeats[-1] / len(below), repeats[-1])
+                values[self.values == heaps[-1]] = heaps[-1] + tail
+        return attrs.evolve(self, values=values)
+
     def part(self, rows: slice) -> "ResponseSeries":
         categories = tuple(attrs.evolve(category, codes=category.codes[rows]) for category in self.categories)
-        return ResponseSeries(self.name, self.values[rows], categories, self.begins[rows])
+        return ResponseSeries(
+            self.name, self.values[rows], categories, self.begins[rows], self.begins_block[rows]
+        )
 
 
 def read_observations(
@@ -74,12 +107,56 @@ def read_observations(
             if response == "rt":  # Files differ in whether a trial without a response is wrong or blank.
                 column = np.where(np.isnan(values), np.nan, column)
         categories.append(as_category(name, column))
-    begins = np.zeros(len(data), dtype=bool)
-    begins[:1] = True
-    for name in sequences:
+    begins = changes(data, sequences)
+    begins_block = begins | changes(data, ["block"] if "block" in data.columns else [])
+    return ResponseSeries(response, values, tuple(c for c in categories if c.levels), begins, begins_block)
+
+
+def changes(data: pd.DataFrame, columns: Sequence[str]) -> Booleans:
+    """The first row, and those in which one of the columns changes."""
+    changed = np.arange(len(data)) == 0
+    for name in columns:
         codes = pd.factorize(data[name].to_numpy())[0]
-        begins[1:] |= codes[1:] != codes[:-1]
-    return ResponseSeries(response, values, tuple(c for c in categories if c.levels), begins)
+        changed[1:] |= codes[1:] != codes[:-1]
+    return changed
+
+
+def require_transitions(data: pd.DataFrame, sequences: Sequence[str]) -> None:
+    """Refuse columns that cut most of the sessions into single trials."""
+    people = ["participant"] if "participant" in data.columns else []
+    if people:
+        data = data.iloc[np.argsort(pd.factorize(data["participant"])[0], kind="stable")]
+    later = ~changes(data, people)
+    if later.sum() < 2 or 2 * (breaks := changes(data, sequences)[later].sum()) <= later.sum():
+        return
+    name = max(sequences, key=lambda name: changes(data, [name])[later].sum())
+    raise InputError(
+        f"Column {name!r} begins a new sequence of states on {breaks:,} of {len(data):,} trials, which "
+        "leaves too few transitions to see. If it does not number the blocks, name one that does in "
+        "`sequences`, or give sequences=() for one sequence."
+    )
+
+
+def read_choices(data: pd.DataFrame, needed_by: str) -> Integers:
+    """For each trial, the positions of its response and of the right one, of two; -1 where not known.
+
+    Responses are in alphabetical order. Where they were not recorded, the right one is the first.
+    """
+    answered = ~np.isnan(response_times(data))
+    given, labels = pd.factorize(
+        data.get("response", pd.Series(np.nan, data.index)).where(answered), sort=True
+    )
+    if len(labels) > 2:
+        raise InputError(f"{needed_by} has two responses, and column 'response' has {len(labels)}.")
+    if "correct" in data.columns:
+        correct = numeric_column(data, "correct")
+    elif "stimulus" in data.columns and data["stimulus"].isin(labels).any():
+        correct = np.where(given >= 0, labels.get_indexer(data["stimulus"]) == given, np.nan)
+    else:
+        raise InputError(f"{needed_by} needs the choices: a column 'correct', or 'stimulus' and 'response'.")
+    wrong = correct == 0
+    response = np.where((given >= 0) & (len(labels) == 2), given, wrong)
+    return np.where(np.isnan(correct)[:, None], -1, np.column_stack([response, response ^ wrong]))
 
 
 def finite_column(data: pd.DataFrame, name: str) -> Floats:

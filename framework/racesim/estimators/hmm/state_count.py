@@ -1,7 +1,7 @@
-"""Whether the data call for further states, given how much the responses drift within states.
+"""Whether the data call for further states, and how much less a trial counts where responses drift.
 
-A hidden Markov model takes trials to be independent given their states. Real RTs drift, so that a run of
-trials is weaker evidence than it seems, and is mistaken for a switch or for a further state.
+A further state must earn its place twice: among states without drift, and among states with it. The first
+test keeps out what chance and a slight misfit can give, and the second what slow change can.
 """
 
 import math
@@ -17,23 +17,31 @@ from racesim.estimators.hmm.series import ResponseSeries
 # first figure in any case, the second if nothing in the order of the trials speaks for it.
 _MISFIT, _MISFIT_WITHOUT_MEMORY = 0.01, 0.06
 _LEAST_MEMORY = 3.0
+# For each parameter. Strong drift alone gives a second state as much in a few percent of people.
+_SECOND_STATES_PRICE = 1.2
 
 
-def is_better(observations: ResponseSeries, larger: Solution, smaller: Solution) -> bool:
-    """Whether the gain in log-likelihood, discounted for drift, pays for the further states."""
-    gain, trials, run = larger.loglik - smaller.loglik, len(observations.observed), run_of(larger)
+def is_better(larger: Solution, smaller: Solution, trials: int) -> bool:
+    """Whether the gain in log-likelihood pays for the further states, in fits without drift."""
+    gain = larger.loglik - smaller.loglik
     has_memory = _memory(larger) - _memory(smaller) > _LEAST_MEMORY + _MISFIT * trials / 10
     if gain < trials * (_MISFIT if has_memory else _MISFIT_WITHOUT_MEMORY):
         return False
     if smaller.model.states == 1:
         # Chance exceeds this in about 1% of people with one state. BIC would miss states that overlap.
-        added = paid_parameters(larger.model) - paid_parameters(smaller.model)
-        return gain / dependence(observations, larger.posterior, run) > added + math.log(trials)
-    # What looks like drift without the further state may be that state, unless drift remains with it too.
-    before = dependence(observations, smaller.posterior, run)
-    drift = min(before, dependence(observations, larger.posterior, math.inf) * math.sqrt(before))
-    added = larger.model.free_parameters - smaller.model.free_parameters
-    return gain / drift > added * math.log(trials) / 2
+        return gain > paid_parameters(larger.model) - paid_parameters(smaller.model) + math.log(trials)
+    return gain > (larger.model.free_parameters - smaller.model.free_parameters) * math.log(trials) / 2
+
+
+def beats_drift(larger: Solution, smaller: Solution, trials: int) -> bool:
+    """The same in fits with drift, where a second state pays about AIC's price, and others BIC's.
+
+    The priors count too. They weigh against states of odd shapes, and against those that outlast a drift.
+    """
+    gain = larger.loglik + larger.log_prior - smaller.loglik - smaller.log_prior
+    added = paid_parameters(larger.model) - paid_parameters(smaller.model)
+    price = _SECOND_STATES_PRICE if smaller.model.states == 1 else math.log(trials) / 2
+    return gain > max(added * price, _MISFIT * trials)
 
 
 def paid_parameters(hmm: MarkovModel) -> int:

@@ -7,6 +7,7 @@ from typing import ClassVar
 import attrs
 import numpy as np
 import pandas as pd
+from scipy.special import expit, logit, stdtrit
 
 from racesim.arrays import Floats, Integers
 from racesim.contracts import OK, Estimate, Fit, SampleFit, SampleSimulation
@@ -14,9 +15,7 @@ from racesim.errors import InputError
 from racesim.estimators.hmm import options
 from racesim.estimators.hmm.decoding import (
     ReadsResponses,
-    describe_states,
     fastest_first,
-    state_estimates,
     unconverged,
     unfit,
     unvisited,
@@ -24,10 +23,11 @@ from racesim.estimators.hmm.decoding import (
 from racesim.estimators.hmm.empirical_bayes import (
     Hierarchy,
     PooledTrials,
-    TooFewTrials,
     read_design,
     read_items,
 )
+from racesim.estimators.hmm.intervals import chain_estimates, state_estimates, state_targets
+from racesim.estimators.hmm.recommended import TooFewTrials
 from racesim.inference.priors import Z_95
 from racesim.numerics.forward_backward import viterbi
 from racesim.parameters import model
@@ -127,10 +127,13 @@ class HierarchicalHMM(ReadsResponses):
             path = np.argsort(order)[viterbi(person.log_density, person.transitions, person.moves)] + 1
         else:
             path = posterior.argmax(axis=1) + 1
-        described = describe_states(person.observations, posterior)
-        estimates = _estimates(
-            sample, hierarchy, hierarchy.means[number], population.covariances[number], order, described
-        )
+        mean, covariance = hierarchy.means[number], population.covariances[number]
+        observations = sample.observations.part(sample.rows[number])
+        usual = person.transitions[person.moves].mean(axis=0)
+        targets = state_targets(observations, person.posterior, usual, 1 / person.power)
+        held, slopes = person.variances([own.influence for own in targets.values()], mean, hierarchy.shares)
+        estimates = _estimates(sample, hierarchy, mean, covariance, order)
+        estimates |= state_estimates(targets, held + (slopes @ covariance * slopes).sum(axis=-1), order)
         pace = float(population.paces[number] * hierarchy.structure.emission.scale.spread)
         estimates |= {"time_scale": Estimate(np.exp(pace))} if sample.in_logs else {"offset": Estimate(pace)}
         estimates["dependence"] = Estimate(1 / person.power)
@@ -139,11 +142,9 @@ class HierarchicalHMM(ReadsResponses):
     def _population(
         self, sample: PooledTrials, hierarchy: Hierarchy, order: Integers, posterior: Floats
     ) -> Fit:
-        population, posterior = hierarchy.population, posterior[:, order]
-        described = describe_states(sample.observations, posterior)
-        estimates = _estimates(
-            sample, hierarchy, population.mean, population.mean_covariance, order, described
-        )
+        population = hierarchy.population
+        estimates = _estimates(sample, hierarchy, population.mean, population.mean_covariance, order)
+        estimates |= _pooled_states(sample, hierarchy, posterior, order)
         estimates["pace_sd"] = Estimate(
             np.sqrt(population.variances[-1]) * hierarchy.structure.emission.scale.spread
         )
@@ -151,26 +152,54 @@ class HierarchicalHMM(ReadsResponses):
             estimates["item_sd"] = Estimate(float(np.sqrt(items.variance)))
             for level, effect, error in zip(sample.items.levels, items.effects, items.errors, strict=True):
                 estimates[f"item_effects[item={level}]"] = _with_interval(effect, error)
-        notes = unvisited(posterior.argmax(axis=1) + 1, self.states)
+        notes = unvisited(posterior[:, order].argmax(axis=1) + 1, self.states)
         notes += [f"the covariate {name} does not vary, and was left out" for name in sample.constant]
         return Fit(estimates=estimates, notes=tuple(notes))
 
 
-def _estimates(
-    sample: PooledTrials,
-    hierarchy: Hierarchy,
-    mean: Floats,
-    covariance: Floats,
-    order: Integers,
-    described: dict[str, Floats],
+def _pooled_states(
+    sample: PooledTrials, hierarchy: Hierarchy, posterior: Floats, order: Integers
 ) -> dict[str, Estimate]:
-    """The states, the transitions at the mean covariates, and the slopes in the covariates' own units."""
+    """Of everybody's trials together. Their intervals take the people for a sample."""
+    population, count = hierarchy.population, len(hierarchy.people)
+    usual = np.mean([person.transitions[person.moves].mean(axis=0) for person in hierarchy.people], axis=0)
+    targets = state_targets(sample.observations, posterior, usual)
+    influences = np.array([own.influence for own in targets.values()])
+    # What the people have in common is no difference among them.
+    common = (influences * posterior).mean(axis=1, keepdims=True)
+    among, within = np.zeros((2, len(targets), len(order)))
+    through_population = np.zeros((*among.shape, len(population.mean)))
+    for person, rows, mean, borrowed in zip(
+        hierarchy.people, sample.rows, hierarchy.means, population.borrowed, strict=True
+    ):
+        held, slopes = person.variances(list(influences[:, rows]), mean, hierarchy.shares)
+        among += (influences[:, rows] * person.posterior - common).sum(axis=1) ** 2
+        within += held
+        through_population += slopes @ borrowed
+    freedom = max(count - 1, 1)
+    among *= count / freedom * (stdtrit(freedom, 0.975) / Z_95) ** 2
+    beyond_trials = np.maximum(among - np.array([own.variance for own in targets.values()]), 0)
+    shared = (through_population @ population.mean_covariance * through_population).sum(axis=-1)
+    return state_estimates(targets, beyond_trials + within + shared, order)
+
+
+def _estimates(
+    sample: PooledTrials, hierarchy: Hierarchy, mean: Floats, covariance: Floats, order: Integers
+) -> dict[str, Estimate]:
+    """The transitions at the mean covariates, and the slopes in the covariates' own units."""
     structure, labels = hierarchy.structure, np.argsort(order) + 1
     chain, errors = structure.split(mean)[-1], structure.split(np.sqrt(covariance.diagonal()))[-1]
-    transitions = structure.transitions(chain, np.eye(1, len(chain)))[0]
-    estimates = {"states": Estimate(float(len(order)))} | state_estimates(
-        described, transitions[order][:, order]
+    at_mean = np.eye(1, len(chain))
+    transitions = structure.transitions(chain, at_mean)[0]
+    # Their log odds are nearly linear in the parameters, so a step along each axis gives the variance.
+    stepped = structure.split(mean[:, None] + np.linalg.cholesky(covariance))[-1]
+    centre, moved = (
+        logit(np.clip(own, 1e-15, 1 - 1e-15))
+        for own in (transitions, structure.transitions(stepped, at_mean)[0])
     )
+    reach = Z_95 * np.linalg.norm(moved - centre[..., None], axis=-1)
+    estimates = {"states": Estimate(float(len(order)))}
+    estimates |= chain_estimates(transitions, (expit(centre - reach), expit(centre + reach)), order)
     switches = labels[np.argwhere(structure.switches)].tolist()
     for row, (name, sd) in enumerate(sample.covariates.items(), start=1):
         for (i, j), slope, error in sorted(zip(switches, chain[row] / sd, errors[row] / sd, strict=True)):

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from racesim.arrays import Floats, Integers
-from racesim.contracts import Simulation, Truth
+from racesim.contracts import GoSide, Simulation, Truth
 from racesim.design import Design
 from racesim.errors import InputError
+from racesim.models.go_sides import Choice
 from racesim.models.race.kinds import NO_RESPONSE, Finishes
 from racesim.models.race.likelihood.bound import NO_CUT_OFFS, RaceLikelihood
 from racesim.models.race.likelihood.observations import RaceTrials
@@ -20,6 +21,7 @@ from racesim.models.switching.likelihood import SwitchingLikelihood, SwitchingTr
 from racesim.models.switching.structure import SwitchingStructure
 from racesim.parameters import model
 from racesim.parameters.table import Entry, TrialRows
+from racesim.runners import Runner
 from racesim.trials import Schedule
 
 
@@ -166,6 +168,11 @@ class Switching(SwitchingStructure):
         values = chain.table.values()
         numbers = None if chain.varies else chain.numbers(values, TrialRows.of(np.zeros(1, np.intp)))
         own = truth_of(chain.table, chain.derived(values))
+        if np.all(stretches == 1):
+            behaviours = tuple(
+                _emitted(race, go) | own
+                for race, (_, (_, go)), own in zip(races, self.races, behaviours, strict=True)
+            )
         by_rank = {
             f"{name}[state={rank}]": value
             for rank, truth in zip(ranks, behaviours, strict=True)
@@ -184,6 +191,20 @@ class Switching(SwitchingStructure):
         )
         known = vars(self)["_last_design"] = _InDesign(races, ranks, chain, numbers, truth)
         return known
+
+
+def _emitted(race: RaceInDesign, prefix: str) -> dict[str, float]:
+    """The parameters of a state's one distribution of RTs, as an emission of the same kind names them."""
+    go = race.race.go
+    if isinstance(go, Choice):
+        prefix += "rt."
+    elif not (isinstance(go, Runner) and isinstance(go, GoSide)):
+        return {}
+    return {
+        "rt." + name.removeprefix(prefix): value
+        for name, value in race.truth.values.items()
+        if name.startswith(prefix) and "[" not in name
+    }
 
 
 def chain_truth(ranks: Integers, shares: Floats, matrix: Floats | None = None) -> dict[str, float]:

@@ -31,7 +31,7 @@ class Categorical(Emission):
     def log_prior(self, parameters: Floats) -> Floats | float:
         if not self.pseudo_count:
             return 0.0
-        return self.pseudo_count * np.log(probabilities(parameters)).sum(axis=(0, 1))
+        return self.pseudo_count * np.log(self.levels * probabilities(parameters)).sum(axis=(0, 1))
 
     def free_parameters(self, parameters: Floats) -> int:
         return (self.levels - 1) * parameters.shape[1]

@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -61,6 +62,17 @@ _LONGEST_STEP = 1.0
 _BACKTRACKS = 4
 
 
+def uphill(height: Callable[[Floats], Floats], start: Floats, at_start: Floats, step: Floats) -> Floats:
+    """Take the step, shortened or left out wherever it would lose height."""
+    least = at_start - 1e-10 * np.abs(at_start)
+    for _ in range(_BACKTRACKS):
+        proposal = np.add(start, step, order="C")
+        if (gained := height(proposal) >= least).all():
+            break
+        step = step * np.where(gained, 1, 0.25)
+    return np.where(gained, proposal, start)
+
+
 class SmoothEmission(Emission):
     """A subclass gives derivatives. Its parameters should be on scales where 1 is a long step.
 
@@ -82,22 +94,18 @@ class SmoothEmission(Emission):
 
     def update(self, values: Floats, parameters: Floats, weights: Floats) -> Floats:
         objective, gradient, information = self.scores(values, parameters, weights)
-        objective = objective + self._log_priors(parameters) - 1e-10 * np.abs(objective)
+        objective = objective + self._log_priors(parameters)
         gradient -= self.prior_precision * (parameters - self.prior_mean)
         diagonal = np.arange(len(parameters))
         information[diagonal, diagonal] *= 1 + 1e-9
         information[diagonal, diagonal] += self.prior_precision + 1e-9
-        step = np.linalg.solve(information.T, gradient.T[..., None])[..., 0].T
+        step = np.linalg.solve(information.T, gradient.T[..., None])[..., 0].T.astype(float)
         step /= np.maximum(np.abs(step).max(axis=0) / _LONGEST_STEP, 1)
-        for _ in range(_BACKTRACKS):
-            proposal = np.add(parameters, step, order="C")
-            gained = (
-                self.weighted_log_density(values, proposal, weights) + self._log_priors(proposal) >= objective
-            )
-            if gained.all():
-                break
-            step *= np.where(gained, 1, 0.25)
-        return np.where(gained, proposal, parameters)
+
+        def height(proposal: Floats) -> Floats:
+            return self.weighted_log_density(values, proposal, weights) + self._log_priors(proposal)
+
+        return uphill(height, parameters, objective, step)
 
     def log_prior(self, parameters: Floats) -> Floats | float:
         return self._log_priors(parameters).sum(axis=0)

@@ -5,7 +5,8 @@ import math
 import numpy as np
 from scipy.special import expit
 
-from racesim.arrays import Floats
+from racesim.arrays import Floats, Integers
+from racesim.contracts import ScoredGoSide
 from racesim.errors import InputError
 from racesim.estimators.hmm.emissions.emission import SD_FLOOR, Scale, SmoothEmission
 from racesim.estimators.hmm.emissions.skewed import LOGIT_OUTLIERS, PRIOR
@@ -14,6 +15,7 @@ from racesim.parameters.links import Link
 from racesim.parameters.table import factors_of
 from racesim.parameters.values import Fixed, unfixed
 from racesim.runners import Runner
+from racesim.runners.base import only_simulates
 
 _CANDIDATES = 1024
 _STEP = 1e-6
@@ -27,6 +29,8 @@ def check_emission_runner(runner: Runner) -> None:
     name = type(runner).__name__
     if factors := factors_of(runner):
         raise InputError(f"As an emission, {name} cannot vary by {', '.join(factors)}.")
+    if not runner.is_scored:
+        raise only_simulates(runner, "logpdf and logsf")
     if not _free(runner):
         raise InputError(f"As an emission, {name} needs a parameter that is not fixed.")
 
@@ -35,7 +39,8 @@ class RunnerEmission(SmoothEmission):
     """Each state has the runner's distribution, with outliers. The runner's own values are not used.
 
     A parameter is held on its link's scale, in units in which its typical range runs from -1 to 1. The last
-    is the logit of the outliers' share.
+    is the logit of the outliers' share. For a runner with two boundaries, a value is a row: the time, and the
+    positions of the response and of the right one.
     """
 
     held_by_prior = 1
@@ -79,11 +84,26 @@ class RunnerEmission(SmoothEmission):
     @np.errstate(all="ignore")
     def _log_density(self, values: Floats, parameters: Floats) -> Floats:
         runner = with_values(self.runner, self.constants | self._natural(parameters))
+        times = values if values.ndim == 1 else values[:, 0]
+        background = self.scale.standardised(times)[1, :, None, None] / self.scale.spread
+        if values.ndim == 1:
+            logs = runner.logpdf(times[:, None, None])
+        else:
+            logs = _with_choices(runner, times[:, None, None], *values[:, 1:].T.astype(int)[..., None, None])
+            background = np.where(values[:, 1, None, None] < 0, background, background / 2)
         # No peak may be higher than that of the narrowest normal allowed, or a state would collapse on ties.
         highest = 1 / (math.sqrt(2 * math.pi) * SD_FLOOR * self.scale.spread)
-        density = np.minimum(np.fmax(np.exp(runner.logpdf(values[:, None, None])), 0), highest)
-        background = self.scale.standardised(values)[1, :, None, None] / self.scale.spread
+        density = np.minimum(np.fmax(np.exp(logs), 0), highest)
         return np.log(density + expit(parameters[-1]) * (background - density) + 1e-300)
+
+
+def _with_choices(runner: ScoredGoSide, times: Floats, response: Integers, right: Integers) -> Floats:
+    """A trial whose choice is not known may have had either."""
+    logs = runner.log_density(times, np.maximum(response, 0), np.maximum(right, 0), 2)
+    if (unknown := response[:, 0, 0] < 0).any():
+        other = runner.log_density(times[unknown], -response[unknown], 0 * right[unknown], 2)
+        logs[unknown] = np.logaddexp(logs[unknown], other)
+    return logs
 
 
 def _free(runner: Runner) -> dict[str, tuple[Link, float, float]]:
