@@ -104,7 +104,7 @@ def against_hmmlearn(sample):
             if model == "binned":
                 yield timing(rs.OrdinalHMM(states=counts, bins=20, binning="paper"), job, sample, theirs())
             elif len(counts) > 1:
-                yield timing(rs.HMM(), job, sample, theirs(10 if usual else 2))
+                yield timing(rs.HMM(), job, sample, theirs(20 if usual else 2))
 
 
 def against_depmixs4(data, jobs):
