@@ -3,6 +3,7 @@
 import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import attrs
 import numpy as np
@@ -10,6 +11,9 @@ import pandas as pd
 import pytest
 
 import racesim as rs
+from racesim.execution import scheduler
+from racesim.execution.workers import Workers
+from racesim.fitting import people
 
 QUIET = {"workers": 1, "progress": False}
 DESIGN = rs.Design(trials=8)
@@ -145,3 +149,78 @@ def test_an_executor_gives_the_same_numbers(executor):
 def test_a_split_cannot_take_the_name_of_a_column_of_the_results(name):
     with pytest.raises(rs.InputError, match=f"Cannot split by '{name}'"):
         rs.fit_trials(TRIALS.assign(**{name: [1, 2] * 3}), noisy, split=name, **QUIET)
+
+
+class Remembers:
+    def __init__(self):
+        self.means = []
+
+    def fit(self, data, rng):
+        self.means.append(data["rt"].mean())
+        return {"mean": self.means[0]}
+
+
+@pytest.mark.parametrize("as_method", [False, True])
+def test_an_object_carries_nothing_from_one_fit_to_the_next(as_method):
+    def mean(data):
+        return {"mean": data["rt"].mean()}
+
+    original = Remembers()
+    remembers = original.fit if as_method else original
+    fitted = rs.fit_trials(TRIALS, remembers, **QUIET).estimates["estimate"]
+    np.testing.assert_allclose(fitted, [0.4, 0.7, 1.0])
+    one, other = (study(each, replications=4).run(**QUIET).estimates() for each in (remembers, mean))
+    pd.testing.assert_frame_equal(one, other)
+    pd.testing.assert_frame_equal(planner(remembers).run(**QUIET).table, planner(mean).run(**QUIET).table)
+    assert not original.means
+
+
+def test_an_object_with_its_own_random_generator_is_refused():
+    estimator = Remembers()
+    estimator.noise = np.random.default_rng(1)
+    for run in (study(estimator).run, planner(estimator.fit).run, partial(rs.fit_trials, TRIALS, estimator)):
+        with pytest.raises(rs.InputError, match="random generator in `noise`"):
+            run(**QUIET)
+
+
+@pytest.mark.parametrize(("states", "refused"), [([0, 1, 1], True), ([1, 2, 0], False), ([-1, 1, 0], False)])
+def test_states_that_count_from_zero_are_not_scored_as_wrong(states, refused):
+    trials = pd.DataFrame({"participant": "a", "rt": [0.3, 0.6, np.nan]})
+    fits = rs.fit_trials(trials, lambda data: rs.Fit(states=np.array(states)), **QUIET)
+    assert ("count from 1" in fits.estimates["status"][0]) == refused
+
+
+def test_an_estimator_cannot_state_its_own_accuracy():
+    with pytest.raises(rs.EverythingFailed, match="another name"):
+        study(lambda data: {"state": 1.0}, replications=2).run(**QUIET)
+
+
+def test_a_plan_for_interval_width_counts_the_fits_without_an_interval():
+    def mostly_bare(data):
+        mean = data["rt"].mean()
+        return {"mean": (mean, mean - 0.01, mean + 0.01) if data["rt"].iloc[0] > 0.8 else mean}
+
+    options = {"generator": Uniform(), "design": DESIGN, "target": "mean", "trials": [8], "simulations": 200}
+    plan = rs.Planner(estimator=mostly_bare, goals=rs.MaxIntervalWidth(1), **options).run(**QUIET)
+    assert plan.design is None and abs(plan.table["failed"][0] - 0.3 * 200) < 20
+
+
+@pytest.mark.parametrize("worth", [0, 1e9])
+def test_real_data_get_one_progress_bar_wherever_their_fits_run(worth, monkeypatch, capsys):
+    trials = pd.DataFrame({"participant": np.repeat(np.arange(40), 20), "rt": np.linspace(0.3, 0.9, 800)})
+    sent = []
+
+    class Elsewhere(Workers):
+        def submit(self, task):
+            sent.extend(task.job.replications)
+            return super().submit(task)
+
+    estimator = rs.GaussianHMM(states=1)
+    expected = rs.fit_trials(trials, estimator, **QUIET).estimates
+    monkeypatch.setattr(people, "WORTH_PROCESSES_SECONDS", worth)
+    monkeypatch.setattr(people, "open_workers", lambda *_, **__: Elsewhere())
+    monkeypatch.setattr(scheduler, "MOST_REPLICATIONS_A_TASK", 1)
+    pd.testing.assert_frame_equal(rs.fit_trials(trials, estimator).estimates, expected)
+    shown = capsys.readouterr().err
+    assert shown.count("starting") == 1 and "40 fits" in shown
+    assert len(sent) == (0 if worth else 38)

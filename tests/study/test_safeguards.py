@@ -5,12 +5,14 @@ import shutil
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import racesim as rs
+from racesim.study import guard
 
 
 class OwnRandomness:
@@ -169,3 +171,45 @@ def test_a_factor_called_like_one_of_our_columns_is_kept_apart(toy, tmp_path, na
     for clashing, plain in zip(tables(name), tables("size"), strict=True):
         own = f"sweep.{name}" if name in plain else name
         pd.testing.assert_frame_equal(clashing, plain.rename(columns={"size": own}))
+
+
+class Seeded:
+    def simulate(self, design, rng):
+        return GlobalRandomness().simulate(design, np.random.seed(1))  # noqa: NPY002
+
+
+@pytest.mark.parametrize(("generator", "warned"), [(Seeded(), 1), (GlobalRandomness(), 0)])
+def test_replications_with_the_same_data_are_pointed_out(toy, caplog, generator, warned):
+    toy.run(toy.study(generator=generator, sweep=rs.grid({"design.trials": [2, 3]})))
+    assert caplog.text.count("all have the same data") == warned
+
+
+@pytest.mark.parametrize("instead", [{}, {"other": 1.0}])
+def test_a_target_that_a_fit_leaves_out_counts_like_nan(toy, instead):
+    def results(hard):
+        def estimator(data):
+            return toy.mean(data) if data["x"].iloc[0] > 1 else hard
+
+        estimators = {"e": estimator, "mean": toy.mean, "never": lambda data: {"other": 0.0}}
+        return toy.run(toy.study(generator=toy.People(3), estimators=estimators, keep="trials"))
+
+    omitted, explicit = results(instead), results({**instead, "mean": np.nan})
+    hard = (omitted.kept("trials").groupby(["replication", "participant"])["x"].first() <= 1).sum()
+    assert omitted.summary(metrics="bias", targets="mean")["failed"].tolist() == [hard, 0] and hard
+    for failures in ("exclude", "drop_replication"):
+        one, other = (each.summary(failures=failures, targets="mean") for each in (omitted, explicit))
+        pd.testing.assert_frame_equal(one, other)
+    counts = rs.failure_counts(omitted).set_index("message")["count"]
+    assert counts["mean"] == hard and counts.index.notna().all()
+
+
+def test_a_change_to_a_named_file_is_found_though_it_alters_one_fit(toy, tmp_path, monkeypatch, exported):
+    def capped(data):
+        return {"mean": min(data["x"].mean(), float(Path("cap.txt").read_text()))}
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(guard, "FIRST_SECONDS", 600)
+    study = toy.study(estimators={"capped": capped}, replications=30)
+    Path("cap.txt").write_text("9")
+    Path("cap.txt").write_text(str(toy.run(study, "out").estimates()["estimate"].nlargest(2).mean()))
+    assert exported(toy.run(study, "out")) == exported(toy.run(study))

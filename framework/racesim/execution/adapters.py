@@ -27,7 +27,9 @@ from racesim.contracts import (
     offers,
 )
 from racesim.errors import InputError
+from racesim.execution.copies import Copies
 from racesim.execution.data_sets import DataSet, DataSets
+from racesim.execution.modules import is_builtin
 
 
 class StoredFits(ABC):
@@ -52,8 +54,10 @@ class Fitter:
         self.check = given.check if offers(given, ChecksData) else None
         self.fit_each = _bulk_method(given)
         self.stored = given if isinstance(given, StoredFits) else None
-        self._method = given.fit if offers(given, Estimator) else None
-        self.takes_rng = self._method is not None or "rng" in inspect.signature(given).parameters
+        self.built_in = is_builtin(type(given).__module__)
+        self._copies = None if self.built_in or inspect.isfunction(given) else Copies(given)
+        self._has_method = offers(given, Estimator)
+        self.takes_rng = self._has_method or "rng" in inspect.signature(given).parameters
         self._derived_truths = given.derived_truths if offers(given, DerivesTruths) else None
         self._data_truths = given.data_truths if offers(given, ReadsTruths) else None
         self._sample_truths = given.sample_truths if offers(given, ReadsSampleTruths) else None
@@ -63,10 +67,18 @@ class Fitter:
         return Fitter, (self.given, self.name, self.time_limit)
 
     def fit(self, data: pd.DataFrame, rng: Any) -> Fit | SampleFit:
-        if self._method is not None:
-            result = self._method(data, rng)
+        """A fit that owes nothing to the fits before it."""
+        if self._copies is None:
+            return self.fit_with(self.given, data, rng)
+        with self._copies.lend() as estimator:
+            return self.fit_with(estimator, data, rng)
+
+    def fit_with(self, estimator: Any, data: pd.DataFrame, rng: Any) -> Fit | SampleFit:
+        """The fit by the given estimator itself, or by a copy of it."""
+        if self._has_method:
+            result = estimator.fit(data, rng)
         else:
-            result = self.given(data, rng=rng) if self.takes_rng else self.given(data)
+            result = estimator(data, rng=rng) if self.takes_rng else estimator(data)
         if isinstance(result, (Fit, SampleFit)):
             return result
         if not isinstance(result, (Mapping, pd.Series)):

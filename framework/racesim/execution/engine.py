@@ -23,6 +23,7 @@ from racesim.errors import InputError
 from racesim.execution.adapters import Fitter
 from racesim.execution.attempts import Attempt, attempt, recorded_warnings
 from racesim.execution.compile_lock import CompileLock, compiling_in_turn
+from racesim.execution.copies import refuse_own_randomness
 from racesim.execution.data_sets import DataSet, DataSets, as_sample, id_of, people_of, require_same_trials
 from racesim.execution.isolation import end_isolation, isolated_attempt
 from racesim.execution.modules import package_digest
@@ -74,6 +75,7 @@ class Source:
         """Refuses an estimator that can never fit these data. What is wrong with only some is a result."""
         for fitter in (self.cells[key] for key in job.cells):
             try:
+                refuse_own_randomness(fitter.given)
                 with global_state_kept():
                     if fitter.stored:
                         fitter.stored.check_complete(self.data, job.replications.tolist())
@@ -147,11 +149,13 @@ class Engine(Scheduler):
         for job in jobs:
             self.task(attrs.evolve(job, replications=job.replications[:1]), 0)
 
-    def attempts(self, jobs: Sequence[Job], title: str = "") -> dict[tuple[str, int, int], Attempt]:
-        """Does the jobs, and gives each fit by cell, replication and place in the sample."""
+    def attempts(
+        self, jobs: Sequence[Job], title: str = ""
+    ) -> Iterator[tuple[tuple[str, int, int], Attempt]]:
+        """Does the jobs, and gives each fit as it arrives, with its cell, replication and place."""
         self._keep = (ATTEMPTS,)
-        outcomes = filter(None, self.outcomes(jobs, title))
-        return {key: tried for outcome in outcomes for key, tried in outcome.results.attempts.items()}
+        for outcome in filter(None, self.outcomes(jobs, title)):
+            yield from outcome.results.attempts.items()
 
     def rows(self, jobs: Sequence[Job]) -> pd.DataFrame:
         """Does the jobs, and gives their scores in order of replication and place in the sample."""

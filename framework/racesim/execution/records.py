@@ -6,6 +6,7 @@ from math import isnan, nan
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from racesim.arrays import Floats, Integers
@@ -160,6 +161,8 @@ class Recorder:
         first_person: bool,
     ) -> None:
         _check_form(fit, data)
+        if fit.states is not None and not fitter.built_in:
+            _check_numbering(fit.states, data.trials)
         if fit.states is not None:
             fit = _matched(fit, [(fit, data)])
         if self._targets:
@@ -201,11 +204,21 @@ def _check_form(fit: Any, data: DataSet) -> None:
         raise MalformedFit(f'Fit.status must be "ok", or text that says what went wrong: {fit.status!r}.')
     if not isinstance(fit.observations, str | None):
         raise MalformedFit(f"Fit.observations must be text: {fit.observations!r}.")
+    if STATE in fit.estimates:
+        raise MalformedFit(f"The target {STATE!r} is the accuracy of Fit.states. Give yours another name.")
     for values in (fit.states, fit.state_probabilities):
         if values is not None and np.shape(values)[:1] != (len(data.trials),):
             raise MalformedFit(
                 f"The fit's states have the shape {np.shape(values)}, for {len(data.trials)} trials."
             )
+
+
+def _check_numbering(states: Integers, trials: pd.DataFrame) -> None:
+    """0 stands for no state, so all trials of a state 0 would count as wrong."""
+    if "rt" in trials and (pd.Series(states).isin([0]).to_numpy() & trials["rt"].notna().to_numpy()).any():
+        raise MalformedFit(
+            "Fit.states count from 1, but a response has the state 0. Add 1, or write -1 for no state."
+        )
 
 
 def _matched(fit: Fit, decoded: Sequence[tuple[Fit, DataSet]]) -> Fit:

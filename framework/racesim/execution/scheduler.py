@@ -158,11 +158,14 @@ class Scheduler(ABC):
     def __init__(self, workers: Workers, progress: bool) -> None:
         self.workers, self.progress, self.costs = workers, progress, Costs()
         self.run = uuid.uuid4().hex
-        self.task_seconds = 2 * TASK_SECONDS if workers.remote else TASK_SECONDS
         self._waiting: deque[Job] = deque()
         self._running: dict[Future, Job] = {}
         self._seconds_left = 0.0  # on one core
         self._since_counted = 0
+
+    @property
+    def task_seconds(self) -> float:
+        return 2 * TASK_SECONDS if self.workers.remote else TASK_SECONDS
 
     @abstractmethod
     def task(self, job: Job, seconds: float) -> Callable[[], Outcome]:

@@ -9,9 +9,8 @@ from racesim.execution.adapters import Fitter
 from racesim.execution.attempts import Attempt, fit_in_bulk
 from racesim.execution.data_sets import Observed
 from racesim.execution.engine import Engine, Source
-from racesim.execution.modules import is_builtin
 from racesim.execution.records import split_sample_fit
-from racesim.execution.workers import open_workers
+from racesim.execution.workers import Workers, open_workers
 from racesim.io.groups import Groups
 
 # Starting processes takes about this long, so a shorter job is done sooner without them.
@@ -53,20 +52,14 @@ class GroupFitter:
         """A fit for each group."""
         if fits := fit_in_bulk(self._fitter, self._groups.table, self._groups.edges):
             return fits
-        attempts: list[Attempt] = []
         # A user's code goes straight to other processes, where a crash costs one fit.
-        if resources.workers is None and resources.executor is None and is_builtin(self._module):
-            attempts = self._attempts(self._replications[:2], resources._replace(workers=1))
-            # The first fit loads the kernels, and the second shows the cost.
-            if attempts[-1].seconds * (len(self._groups) - 2) < WORTH_PROCESSES_SECONDS:
-                resources = resources._replace(workers=1)
-        attempts += self._attempts(self._replications[len(attempts) :], resources)
-        return [_with_warnings(tried.fit, tried) for tried in attempts]
+        begin_here = resources.workers is None and resources.executor is None and self._fitter.built_in
+        return [_with_warnings(tried.fit, tried) for tried in self._attempts(resources, begin_here)]
 
     def fit_samples(self, resources: Resources) -> tuple[list[Fit], dict[tuple, Fit]]:
         """A fit for each group and, for each level of the split, the population's."""
         fits, populations = [Fit()] * len(self._groups), {}
-        attempts = self._attempts(self._replications, resources)
+        attempts = self._attempts(resources)
         for (level, numbers), tried in zip(self._members.items(), attempts, strict=True):
             population, people = split_sample_fit(tried.fit, self._participants(numbers))
             populations[level] = _with_warnings(population, tried)
@@ -74,17 +67,21 @@ class GroupFitter:
                 fits[number] = people[place] if people else Fit(status=population.status)
         return fits, populations
 
-    @property
-    def _module(self) -> str:
-        return type(self._fitter.given).__module__
-
-    def _attempts(self, replications: range, resources: Resources) -> list[Attempt]:
-        pool = open_workers(
-            resources.workers, resources.executor, code=resources.code, tasks=len(replications)
-        )
-        with pool, Engine([self._source], pool, progress=resources.progress) as engine:
-            found = engine.attempts(self._source.jobs(replications), self._fitter.name)
-        return [found["fits", replication, 0] for replication in replications]
+    def _attempts(self, resources: Resources, begin_here: bool = False) -> list[Attempt]:
+        """With `begin_here`, the work stays in this process until what is left is worth starting others."""
+        found: dict[int, Attempt] = {}
+        count = len(self._replications)
+        with (
+            open_workers(resources.workers, resources.executor, code=resources.code, tasks=count) as pool,
+            Engine([self._source], Workers() if begin_here else pool, progress=resources.progress) as engine,
+        ):
+            jobs = self._source.jobs(self._replications)
+            for (_, replication, _), tried in engine.attempts(jobs, self._fitter.name):
+                found[replication] = tried
+                # The first fit loads the kernels, and the later ones show the cost.
+                if len(found) > 1 and tried.seconds * (count - len(found)) > WORTH_PROCESSES_SECONDS:
+                    engine.workers = pool
+        return [found[replication] for replication in self._replications]
 
     def _participants(self, numbers: list[int]) -> list[Any]:
         return self._groups.keys["participant"].take(numbers).tolist()

@@ -8,8 +8,8 @@ import attrs
 import numpy as np
 import pandas as pd
 
-from racesim.arrays import Integers
-from racesim.contracts import Generator, offers
+from racesim.arrays import Booleans, Integers
+from racesim.contracts import OK, Generator, offers
 from racesim.errors import InputError
 from racesim.metrics.correlation import pearson
 from racesim.metrics.definitions import FOR_PARAMETERS
@@ -61,6 +61,10 @@ class Goal(ABC):
     def recorded(self) -> list[str]:
         return []
 
+    def lost(self, pool: Pool) -> Booleans:
+        """The people whose fits give nothing to measure."""
+        return np.logical_or.reduce([session["status"].to_numpy() != OK for session in pool.sessions])
+
     def check(self, pool: Pool, target: str) -> None:  # noqa: B027
         """Raise `InputError` if a few people already show that the goal cannot be measured."""
 
@@ -110,6 +114,9 @@ class MaxIntervalWidth(_Limit):
 
     def describe(self) -> str:
         return f"interval width at most {self.limit:g}"
+
+    def lost(self, pool: Pool) -> Booleans:
+        return pool.sessions[0][["lower", "upper"]].isna().to_numpy().any(axis=1)
 
     def check(self, pool: Pool, target: str) -> None:
         if pool.sessions[0]["lower"].isna().all():

@@ -194,7 +194,7 @@ class Planner:
             goal.check(_for(goal, small, pool), self.target)
 
     def _judged(self, goal: Goal, pool: Pool, design: Any) -> pd.DataFrame:
-        lost = np.any([session["status"] != OK for session in pool.sessions], axis=0)
+        lost = goal.lost(pool)
         with np.errstate(invalid="ignore", divide="ignore"), warnings.catch_warnings(action="ignore"):
             rows = goal.measure(pool, np.unique(self.people)).reset_index(drop=True)
         lead = (rows["value"] - goal.threshold) * (1 if goal.higher_is_better else -1)

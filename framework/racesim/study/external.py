@@ -49,7 +49,7 @@ def _states(given: Any) -> pd.DataFrame | None:
     for name in (*keys, "fitted_state"):
         rows[name] = _numbers(rows, name, where)
     states = rows["fitted_state"].fillna(0)
-    if ((states % 1 != 0) | (states < 0)).any():
+    if ((states % 1 != 0) | (rows["fitted_state"] < 1)).any():
         raise InputError(f"fitted_state in {where} must count from 1, the fastest state, or be empty.")
     _refuse_repeats(rows, ["participant", *keys], where)
     rows = rows[["participant", *keys]].assign(fitted_state=states.astype(int))

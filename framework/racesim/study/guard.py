@@ -33,7 +33,10 @@ from racesim.storage.store import Store
 from racesim.study.cells import Cells, Part
 
 REPLAYS_A_CELL = 3
+# A change to a file that the code names may alter only a few fits.
+REPLAYS_IN_DOUBT = 400
 # The parts' first replays may take so long by their stored times, and further ones so long by the clock.
+# After a change to a named input, the further ones have the longer time too.
 # There is no limit for a part that is about to get more results, or whose named inputs have changed.
 FIRST_SECONDS = 5
 FURTHER_SECONDS = 1.5
@@ -145,7 +148,10 @@ class Guard:
         growing = {subject.name for key, subject in self._subjects.items() if key in touched}
         # A cluster may have files and programs that this machine lacks.
         workers = self._workers if isinstance(self._workers, ExecutorWorkers) else Workers()
-        chosen = cache(lambda key: self._choose(key, rows.iloc[places[key]]))
+        doubted = {key for key in stored if earlier.get(key) != now[key]}
+        more = max(REPLAYS_A_CELL, REPLAYS_IN_DOUBT // max(1, len(doubted)))
+        most = {key: more if key in doubted else REPLAYS_A_CELL for key in stored}
+        chosen = cache(lambda key: self._choose(key, rows.iloc[places[key]], most[key]))
         verdicts: dict[str, bool] = {}
 
         def replay(key: str) -> float:
@@ -155,14 +161,14 @@ class Guard:
 
         spent = 0.0
         for key, (name, _, _) in stored.items():
-            in_doubt = earlier.get(key) != now[key]
+            in_doubt = key in doubted
             if (name in verdicts and not in_doubt) or not chosen(key):
                 continue
             if in_doubt or name in growing or spent + chosen(key)[0].seconds <= FIRST_SECONDS:
                 spent += replay(key)
-        deadline = time.monotonic() + FURTHER_SECONDS
+        deadline = time.monotonic() + (FIRST_SECONDS if doubted else FURTHER_SECONDS)
         # Keys are digests, so their order is spread over the conditions and estimators.
-        for key in sorted(stored) * (REPLAYS_A_CELL - 1):
+        for key in sorted(stored) * (REPLAYS_A_CELL - 1) + sorted(doubted) * more:
             left = deadline - time.monotonic()
             if left > 0 and chosen(key) and chosen(key)[0].seconds < left:
                 replay(key)
@@ -172,16 +178,14 @@ class Guard:
             )
         return {name for name, repeats in verdicts.items() if not repeats}
 
-    def _choose(self, key: str, rows: pd.DataFrame) -> list[_Result]:
+    def _choose(self, key: str, rows: pd.DataFrame, most: int = REPLAYS_A_CELL) -> list[_Result]:
         """Results from first to last, the quickest first. An error may be chance, so others are preferred."""
         returned = rows["notes"] != "" if self._subjects[key].name == DATA else rows["traceback"].isna()
         usable = rows[returned] if returned.any() else rows[rows["status"].str.startswith("error")]
         fits = usable.drop_duplicates(FIT)
-        fits = fits.iloc[np.unique(np.linspace(0, len(fits) - 1, min(len(fits), REPLAYS_A_CELL), dtype=int))]
-        return [
-            _Result(key, rows[(rows[FIT] == fit[FIT]).all(axis=1)], fit["seconds"])
-            for _, fit in fits.sort_values("seconds").iterrows()
-        ]
+        fits = fits.iloc[np.unique(np.linspace(0, len(fits) - 1, min(len(fits), most), dtype=int))]
+        results = [_Result(key, own, own["seconds"].iloc[0]) for _, own in rows.merge(fits[FIT]).groupby(FIT)]
+        return sorted(results, key=lambda result: result.seconds)
 
     def _repeats(self, result: _Result, workers: Workers) -> bool:
         key, stored, _ = result

@@ -51,7 +51,7 @@ def replay(cells: Cells, replication: int, names: Sequence[str], participant: Ha
             place = places[str(participant)]
             shown = people[place][1]
             jobs = [job if job.whole_sample else attrs.evolve(job, people=np.array([place])) for job in jobs]
-        attempts = engine.attempts(jobs)
+        attempts = dict(engine.attempts(jobs))
     fits: dict[str, Any] = {}
     for key, fitter in source.cells.items():
         if fitter.whole_sample or isinstance(shown, Simulation):

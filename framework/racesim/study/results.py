@@ -27,6 +27,7 @@ from racesim.storage.manifest import (
 from racesim.storage.shards import merge_folders
 from racesim.storage.status import Ledger, Status, status_of
 from racesim.storage.store import Store
+from racesim.study.omissions import with_omitted_targets
 
 if TYPE_CHECKING:
     from racesim.metrics import StudyTables
@@ -84,7 +85,7 @@ class Results:
         from racesim.metrics import StudyTables
 
         rows = stored_rows(self._store, ["participant", *SCORES])
-        estimates = current_rows(rows, cells_of(self._manifest))
+        estimates = with_omitted_targets(current_rows(rows, cells_of(self._manifest)))
         truths = current_rows(rows, records_of(self._manifest)).dropna(subset="target")
         example = example_of(self._store, self._manifest)
         description = dict(self._manifest["description"])

@@ -61,6 +61,8 @@ class Run(Engine):
         self._redo = pd.DataFrame()
         self._working: set[str] = set()
         self._tracebacks: dict[str, str] = {}
+        self._witnessed = [source.record for source in sources if source.witnessed]
+        self._data_digests: dict[str, list[str]] = defaultdict(list)
 
     def __exit__(self, *_: object) -> None:
         super().__exit__()
@@ -150,6 +152,7 @@ class Run(Engine):
     def _note(self, outcome: Outcome) -> None:
         self._fits += outcome.fits
         self._all_failed &= not outcome.results.returned
+        self._warn_of_repeated_data(outcome.results)
         for key in outcome.fitting:
             name = self.cells.fitters[key].name
             if name in self._working:
@@ -160,6 +163,24 @@ class Run(Engine):
             elif name not in self._tracebacks:
                 status, traceback = own["status"][0].as_py(), own["traceback"][0].as_py()
                 self._tracebacks[name] = traceback if status.startswith("error") else f"{status}\n{traceback}"
+
+    def _warn_of_repeated_data(self, records: Records) -> None:
+        """A generator may be meant to have no randomness, but more often it has set a seed of its own."""
+        if not self._witnessed:
+            return
+        is_digest = (
+            pc.field("cell").isin(self._witnessed) & (pc.field("notes") != "") & (pc.field("fit") == 0)
+        )
+        rows = records.rows.filter(is_digest).select(["cell", "replication", "notes"]).to_pylist()
+        for record, _, digest in {tuple(row.values()) for row in rows}:
+            (digests := self._data_digests[record]).append(digest)
+            if digests == [digest] * REPLAYS_A_CELL:
+                self._witnessed = []  # once is enough
+                logging.getLogger(__name__).warning(
+                    "The first replications all have the same data, so the Monte Carlo errors are too small. "
+                    "Does the generator set a seed? It should draw from the `rng` that it gets."
+                )
+                return
 
     def _failed_fits(self, rows: pd.DataFrame, wanted: Mapping[str, Integers], every: bool) -> pd.DataFrame:
         """Of the wanted replications, `every` failed fit, or those that ran out of another time limit."""

@@ -52,7 +52,8 @@ class _Trial:
         return self.estimator.whole_sample
 
     def fit(self, data: pd.DataFrame | None = None, seed: int = 1) -> Any:
-        return self.estimator.fit((self.data if data is None else data).copy(), np.random.default_rng(seed))
+        trials = (self.data if data is None else data).copy()
+        return self.estimator.fit_with(self.estimator.given, trials, np.random.default_rng(seed))
 
     def well_formed(self) -> None:
         """Also settles which data the other checks use."""
