@@ -183,11 +183,16 @@ def test_an_object_with_its_own_random_generator_is_refused():
             run(**QUIET)
 
 
-@pytest.mark.parametrize(("states", "refused"), [([0, 1, 1], True), ([1, 2, 0], False), ([-1, 1, 0], False)])
+@pytest.mark.parametrize(("states", "refused"), [([0, 1, 1], True), ([0, 2, 1], False), ([-1, 1, 0], False)])
 def test_states_that_count_from_zero_are_not_scored_as_wrong(states, refused):
     trials = pd.DataFrame({"participant": "a", "rt": [0.3, 0.6, np.nan]})
     fits = rs.fit_trials(trials, lambda data: rs.Fit(states=np.array(states)), **QUIET)
     assert ("count from 1" in fits.estimates["status"][0]) == refused
+
+
+def test_external_states_that_count_from_zero_are_refused():
+    with pytest.raises(rs.InputError, match="count from 1"):
+        rs.External(states=pd.DataFrame({"participant": "a", "trial": [1, 2], "fitted_state": [0, 1]}))
 
 
 def test_an_estimator_cannot_state_its_own_accuracy():

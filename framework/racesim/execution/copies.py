@@ -2,7 +2,7 @@
 
 import copy
 import random
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
 from types import MethodType
@@ -29,12 +29,11 @@ class Copies:
     def lend(self) -> Iterator[Any]:
         own, before = self._unchanging, None
         if own is None:
-            try:
-                own = copy.deepcopy(self._given)
-            except Exception:  # it holds a lock, a connection or the like
-                own = self._unchanging = self._given
-            else:
-                before = None if self._changes else _state(own)
+            own = _copy_of(self._given)
+            if own is self._given:
+                self._unchanging = own
+            elif not self._changes:
+                before = _state(own)
         yield own
         if before is not None:
             self._changes = _state(own) != before
@@ -43,14 +42,27 @@ class Copies:
 
 def refuse_own_randomness(given: Any) -> None:
     """Every copy of a random generator would give its fit the same numbers."""
-    owner = given.__self__ if isinstance(given, MethodType) else given
-    held = given.keywords if isinstance(given, partial) else getattr(owner, "__dict__", {})
-    for name, value in held.items():
+    for name, value in _held(given).items():
         if isinstance(value, np.random.Generator | np.random.RandomState | random.Random):
             raise InputError(
                 f"it keeps a random generator in `{name}`, so fits would share their random numbers. Draw "
                 "from the `rng` that each fit gets."
             )
+
+
+def _copy_of(given: Any) -> Any:
+    """The object itself if it cannot be copied whole, as when it holds a lock."""
+    with suppress(Exception):
+        own = copy.deepcopy(given)
+        if _held(own).keys() >= _held(given).keys():
+            return own
+    return given
+
+
+def _held(given: Any) -> Mapping[str, Any]:
+    if isinstance(given, partial):
+        return given.keywords
+    return getattr(given.__self__ if isinstance(given, MethodType) else given, "__dict__", {})
 
 
 def _state(obj: Any) -> bytes | None:

@@ -6,7 +6,6 @@ from math import isnan, nan
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 
 from racesim.arrays import Floats, Integers
@@ -162,7 +161,7 @@ class Recorder:
     ) -> None:
         _check_form(fit, data)
         if fit.states is not None and not fitter.built_in:
-            _check_numbering(fit.states, data.trials)
+            _check_numbering(fit, data)
         if fit.states is not None:
             fit = _matched(fit, [(fit, data)])
         if self._targets:
@@ -213,11 +212,15 @@ def _check_form(fit: Any, data: DataSet) -> None:
             )
 
 
-def _check_numbering(states: Integers, trials: pd.DataFrame) -> None:
-    """0 stands for no state, so all trials of a state 0 would count as wrong."""
-    if "rt" in trials and (pd.Series(states).isin([0]).to_numpy() & trials["rt"].notna().to_numpy()).any():
+def _check_numbering(fit: Fit, data: DataSet) -> None:
+    """0 stands for no state. Where it seems to be the first state, all its trials would count as wrong."""
+    states = np.asarray(fit.states)
+    if "rt" not in data.trials or states.ndim != 1 or states.dtype.kind not in "biuf":
+        return
+    expected = 2 if data.truth.states is None else np.max(data.truth.states)
+    if states.max(initial=0) < expected and (states[data.trials["rt"].notna().to_numpy()] == 0).any():
         raise MalformedFit(
-            "Fit.states count from 1, but a response has the state 0. Add 1, or write -1 for no state."
+            "Fit.states count from 1, but these seem to count from 0. Add 1, or write -1 for no state."
         )
 
 

@@ -149,7 +149,7 @@ def _require_form(fit: Fit, trials: int) -> None:
         raise Fault(f"{fit.status[0].upper()}{fit.status[1:]}.")
     if fit.states is not None:
         states = np.asarray(fit.states)
-        if states.shape != (trials,) or states.dtype.kind not in "iu" or states.min() < 0:
+        if states.shape != (trials,) or states.dtype.kind not in "iu" or states.min() < -1:
             raise Fault(
                 f"`states` must have a whole number for each of the {trials} trials, 1 being the fastest."
             )
