@@ -213,3 +213,9 @@ def test_a_change_to_a_named_file_is_found_though_it_alters_one_fit(toy, tmp_pat
     Path("cap.txt").write_text("9")
     Path("cap.txt").write_text(str(toy.run(study, "out").estimates()["estimate"].nlargest(2).mean()))
     assert exported(toy.run(study, "out")) == exported(toy.run(study))
+
+
+def test_an_estimator_that_gives_nothing_stays_in_the_summary(toy):
+    results = toy.run(toy.study(estimators={"mean": toy.mean, "silent": lambda data: {}}))
+    summary = results.summary(metrics="bias")[["estimator", "n", "failed"]]
+    assert summary.to_numpy().tolist() == [["mean", 6, 0], ["silent", 0, 6]]

@@ -23,6 +23,7 @@ from racesim.metrics.failures import Selection, Selector
 from racesim.metrics.jackknife import Jackknife, Measurement, independent_units
 from racesim.metrics.tables import (
     CRITERIA,
+    DATA_SET,
     NO_PARAMETERS,
     STATE_COUNTS,
     StudyTables,
@@ -139,7 +140,8 @@ def by_condition(
                 measure(selection, keys, suited, of_people).assign(estimator=estimator, target=target)
             )
         if not selector.given(estimator):
-            failed = selector.select(estimator, []).failed.groupby(keys, observed=True, dropna=False).size()
+            own = tables.estimates.loc[tables.estimates["estimator"] == estimator, DATA_SET].drop_duplicates()
+            failed = own.groupby(keys, observed=True, dropna=False).size()
             parts.append(failed.reset_index(name="failed").assign(estimator=estimator, n=0))
     return stacked(parts, [*keys, *COLUMNS])
 
