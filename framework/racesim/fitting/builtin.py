@@ -11,6 +11,7 @@ from typing import Any
 import attrs
 
 from racesim.errors import InputError, unknown_name
+from racesim.estimators.ssrt.methods import NonparametricSSRT
 from racesim.parameters import with_changes
 from racesim.study.user_files import load_object
 
@@ -34,6 +35,8 @@ def named_estimators(names: Iterable[str], options: Mapping[str, Any]) -> dict[s
     for name in dict.fromkeys(names):
         own_class = bool(options.get("hierarchical")) and name.lower() in HIERARCHICAL
         make, accepted = _maker(name, own_class)
+        if isinstance(options.get("by"), Mapping) and _by_is_columns(make):
+            accepted -= {"by"}
         if (
             options.get("hierarchical")
             and not own_class
@@ -70,15 +73,25 @@ def _maker(name: str, own_class: bool) -> tuple[Callable[..., Any], set[str]]:
     if isinstance(found, type):
         return found, _keywords(found)
     if attrs.has(type(found)):
-        return lambda **options: with_changes(found, options), _keywords(type(found))
+        return partial(_changed, found), _keywords(type(found))
     if inspect.isfunction(found):
         return partial(_with_keywords, found), _keywords(found, skip=1) - {"rng"}
     return lambda: found, set()
 
 
+def _by_is_columns(make: Callable[..., Any]) -> bool:
+    """Whether `by` lists columns, as for an SSRT, and does not pair a model's parameters with factors."""
+    owner = type(make.args[0]) if isinstance(make, partial) else make
+    return isinstance(owner, type) and issubclass(owner, NonparametricSSRT)
+
+
 def _keywords(function: Callable[..., Any], skip: int = 0) -> set[str]:
     parameters = list(inspect.signature(function).parameters.values())[skip:]
     return {"*" if parameter.kind is parameter.VAR_KEYWORD else parameter.name for parameter in parameters}
+
+
+def _changed(estimator: Any, /, **options: Any) -> Any:
+    return with_changes(estimator, options)
 
 
 def _with_keywords(function: Callable[..., Any], /, **options: Any) -> Callable[..., Any]:
