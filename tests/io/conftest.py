@@ -2,6 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from racesim.errors import InputError
+
 
 def staircase_session(rng, name, trials=160):
     stop = rng.permutation(np.arange(trials) % 4 == 0)
@@ -65,3 +67,14 @@ def same(clean):
                 assert list(trials[name].astype(object).fillna("")) == list(expected[name].fillna("")), name
 
     return check
+
+
+@pytest.fixture
+def answered():
+    def answer(read, table, question, case=0, **options):
+        """The trials after one of the answers to the question that the table must raise."""
+        with pytest.raises(InputError, match=question) as raised:
+            read(table, **options)
+        return read(table, **options | list(raised.value.answers.values())[case])
+
+    return answer

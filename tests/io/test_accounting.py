@@ -18,13 +18,6 @@ def sessions(clean):
     return clean.assign(session=(clean["trial"] - 1) // 80 + 1, trial=(clean["trial"] - 1) % 80 + 1)
 
 
-def answered(read, table, question, case=0, **options):
-    """The trials after one of the answers to the question that the table must raise."""
-    with pytest.raises(InputError, match=question) as raised:
-        read(table, **options)
-    return read(table, **options | list(raised.value.answers.values())[case])
-
-
 @pytest.mark.parametrize("name", ["session", "Day", "block", "run"])
 @pytest.mark.parametrize("by", [["trial", "session"], ["rt"]])
 def test_rows_come_back_in_the_order_in_which_they_ran(name, by, sessions, read, same):
@@ -37,14 +30,14 @@ def test_a_table_that_is_fitted_directly_is_put_in_the_same_order(sessions):
     pd.testing.assert_frame_equal(rs.describe_trials(mixed), rs.describe_trials(sessions))
 
 
-def test_blocks_out_of_order_may_be_counterbalanced_or_sorted(sessions, clean, read, same):
+def test_blocks_out_of_order_may_be_counterbalanced_or_sorted(sessions, clean, read, same, answered):
     blocks = sessions.assign(block=3 - sessions.pop("session"))
     same(answered(read, blocks, "do not follow their numbers"))
     by_number = blocks.sort_values(["participant", "block", "trial"])
     same(answered(read, blocks, "do not follow their numbers", 1), expected=by_number)
 
 
-def test_numbers_that_start_again_need_a_reason(sessions, read, same):
+def test_numbers_that_start_again_need_a_reason(sessions, read, same, answered):
     same(read(sessions.assign(condition=sessions["session"].map({1: "b", 2: "a"})).drop(columns="session")))
     same(answered(read, sessions.drop(columns="session"), "trial numbers in 'trial' repeat"))
     two = answered(read, sessions.rename(columns={"session": "age"}), "'age'.* tells people apart")
@@ -55,11 +48,11 @@ def test_rows_that_were_pasted_twice_count_once(clean, read, same):
     same(read(pd.concat([clean, clean[:40]])))
 
 
-def test_rows_sorted_by_time_without_numbers_are_asked_about(clean, read):
+def test_rows_sorted_by_time_without_numbers_are_asked_about(clean, read, answered):
     assert len(answered(read, clean.drop(columns="trial").sort_values("rt"), "sorted by 'rt'")) == len(clean)
 
 
-def test_ids_that_differ_in_case_are_asked_about(clean, read):
+def test_ids_that_differ_in_case_are_asked_about(clean, read, answered):
     twins = clean.replace({"participant": {"007": "aB", "7": "Ab"}})
     assert list(answered(read, twins, "'aB', 'Ab'")["participant"].unique()) == ["aB", "Ab", "NA"]
     with pytest.raises(InputError, match="trial numbers"):
@@ -76,7 +69,7 @@ def test_sessions_in_the_names_of_files(parts, headers, sessions, same, tmp_path
     same(rs.read_trials(tmp_path, quiet=True))
 
 
-def test_files_that_may_be_one_persons_are_asked_about(sessions, same, tmp_path):
+def test_files_that_may_be_one_persons_are_asked_about(sessions, same, tmp_path, answered):
     for (who, number), own in sessions.replace("NA", "8").groupby(["participant", "session"]):
         own.drop(columns=["participant", "session"]).to_csv(tmp_path / f"p{who}_{number}.csv", index=False)
     trials = answered(lambda _, **options: rs.read_trials(tmp_path, **options), None, "same person's")
@@ -84,7 +77,7 @@ def test_files_that_may_be_one_persons_are_asked_about(sessions, same, tmp_path)
     assert list(trials["participant"].unique()) == ["p007", "p7", "p8"]
 
 
-def test_a_file_like_the_others_is_not_left_out_for_its_column_names(clean, same, tmp_path):
+def test_a_file_like_the_others_is_not_left_out_for_its_column_names(clean, same, tmp_path, answered):
     for number, (_, own) in enumerate(clean.groupby("participant")):
         own.rename(columns={"rt": "Zeit"} if number == 1 else {}).to_csv(tmp_path / f"{number}.csv")
     same(answered(lambda _, **options: rs.read_trials(tmp_path, **options), None, "rt=Zeit"))
@@ -101,7 +94,7 @@ def test_a_file_like_the_others_is_not_left_out_for_its_column_names(clean, same
         ("type", "A", "exp"),
     ],
 )
-def test_an_unexplained_part_of_the_session_is_asked_about(name, before, during, clean, read, same):
+def test_an_unexplained_part_of_the_session_is_asked_about(name, before, during, clean, read, same, answered):
     both = pd.concat([clean[:30].assign(**{name: before}), clean.assign(**{name: during})]).drop(
         columns="trial"
     )
@@ -109,7 +102,7 @@ def test_an_unexplained_part_of_the_session_is_asked_about(name, before, during,
     assert len(answered(read, both, name, 1)) == len(both)
 
 
-def test_a_column_that_says_stop_in_long_runs_marks_trials_or_blocks(clean, read, same):
+def test_a_column_that_says_stop_in_long_runs_marks_trials_or_blocks(clean, read, same, answered):
     lab = clean.assign(ssd=(clean["ssd"] + 0.2).fillna(0))
     by_kind = lab.assign(Kind=np.where(lab["ssd"] > 0, "stop", "go")).sort_values("Kind", kind="stable")
     same(read(by_kind.replace({"ssd": {0: 0.25}})), expected=clean.assign(ssd=clean["ssd"] + 0.2))
@@ -125,7 +118,7 @@ def test_ordinary_factors_raise_no_question(clean, read, same):
     same(read(clean.assign(**factors, condition=np.where(clean["trial"] > 80, "speed", "accuracy"))))
 
 
-def test_signals_at_which_nobody_stops_are_asked_about(clean, read, same):
+def test_signals_at_which_nobody_stops_are_asked_about(clean, read, same, answered):
     ignored = clean["ssd"].isna() & (clean["trial"] % 5 == 0) & (clean["rt"] > 0)
     coded = clean.assign(trial_type=clean["ssd"].notna() + 2 * ignored, ssd=clean["ssd"].mask(ignored, 0.2))
     same(answered(read, coded, "hardly anybody stops"), expected=clean[~ignored])

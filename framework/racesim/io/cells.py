@@ -67,6 +67,9 @@ def as_numbers(column: pd.Series, nothing: Iterable[str]) -> tuple[Floats, Boole
     if column.dtype.kind in "fiu":
         return column.to_numpy(dtype=np.float64, na_value=np.nan), np.zeros(0, dtype=bool)
     codes, texts = distinct(column)
+    for unit in ("ms", "s"):  # The same one after every number.
+        if all(text.endswith(unit) for text in texts if text[:1].isdigit()):
+            texts = [text.removesuffix(unit) if text[:1].isdigit() else text for text in texts]
     thousands = all(re.fullmatch(r"[^,]*|[1-9]\d?,\d{3}", text) for text in texts)  # 1,097 beside 839
     if thousands and any(re.fullmatch(r"[1-9]\d\d", text) for text in texts):
         texts = [text.replace(",", "") for text in texts]

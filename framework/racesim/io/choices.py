@@ -64,9 +64,12 @@ def without_unanswered(sheet: Sheet, response: Labels, rt: Floats) -> Floats:
     return sheet.unanswered(rt, none, f"by {sheet.roles['response'][0]!r}")
 
 
-def read_accuracy(sheet: Sheet, timed: Booleans) -> Marks | None:
+def read_accuracy(sheet: Sheet, response: Labels | None, timed: Booleans) -> Marks | None:
     """The accuracy columns as they stand, found by name or by values such as `correct` and `incorrect`."""
     named = sheet.candidates("correct")
+    if response is not None and "correct" not in sheet.stated.codes:
+        for name in sheet.roles["correct"] or ([] if "correct" in sheet.stated.columns else named[:1]):
+            _ask_about_right_keys(sheet, name, response, timed & ~sheet.stop)
     for name in filter(sheet.is_text, sheet.unused()):
         said = set(map(plain, sheet.levels(name, 4)))
         if said & names.RIGHT and said & names.ERRORS and not words(name) & names.SUMMARIES:
@@ -80,19 +83,43 @@ def read_accuracy(sheet: Sheet, timed: Booleans) -> Marks | None:
     return marks[0] if marks else None
 
 
+def _ask_about_right_keys(sheet: Sheet, name: str, response: Labels, go: Booleans) -> None:
+    """A column called `correct` may hold the right key: its values are about as common, and mostly given."""
+    tally = cells.counts(sheet.labels(name), go) if sheet.levels(name, MOST_KEYS) else {}
+    if go.sum() >= 20 and tally and max(tally.values()) < 0.65 * sum(tally.values()):
+        keys = {_key(label): label for label in response.categories}
+        if (
+            0.7
+            < cells.share(_respelt(sheet.labels(name), keys).codes == _respelt(response, keys).codes, go)
+            < 1
+        ):
+            question = sheet.ask(f"{name!r} is {cells.listed(tally)}, and mostly equals the response.")
+            question.offer("If it is the right key", columns={"correct_response": name, "correct": ""})
+            right = cells.those(tally, names.YES) or [max(tally, key=tally.__getitem__)]
+            raise question.offer(f"If {right[0]!r} means a correct response", codes={"correct": right})
+
+
 def _right(sheet: Sheet, name: str, timed: Booleans) -> Booleans:
     if (right := sheet.rows(name, sheet.codes("correct"))).any():
         return right
     counts_errors = bool(words(name) & names.ERRORS)
     tally = cells.counts(sheet.labels(name), timed & ~sheet.stop)
-    known = names.RIGHT | names.WRONG | names.YES | names.NO
+    praise = names.RIGHT | ({"right"} if "wrong" in map(plain, tally) else set())
+    known = praise | names.WRONG | names.YES | names.NO
     if "correct" in sheet.stated.codes or not all({own.casefold(), plain(own)} & known for own in tally):
         question = sheet.ask(f"which value of {name!r} is a correct response? It has {cells.listed(tally)}.")
         question.offer("If it is the commonest", codes={"correct": max(tally, key=tally.__getitem__)})
         raise question.offer("If the column is no accuracy", columns={"correct": ""})
     sheet.notes += [f"{name!r} marks errors: 0 is a correct response."] if counts_errors else []
     flags = names.NO if counts_errors else names.YES
-    return cells.where(sheet.labels(name), lambda own: own.casefold() in flags or plain(own) in names.RIGHT)
+    good = [own for own in sheet.labels(name).categories if own.casefold() in flags or plain(own) in praise]
+    if (total := sum(tally.values())) >= 20 and sum(tally.get(own, 0) for own in good) < 0.25 * total:
+        question = sheet.ask(f"by {name!r} most responses are wrong: it is {cells.listed(tally)}.")
+        question.offer("If it means the reverse", codes={"correct": max(tally, key=tally.__getitem__)})
+        if good:
+            question.offer("If they are wrong", codes={"correct": good})
+        raise question.offer("If the column is no accuracy", columns={"correct": ""})
+    return cells.where(sheet.labels(name), good.__contains__)
 
 
 def accuracy_of_choices(sheet: Sheet, accuracy: Marks, responded: Booleans) -> Marks:

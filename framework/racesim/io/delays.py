@@ -14,7 +14,10 @@ def delay_columns(sheet: Sheet, vague: bool) -> list[str]:
     if (stated := sheet.stated_columns("ssd")) is not None:
         return stated
     named = list(dict.fromkeys([*sheet.candidates("ssd"), *filter(names.names_ssd, sheet.unused())]))
-    return named or [name for name in sheet.unused() if vague and names.plain(name) in names.VAGUE_DELAYS]
+    others = sheet.unused() if vague and not named else []
+    return named or [
+        own for own in others if names.plain(own) in names.VAGUE_DELAYS or "soa" in names.words(own)
+    ]
 
 
 class StopTrials:
@@ -43,6 +46,12 @@ def read_ssd(sheet: Sheet, rt: Floats, responded: Booleans) -> Floats:
         marked = sheet.tally(signal := sheet.roles["signal"][0], sheet.stop)
         finding = f"{signal!r} marks stop trials, {cells.listed(marked)}, but no column is named like an SSD."
         question = sheet.ask(f"{finding} If one has it, give `--column ssd=NAME`.", likely=False)
+        for name in filter(sheet.holds_numbers, sheet.unused()):
+            timed = sheet.numbers(name) > 0
+            theirs = cells.share(sheet.stop, timed) == 1 and cells.share(timed, sheet.stop) > 0.8
+            # A delay goes up and down, as an onset does not.
+            if theirs and cells.share(np.diff(sheet.numbers(name)[timed]) < 0) > 0.2:
+                question.offer(f"If it is {name!r}, which only they have", columns={"ssd": name})
         question.offer("If these are no-go trials, to be left out", drop={signal: marked})
         raise question.offer("If they are ordinary trials", columns={"signal": ""})
     stated, stops = "ssd" in sheet.stated.columns, StopTrials(sheet, responded)
@@ -72,11 +81,19 @@ def read_ssd(sheet: Sheet, rt: Floats, responded: Booleans) -> Floats:
 def _in_seconds(sheet: Sheet, name: str, rows: Integers, rt: Floats) -> Floats:
     """A column's delays on the stop trials. An extreme that lies far from all others may be a code."""
     values, typical_rt = sheet.times(name, "no_ssd").take(rows), np.nanmedian(rt[:: len(rt) // EVIDENCE | 1])
+    longest = 4 * typical_rt * (1000 if np.nanmedian(np.abs(values[:EVIDENCE])) > 15 else 1)
     for edge in () if "delays" in sheet.stated.accept else (np.fmax.reduce(values), np.fmin.reduce(values)):
-        own, suspect = values == edge, edge in NO_DELAY_CODES or abs(edge) > 10_000 * typical_rt
+        # Among seconds, 250 may be in milliseconds, which is another question.
+        too_long = abs(edge) > longest and not 15 < abs(edge) < 4000 * typical_rt
+        own, suspect = values == edge, edge in NO_DELAY_CODES or too_long
         if suspect and not (~own & (np.abs(values - edge) < 0.3 * abs(edge))).any():
             question = sheet.ask(f"{name!r} is {edge:g} on {own.sum():,} stop trials: a code?", rows[own])
-            question.offer("To leave them out", codes={"no_ssd": [*sheet.codes("no_ssd"), f"{edge:g}"]})
+            coded = {"no_ssd": [*sheet.codes("no_ssd"), f"{edge:g}"]}
+            if sheet.roles["signal"]:
+                question.offer("To leave them out", codes=coded)
+            else:  # Here a trial without a delay is a go trial.
+                question.offer("To leave them out", drop={name: f"{edge:g}"})
+                question.offer("If it marks go trials", codes=coded)
             raise question.offer("If it is a real delay", accept="delays")
     return times.in_seconds(sheet, "ssd", name, values, rows, typical_rt)
 
@@ -96,7 +113,9 @@ def _choose(sheet: Sheet, delays: dict[str, Floats], stops: StopTrials) -> str:
         elif variety[name] > 1.5 * variety[best] and np.median(gaps) < 0.035:
             reason = "is the measured delay"
         else:
-            question = sheet.ask(f"the delay could be any of {cells.listed(in_force)}.", likely=False)
+            finding = f"the delay could be any of {cells.listed(in_force)}."
+            caution = "If these are staircases that take turns, none is: add a column with the one in force."
+            question = sheet.ask(f"{finding} {caution}", likely=False)
             for own in in_force:
                 question.offer(f"If it is {own!r}", columns={"ssd": own})
             raise question

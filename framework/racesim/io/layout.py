@@ -21,7 +21,8 @@ UNITS_PER_SECOND = {"s": 1.0, "ms": 1000.0, "us": 1e6}
 FLAGS = {"columns": "--column", "units": "--unit", "codes": "--code", "keep": "--keep", "drop": "--drop"}
 # What a user may vouch for. No other statement passes the check that finds it.
 FINDINGS = {"copies", "shared-ids", "ids-differ", "ids-same", "row-order", "block-order", "all-stops"}
-FINDINGS |= {"delays", "rt-outliers", "ssd-outliers", "other-times", "slow-times"}
+FINDINGS |= {"delays", "rt-outliers", "ssd-outliers", "other-times", "slow-times", "unnumbered", "all-files"}
+FINDINGS |= {"negative-times"}
 
 Lists = Mapping[str, Sequence[str]]
 
@@ -79,7 +80,9 @@ class Layout:
         """Those of these cells that name response times."""
         texts = [str(cell).strip() for cell in cells]
         stated = [found for name in self.columns.get("rt", ()) for found in matching(name, texts)]
-        return stated or list(filter(names_rt, texts))
+        if found := stated or list(filter(names_rt, texts)):
+            return found
+        return [name for name in recognise(texts).columns.get("rt", ()) if name in texts]
 
 
 def stated_layout(file: str | PathLike[str] | None, options: Mapping[str, Any]) -> Layout:
@@ -127,6 +130,9 @@ class Question(InputError):
 
     def offer(self, case: str, **options: Any) -> Self:
         """Add an answer: the options of `read_trials` to give in this case."""
+        for name, values in options.get("drop", {}).items():  # Earlier answers must still hold.
+            if earlier := self.stated.drop.get(name):
+                options["drop"][name] = [*earlier, *_texts(values)]
         self.answers[case] = options
         return self
 

@@ -19,19 +19,19 @@ USUAL_COLUMNS = {
     "rt": "rt (rt|reactiontime|responsetime|latency|resptime)(ms|msec|s|sec)?",
     "participant": f"participant {_PERSON}{_NUMBER} (worker|prolificp?|participantprivate)id "
     "(participantpublic|part|p|s|user)id id",
-    "session": f"(session|sess|ses|visit|day|timepoint){_NUMBER}",
+    "session": f"(session|sess|ses|visit|day|timepoint|wave){_NUMBER}",
     "block": f"block (current)?block(?!code){_NUMBER} blockcode run",
     "trial": "trial trial(number|num|nr|no|n|inblock)|currenttrial "
-    "(global)?trial(num|idx|index|count|counter)",
+    "(global)?trial(num|idx|index|count|counter) [in]trial|trl|durchgang",
     "signal": "signal|sspresented|stopsignal|sstrialtype|ss|(is)?stop(trial)? "
     "(stop)?signal(present|condition)|gostop|stopgo trialtype",
     "ssd": "ssd (stopsignal|ss|stop|signal)delay laddertime|ssd(ms|s|sec)",
     "stimulus": "stimulus stim",
-    "response": "response resp|choice|responsetype key(press|pressed)?|resp(onse)?key "
+    "response": "response resp|respons|choice|responsetype key(press|pressed)?|resp(onse)?key "
     "(subject)?(response)?button|subjectresponse answer",
-    "correct": "correct accuracy|acc|iscorrect|corr|correct(trial|go) "
+    "correct": "correct accuracy|acc|iscorrect|corr?|richtig|korrekt|correct(trial|go) "
     "(subject)?(response|resp|choice|trial|answer)?(correct|correctness|accuracy|acc) "
-    "(is|response|resp|choice)?(errors?|err|incorrect|wrong)",
+    "(is|response|resp|choice)?(errors?|err|incorrect|wrong|fehler)",
     "correct_response": "(correct|corr|c|expected)(choiceresponse|response|resp|key|answer|ans)",
     "deadline": "(response)?deadline",
 }
@@ -43,22 +43,25 @@ MISSING = _set("na n/a #n/a #null! nan -nan null undefined . <na>") | {""}
 YES = _set("1 true t yes y")
 NO = _set("0 false f no n")
 NO_RESPONSE = _set("nr noresponse noresp nonresponse nokey timeout timedout omission tooslow noanswer")
-PERHAPS_NO_RESPONSE = _set("none miss missed 0 -1 -99 -999 [] -")
+PERHAPS_NO_RESPONSE = _set("none miss missed 0 -1 -99 -999 [] - --")
 RIGHT = _set("correct correctresponse hit corr")
-ERRORS = _set("incorrect incorrectresponse error errors wrong incorr err")
+ERRORS = _set("incorrect incorrectresponse error errors wrong incorr err fehler")
 WRONG = ERRORS | NO_RESPONSE | _set("-1 -999 miss missed none")
 OUTCOMES = RIGHT | WRONG | _set("succ success successful unsuccessful acc accuracy inhibited fail failed")
+ANSWERS = _set("response resp responded key keys answer button choice rt feedback outcome result")
 MISSES = NO_RESPONSE | _set("miss missed response go nogo stop")
 NEGATIONS = _set("no non not post after without")
 
 # Values that are left out in any column; and those that may also be a condition or a stimulus.
 PRACTICE = _set("practice practise prac pract warmup uebung übung oefen oefening trening pratique practica")
-NOT_TRIALS = PRACTICE | _set("training train demo example tutorial instruction instructions instr fixation")
-NOT_TRIALS |= {"feedback"}
+PRACTICE |= _set("práctica pratica entrainement entraînement 練習 练习")
+REHEARSALS = _set("training train demo example tutorial")
+NOT_TRIALS = PRACTICE | REHEARSALS | _set("instruction instructions instr fixation feedback")
 PAUSES = NOT_TRIALS | _set("blank rest break iti isi pause end welcome intro consent ready thanks confidence")
 OTHER_KINDS = _set("ignore continue noncritical")  # a signal that asks for no stop
 DOUBTFUL = _set("catch filler buffer dummy check calibration familiarization familiarisation")
 MAIN = _set("test testing main exp experiment experimental real")
+SET_ASIDE = _set("excluded exclude discarded rejected aborted incomplete pilot pilots backup")  # in paths
 EXCLUSION_FLAGS = _set("include included exclude excluded censor censored outlier")
 # The names of columns that mark the part of the session, a block or the kind of trial; and those of factors.
 MARKERS = {
@@ -78,6 +81,7 @@ def plain(name: str) -> str:
 def words(name: str) -> frozenset[str]:
     """The words of a name such as `StopFailureRT`, in lower case. `warm-up` and `no go` are one word each."""
     spaced = " ".join(re.findall(r"SSD|^ssd|[A-Z]+(?![a-z])|[^\W\d_][^\W\dA-Z_]*|\d+", name)).lower()
+    spaced = re.sub(r"(practi[cs]e)", r" \1 ", spaced)  # as in Inquisit's `practiceblock`
     return frozenset(re.sub(r"\b(warm(?= up)|no(?= go\b| resp)|non(?= critical)) ", r"\1", spaced).split())
 
 
@@ -86,10 +90,15 @@ def says(label: str, these: frozenset[str]) -> bool:
     return bool(words(label) & these) and not words(label) & NEGATIONS
 
 
+def says_outcome(label: str) -> bool:
+    """Whether a value such as `go_miss` or `no response` says how a trial ended."""
+    return plain(label) in NO_RESPONSE or bool(words(label) & (OUTCOMES | _set("slow late")))
+
+
 def marks(name: str) -> str | None:
     """What a column such as `Phase`, `block_name` or `TrialType` marks, going by its name."""
     own = words(re.sub(r"\[.*", "", name))
-    rest = own - _set("id name label code number nr no num exp test current").union(*MARKERS.values())
+    rest = own - _set("id name label code number nr no num rep exp test current").union(*MARKERS.values())
     return None if rest else next((marker for marker, these in MARKERS.items() if own & these), None)
 
 

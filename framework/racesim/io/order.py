@@ -11,18 +11,31 @@ from racesim.io.cells import Codes
 from racesim.io.layout import Question
 from racesim.io.sheet import EVIDENCE, Sheet
 
-OCCASIONS = ("baseline", "pre", "mid", "post", "retest", "followup")
+OCCASIONS = ("baseline", "pre", "pretest", "before", "mid", "post", "posttest", "after", "retest", "followup")
+ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth")
+CLOCK_WORDS = {"order", "onset", "timestamp", "clock"}
+DATE = re.compile(r"\d\d?([./-])\d\d?\1\d\d")
 
 
 def ranks(labels: pd.Categorical, people: Codes) -> Codes:
     """Sessions or blocks by their numbers, or else as they come for each person."""
     spelt = labels.categories.tolist()
-    if set(map(names.plain, spelt)) <= set(OCCASIONS):
-        return cells.recoded(labels.codes, [OCCASIONS.index(names.plain(label)) for label in spelt])
+    for series in (OCCASIONS, ORDINALS):
+        if set(map(names.plain, spelt)) <= set(series):
+            return cells.recoded(labels.codes, [series.index(names.plain(label)) for label in spelt])
     if len({re.sub(r"-?\d+", "", label) for label in spelt}) == 1:
-        numbers = pd.Series([tuple(map(int, re.findall(r"^-?\d+|\d+", label))) for label in spelt])
-        return cells.recoded(labels.codes, pd.factorize(numbers, sort=True)[0])
+        numbers = [tuple(map(int, re.findall(r"^-?\d+|\d+", label))) for label in spelt]
+        if numbers := _year_first(numbers) if all(map(DATE.match, spelt)) else numbers:
+            return cells.recoded(labels.codes, pd.factorize(pd.Series(numbers), sort=True)[0])
     return pd.factorize(people * np.intp(len(spelt) + 1) + labels.codes)[0]
+
+
+def _year_first(dates: list[tuple[int, ...]]) -> list[tuple[int, ...]]:
+    """Dates such as 28/01/2020 in a form that sorts. Nothing if day and month cannot be told apart."""
+    days = [place for place in (0, 1) if any(date[place] > 12 for date in dates)]
+    return (
+        [(date[2], date[1 - days[0]], date[days[0]], *date[3:]) for date in dates] if len(days) == 1 else []
+    )
 
 
 def is_tidy(*keys: Codes) -> bool:
@@ -76,11 +89,14 @@ def put_in_order(sheet: Sheet) -> None:
             sheet.leave_out(repeated, "that repeat an earlier row in every column")
             return put_in_order(sheet)
         _ask_about_sorted_times(sheet)
+        _ask_about_sorted_conditions(sheet, parts)
     order, vouched = sorting(*keys), "block-order" in sheet.stated.accept
     if order is not None and sorting(*outer) is None and is_tidy(*keys) and not vouched:
         question = sheet.ask(f"the blocks of {blocks[-1]!r} do not follow their numbers.")
         question.offer("If they ran as the rows stand", accept="row-order")
         raise question.offer("If they ran by their numbers", accept="block-order")
+    if order is not None and counter not in ("", *clocks) and "trial" not in sheet.stated.columns:
+        _ask_about_other_clocks(sheet, parts, counter)
     for name in set(filter(sheet.holds_numbers, sheet.roles["trial"])) - {counter}:
         own = [key if order is None else key[order] for key in numbering(parts, sheet.numbers(name)) or ()]
         if own and not is_tidy(*own):  # Numbers against the order are labels, and must not sort it later.
@@ -89,6 +105,16 @@ def put_in_order(sheet: Sheet) -> None:
         sheet.notes.append(f"The rows are put in order, by participant and {counter or 'session'!r}.")
         sheet.select(order)
     return None
+
+
+def _ask_about_other_clocks(sheet: Sheet, parts: list[Codes], counter: str) -> None:
+    """A trial's number may be its place in a list that was shuffled."""
+    for name in [name for name in sheet.unused() if names.words(name) & CLOCK_WORDS]:
+        rises = sheet.holds_numbers(name) and is_tidy(*parts, sheet.numbers(name))
+        if rises and not is_tidy(*parts, sheet.numbers(counter)):
+            question = sheet.ask(f"the rows follow {name!r}, and not the trial numbers in {counter!r}.")
+            question.offer(f"If they ran in the order of {name!r}", columns={"trial": name})
+            raise question.offer(f"If in that of {counter!r}", columns={"trial": counter})
 
 
 def _starts_again_in_parts(sheet: Sheet, parts: list[Codes], counter: str) -> bool:
@@ -130,3 +156,21 @@ def _ask_about_sorted_times(sheet: Sheet) -> None:
     if np.count_nonzero(steps) >= 20 and not 0.1 < cells.share(steps > 0, steps != 0) < 0.9:
         question = sheet.ask(f"the rows are sorted by {name!r}. `--column trial=NAME` restores their order.")
         raise question.offer("If nothing that you fit depends on the order", accept="row-order")
+
+
+def _ask_about_sorted_conditions(sheet: Sheet, parts: list[Codes]) -> None:
+    """Rows that are sorted by a factor show by a number that rises within each level, and never repeats."""
+    numbers = [name for name in sheet.unused() if not sheet.is_text(name) and not sheet.levels(name, 15)]
+    factors = [name for name in sheet.roles["signal"] + sheet.unused() if len(sheet.levels(name, 12)) > 1]
+    for factor in filter(sheet.in_runs, factors):
+        for name in numbers:
+            values = sheet.numbers(name)
+            within = is_tidy(*parts, sheet.labels(factor).codes, values)
+            if within and not is_tidy(*parts, values) and not cells.repeats(*parts, values).any():
+                question = sheet.ask(f"the rows seem to be sorted by {factor!r}, and then by {name!r}.")
+                question.offer(f"If {name!r} gives the order in which they ran", columns={"trial": name})
+                raise question.offer("If they ran as they stand", accept="row-order")
+        if factor in sheet.roles["signal"]:
+            sheet.notes.append(
+                f"The rows are sorted by {factor!r}, so the order in which they ran is unknown."
+            )

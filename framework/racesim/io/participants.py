@@ -33,8 +33,13 @@ def read_participants(sheet: Sheet, paths: pd.DataFrame) -> pd.Categorical:
     if sheet.roles["participant"]:
         people = _one_spelling(sheet, _filled_in(sheet, people))
         _ask_about_shared_numbers(sheet, people)
+        if len(people.categories) == 1 and "participant" not in sheet.stated.columns:
+            _ask_about_unusual_column(sheet, sheet.candidates("participant"))  # It may be a default value.
     elif "participant" not in sheet.stated.columns and not sheet.stated.participant_pattern:
-        _ask_about_file_names(sheet, paths) if len(paths) > 1 else _ask_about_unusual_column(sheet)
+        if len(paths) > 1:
+            _ask_about_file_names(sheet, paths)
+        else:
+            _ask_about_unusual_column(sheet, sheet.unused())
     return people
 
 
@@ -65,9 +70,9 @@ def _one_spelling(sheet: Sheet, people: pd.Categorical) -> pd.Categorical:
     raise question.offer("If they are two people", accept="ids-differ").offer("If not", accept="ids-same")
 
 
-def _ask_about_unusual_column(sheet: Sheet) -> None:
+def _ask_about_unusual_column(sheet: Sheet, columns: list[str]) -> None:
     """Several people must never be pooled because their column has an unusual name."""
-    for name in sheet.unused():
+    for name in columns:
         designed = names.marks(name) or words(name) & (names.FACTORS | {"deadline"}) or names.names_ssd(name)
         tally = {} if designed or "." in name else sheet.levels(name, len(sheet) // 20)
         numbered = all(any(map(str.isdigit, label)) and "." not in label for label in tally)
@@ -75,7 +80,9 @@ def _ask_about_unusual_column(sheet: Sheet) -> None:
         if enough and cells.changes(sheet.labels(name).codes).sum() == len(tally):
             question = sheet.ask(f"does {name!r} hold the participants? It has {cells.listed(tally, 5)}.")
             question.offer("If it is", columns={"participant": name})
-            raise question.offer("If the file is one person's", columns={"participant": ""})
+            raise question.offer(
+                "If the file is one person's", columns={"participant": sheet.roles["participant"] or ""}
+            )
 
 
 def _ask_about_shared_numbers(sheet: Sheet, people: pd.Categorical) -> None:

@@ -14,9 +14,9 @@ import pandas as pd
 from racesim.errors import InputError, unknown_name
 from racesim.io import cells, choices, delays, formats, order, rows, signals, timeouts, times
 from racesim.io.layout import ROLES, Layout, Question, stated_layout
-from racesim.io.participants import find_participant_column, read_participants
+from racesim.io.participants import find_participant_column, identifiers, read_participants
 from racesim.io.sheet import EVIDENCE, NoTrialsError, Sheet
-from racesim.io.sources import find_files, is_numbered, load_sheets
+from racesim.io.sources import find_files, is_numbered, load_sheets, which_files
 from racesim.trials import COLUMNS, KIND, LEADING_COLUMNS, TRAILING_COLUMNS
 
 Source = str | os.PathLike[str]
@@ -101,6 +101,9 @@ def _read_sheets(sheets: list[Sheet], stated: Layout, notes: list[str]) -> dict[
         if not tasks and (alike or is_numbered(sheet.frame)):
             raise _unknown_layout(sheet).offer("To leave it out", drop={"file": list(sheet.paths["file"])})
         notes.append(f"Left out, for having no response times: {sheet.name}.")
+    for sheet in timed:
+        find_participant_column(sheet)
+    _ask_about_summaries(timed, stated)
     read, paths, errors = {}, pd.concat([sheet.paths for sheet in timed]), []
     for sheet in timed:
         try:
@@ -111,7 +114,32 @@ def _read_sheets(sheets: list[Sheet], stated: Layout, notes: list[str]) -> dict[
     if not read:
         raise InputError(errors[0])
     notes += [f"Left out {error}" for error in errors]
+    _ask_about_other_tasks(list(read), stated)
     return read
+
+
+def _ask_about_summaries(sheets: list[Sheet], stated: Layout) -> None:
+    """A table of results has response times too, but only a few for each person."""
+    if len(sheets) > 1 and "all-files" not in stated.accept:
+        sizes = {sheet: len(sheet) / max(len(pd.unique(identifiers(sheet).codes)), 1) for sheet in sheets}
+        for sheet in [sheet for sheet in sheets if sizes[sheet] <= min(6, 0.1 * max(sizes.values()))]:
+            finding = f"this looks like a summary, with {len(sheet):,} rows in all."
+            raise which_files(list(sheet.paths["file"]), finding, stated)
+
+
+def _ask_about_other_tasks(sheets: list[Sheet], stated: Layout) -> None:
+    """A person's file without stop trials would add its go trials to those of the stop-signal task."""
+    if "all-files" in stated.accept or sum(len(sheet.paths) for sheet in sheets) < 2:
+        return
+    stopping, files = {who for own in sheets for who in cells.counts(own.people, own.stop)}, list[str]()
+    for sheet in sheets if stopping else ():
+        theirs = sheet.tally("file", cells.where(sheet.people, stopping.__contains__))
+        stops = sheet.tally("file", sheet.stop)
+        files += [file for file, count in theirs.items() if count >= 20 and file not in stops]
+    if files:
+        raise which_files(
+            files, "there are no stop trials, as there are in the same people's other files.", stated
+        )
 
 
 def _unknown_layout(sheet: Sheet) -> Question:
@@ -132,7 +160,6 @@ def _unknown_layout(sheet: Sheet) -> Question:
 
 def _select_trials(sheet: Sheet, paths: pd.DataFrame) -> None:
     """Leave out the rows that are no trials, and find the others' participant, kind and order."""
-    find_participant_column(sheet)
     rows.leave_out_filler(sheet)
     rows.keep_first_responses(sheet)
     rows.leave_out_as_stated(sheet)
@@ -149,8 +176,10 @@ def _select_trials(sheet: Sheet, paths: pd.DataFrame) -> None:
     sheet.take("block")
     sheet.take("trial")
     rows.ask_about_parts(sheet)
+    rows.ask_about_unnumbered(sheet)
     sheet.people = read_participants(sheet, paths)
     order.put_in_order(sheet)
+    rows.ask_about_withheld(sheet)
 
 
 def _interpret(sheet: Sheet) -> pd.DataFrame:
@@ -160,7 +189,7 @@ def _interpret(sheet: Sheet) -> pd.DataFrame:
     response = choices.find_response(sheet, rt > 0)
     if response is not None:
         rt = choices.without_unanswered(sheet, response, rt)
-    accuracy = choices.read_accuracy(sheet, rt > 0)
+    accuracy = choices.read_accuracy(sheet, response, rt > 0)
     deadline = timeouts.read_deadline(sheet)
     rt = timeouts.without_timeouts(sheet, rt, deadline, accuracy)
     timed = rt > 0

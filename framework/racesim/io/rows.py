@@ -14,6 +14,8 @@ from racesim.io.sheet import NoTrialsError, Sheet
 
 TOTALS = {"total", "totals", "sum", "mean", "average", "grandtotal"}
 UNITS = {"", "s", "sec", "seconds", "ms", "msec", "milliseconds"}
+NO_STOPS = "Some have no stop trials, and people go faster where they expect none"
+FLAG_WORDS = {"is", "trial", "block", "flag", "mode", "phase", "values"}  # as in `is_practice_trial`
 
 
 def leave_out_filler(sheet: Sheet) -> None:
@@ -92,9 +94,10 @@ def keep_first_responses(sheet: Sheet) -> None:
 def leave_out_practice(sheet: Sheet) -> None:
     """Rows that a column calls practice, instructions and the like."""
     for name in sheet.unsettled(dict.fromkeys(sheet.unused() + sheet.find("phase") + sheet.roles["block"])):
-        own, marker, values = words(name) - {"is", "trial", "block"}, names.marks(name), []
+        own, marker, values = words(name) - FLAG_WORDS, names.marks(name), []
         if own and own <= names.PRACTICE | {"training"}:
-            values = [*names.YES, *names.PRACTICE]
+            others = set(map(str.casefold, sheet.levels(name, 8) or ["many"])) - names.YES - names.NO
+            values = [*names.PRACTICE, *(() if others else names.YES)]  # Of 1 and 2, either may be practice.
         elif sheet.is_text(name) and not own & {"stim", "stimulus", "word", "item", "target", "text"}:
             telling = names.NOT_TRIALS if marker else names.PRACTICE
             values = [label for label in sheet.levels(name) if names.says(label, telling)]
@@ -141,24 +144,103 @@ def ask_about_parts(sheet: Sheet) -> None:
         marker = "screen" if name in sheet.logged("screens") else names.marks(name)
         marker = "flag" if words(name) - {"is", "trial"} in [{word} for word in names.MAIN] else marker
         if (marker or plain(name) in names.FACTORS) and sheet.levels(name):
-            doubt, likely = _doubt(sheet, name, marker, tally := sheet.tally(name))
-            if 0 < len(likely) < len(tally):
-                question = sheet.ask(f"{name!r} is {cells.listed(tally)}. {doubt}.")
-                question.offer(f"If the task's trials are {cells.listed(likely)}", keep={name: likely})
-                raise question.offer("To read them all, perhaps with `--split`", keep={name: tally})
+            _ask_which_to_keep(sheet, name, *_doubt(sheet, name, marker, sheet.tally(name)))
+        elif sheet.is_text(name) and len(sheet.levels(name, 6)) > 1 and sheet.in_runs(name):
+            _ask_which_to_keep(sheet, name, NO_STOPS, _with_stop_trials(sheet, name, sheet.tally(name)))
+        for ordinary in (_unflagged, _after_opening):
+            _ask_which_to_keep(sheet, name, "The others may be no trials of the task", ordinary(sheet, name))
         if plain(name) in names.EXCLUSION_FLAGS and len(sheet.levels(name, 2)) == 2:
             advice = f"--keep {name}={plain(name).startswith('in')}"
             sheet.notes.append(f"{name!r} flags rows, but all are read. To follow it, give `{advice}`.")
 
 
+def _ask_which_to_keep(sheet: Sheet, name: str, doubt: str, likely: list[str]) -> None:
+    if likely and len(likely) < len(tally := sheet.tally(name)):
+        question = sheet.ask(f"{name!r} is {cells.listed(tally)}. {doubt}.")
+        question.offer(f"If the task's trials are {cells.listed(likely)}", keep={name: likely})
+        raise question.offer("To read them all, perhaps with `--split`", keep={name: tally})
+
+
+def _with_stop_trials(sheet: Sheet, name: str, tally: dict[str, int]) -> list[str]:
+    """The values that have stop trials, or so few rows that they may lack them by chance."""
+    stops = sheet.tally(name, sheet.stop)
+    if not stops or (rate := sum(stops.values()) / sum(tally[label] for label in stops)) >= 0.9:
+        return list(tally)
+    return [label for label in tally if label in stops or (1 - rate) ** tally[label] > 0.02 / len(tally)]
+
+
+def _unflagged(sheet: Sheet, name: str) -> list[str]:
+    """The values of ordinary trials, in a column such as `is_catch`."""
+    own = words(name) - FLAG_WORDS
+    flags = len(own) == 1 and own <= names.OTHER_KINDS | names.DOUBTFUL | names.REHEARSALS | {"nogo"}
+    if flags and sheet.levels(name, 2):
+        return [label for label in sheet.tally(name) if label.casefold() not in names.YES]
+    if own & names.PRACTICE and 0 < cells.share(filled := sheet.filled(name)) < 0.5:
+        # The key that ends the practice may be logged on the first trial after it.
+        return [""] if cells.share(filled[1:], filled[:-1]) > 0.5 else []
+    return []
+
+
+def _after_opening(sheet: Sheet, name: str) -> list[str]:
+    """The other values, if one is called `demo` or the like, or only fills a short start of the session."""
+    telling = words(name) & (names.PRACTICE | {"feedback"})
+    tally = sheet.tally(name) if (telling or sheet.is_text(name)) and len(sheet.levels(name, 6)) > 1 else {}
+    if not tally or not sheet.in_runs(name):
+        return []
+    people = identifiers(sheet)
+    if odd := [label for label in tally if names.says(label, names.REHEARSALS)]:
+        rows = sheet.rows(name, odd)  # A group of people may be called "training", too.
+        return [own for own in tally if own not in odd] if cells.alike(people, ~rows)[rows].any() else []
+    labels, starts = sheet.labels(name), cells.changes(people.codes)
+    rows = labels.codes == labels.codes[0]
+    later = cells.counts(labels, ~rows)
+    opens = labels.codes[0] >= 0 and np.array_equal(rows & (starts | cells.changes(rows)), starts)
+    return list(later) if opens and 8 * starts.sum() <= 2 * rows.sum() < min(later.values()) else []
+
+
+def ask_about_unnumbered(sheet: Sheet) -> None:
+    """Practice may be block `P`, trial `p3` or trial -5, or have no number where the others have one."""
+    if sheet.program.logs or "unnumbered" in sheet.stated.accept:
+        return
+    for name in sheet.unsettled(sheet.roles["block"] + sheet.roles["trial"]):
+        codes = ("99", "999") if name in sheet.roles["block"] and sheet.levels(name) else ()
+        if name not in sheet.frame or (not codes and sheet.is_whole(name) and sheet.frame[name].min() >= 0):
+            continue
+        odd = ~cells.where(sheet.labels(name), lambda label: label[0].isdigit()) | sheet.rows(name, codes)
+        if 0 < cells.share(odd) < 0.5:
+            tally = sheet.tally(name, odd)
+            question = sheet.ask(f"{name!r} is {cells.listed(tally)}, and a plain number elsewhere.", odd)
+            question.offer("If those rows are practice, or no trials", drop={name: tally})
+            raise question.offer("If they are trials like the others", accept="unnumbered")
+
+
+def ask_about_withheld(sheet: Sheet) -> None:
+    """No-go and null trials would count as omissions. A factor tells them, or their accuracy."""
+    if cells.share(withheld := ~sheet.timed() & ~sheet.stop) < 0.04:
+        return
+    praised = [
+        sheet.rows(own, names.YES) for own in sheet.candidates("correct")[:1] if not words(own) & names.ERRORS
+    ]
+    for name in sheet.unsettled(sheet.roles["signal"] + sheet.unused()):
+        if words(name) & (names.OUTCOMES | names.ANSWERS) or not sheet.levels(name):
+            continue
+        tally, missed = sheet.tally(name, ~sheet.stop), sheet.tally(name, withheld)
+        odd = {own: tally[own] for own in missed if missed[own] >= max(8, 0.6 * tally[own])}
+        designed = names.marks(name) or words(name) & (names.FACTORS | {"stim", "stimulus", "signal", "stop"})
+        odd = {own: odd[own] for own in odd if (own or designed) and not names.says_outcome(own)}
+        if not odd or cells.share(withheld, ~(rows := sheet.rows(name, odd)) & ~sheet.stop) >= 0.2:
+            continue
+        if designed or any(cells.share(right, rows & withheld) > 0.9 for right in praised):
+            question = sheet.ask(f"most go trials have no response where {name!r} is {cells.listed(odd)}.")
+            question.offer("If those asked for none", drop={name: odd})
+            raise question.offer("If they are omissions", keep={name: sheet.tally(name)})
+
+
 def _doubt(sheet: Sheet, name: str, marker: str | None, tally: dict[str, int]) -> tuple[str, list[str]]:
     """What is in doubt about a column's values, and those of them that are likely to be trials."""
     in_runs = len(tally) > 1 and sheet.in_runs(name)
-    if in_runs and (stops := sheet.tally(name, sheet.stop)):
-        rate = sum(stops.values()) / sum(tally[label] for label in stops)
-        mixed = [label for label in tally if label in stops or (1 - rate) ** tally[label] > 0.02 / len(tally)]
-        if rate < 0.9 and len(mixed) < len(tally):
-            return "Some have no stop trials, and people go faster where they expect none", mixed
+    if in_runs and len(mixed := _with_stop_trials(sheet, name, tally)) < len(tally):
+        return NO_STOPS, mixed
     if marker == "flag":  # such as `experiment`, which is false during practice
         flags = {*map(str.casefold, tally)} <= names.YES | names.NO
         return "The others may be practice", cells.those(tally, names.YES) if flags and in_runs else []
@@ -173,5 +255,7 @@ def _doubt(sheet: Sheet, name: str, marker: str | None, tally: dict[str, int]) -
         apart = marker == "screen" or (marker == "part" and in_runs)
         return "These may be different parts of the session", main or (commonest if apart else [])
     first, *later = sorted(tally, key=lambda label: label != sheet.labels(name)[0])
-    short = in_runs and 2 * tally[first] < min(tally[label] for label in later)
+    sizes = [tally[label] for label in later]
+    regular = len(sizes) > 1 and min(sizes) == max(sizes)
+    short = in_runs and tally[first] < (0.8 if regular else 0.5) * min(sizes)
     return "The first is so short that it may be practice", later if short else []

@@ -171,14 +171,27 @@ def possible_delays(sheet: Sheet) -> list[str]:
 
 def leave_out_other_signals(sheet: Sheet) -> None:
     """In selective stopping, only some signals ask for a stop."""
-    for name in sheet.unsettled(sheet.unused()):
-        if (names.marks(name) or words(name) & {"condition", "cond", "signal"}) and sheet.levels(name, 20):
+    for name in sheet.unsettled(sheet.roles["signal"] + sheet.unused()):
+        named = (
+            names.marks(name)
+            or words(name) & {"condition", "cond", "signal"}
+            or name in sheet.roles["signal"]
+        )
+        if sheet.levels(name, 20 if named else 4) and (named or _varies_with_signals(sheet, name)):
             rows = cells.where(sheet.labels(name), lambda label: words(label) & names.OTHER_KINDS)
+            rows = rows if named else rows & sheet.stop
             sheet.leave_out(rows & ~rows[sheet.stop].all(), "whose signal would ask for no stop", name)
             tally, failed = sheet.tally(name, sheet.stop), sheet.tally(name, sheet.stop & sheet.timed())
             rates = {label: failed.get(label, 0) / count for label, count in tally.items() if count >= 10}
             ignored = {label: tally[label] for label, rate in rates.items() if rate > 0.9}
+            ignored = {label: count for label, count in ignored.items() if not names.says_outcome(label)}
             if ignored and 0 < sum(0.15 < rate < 0.7 for rate in rates.values()) == len(rates) - len(ignored):
                 question = sheet.ask(f"hardly anybody stops where {name!r} is {cells.listed(ignored)}.")
                 question.offer("If those signals asked for no stop", drop={name: ignored})
                 raise question.offer("If they did", keep={name: sheet.tally(name)})
+
+
+def _varies_with_signals(sheet: Sheet, name: str) -> bool:
+    """Whether a column may describe each signal: not its delay, its outcome, or the person or block."""
+    other = names.OUTCOMES | names.ANSWERS | names.VAGUE_DELAYS | {"ssd", "staircase", "ladder"}
+    return not words(name) & other and not names.names_rt(name) and not sheet.in_runs(name)

@@ -84,7 +84,8 @@ def _what_paths_say(files: list[Path], stated: Layout) -> pd.DataFrame:
     elif not is_bids:
         rest = _differing_parts(rest) if len(paths.columns) > 1 else rest
         paths["file_name"] = [person.strip("-_ /") or "1" for person in rest]
-    parts = [re.findall(LABEL, name) or [""] for name in paths["file_name"]]
+    joined = re.compile(r"^([^\W\d_]*\d+)(?=[^\W\d_]{1,5}\d{0,2}$)")  # as in 12a and s3r1
+    parts = [re.findall(LABEL, joined.sub(r"\1_", name)) or [""] for name in paths["file_name"]]
     return paths.assign(name_start=[part[0] for part in parts], name_end=[part[-1] for part in parts])
 
 
@@ -127,6 +128,10 @@ def load_sheets(files: list[Path], stated: Layout, notes: list[str]) -> list[She
     for copy in _copies({path: tables[path] for path in timed}, tasks, stated, notes):
         timed.remove(copy)
         del tables[copy]
+    if len(timed) > 1 and "copies" not in stated.accept:
+        _ask_about_overlaps({path: tables[path] for path in timed}, stated)
+    if "all-files" not in stated.accept:
+        _ask_about_files_set_aside(timed, stated)
     said = _what_paths_say(timed or list(tables), stated).set_axis(timed or list(tables))
     said = said.reindex(list(tables)).assign(file=list(map(str, tables))).reset_index(drop=True)
     groups = defaultdict(list)
@@ -186,6 +191,47 @@ def _copies(tables: dict[Path, Any], tasks: dict[Path, str], stated: Layout, not
             notes.append(f"Left out {path}, which is a copy of {first}.")
             copies.append(path)
     return copies
+
+
+def _ask_about_overlaps(tables: dict[Path, pa.Table], stated: Layout) -> None:
+    """A backup is the start of a longer file, and a merged file holds the others."""
+
+    def times(path: Path, count: int) -> str:
+        column = tables[path][stated.rt_among(tables[path].column_names)[0]].slice(0, count).to_pylist()
+        return "".join(
+            f" {own:.6g}" for own in (cells.number(str(cell)) for cell in column) if own and own > 0
+        )
+
+    longest, *others = sorted(tables, key=lambda path: -tables[path].num_rows)
+    if tables[longest].num_rows == tables[others[-1]].num_rows:
+        return
+    starts = {path: times(path, 50).split()[:12] for path in tables}
+    starts = {path: start for path, start in starts.items() if len(set(start)) >= 8}
+    if tables[longest].num_rows > 1.5 * tables[others[0]].num_rows:
+        whole = times(longest, 200_000)
+        if len(held := [path for path in others if path in starts and " ".join(starts[path]) in whole]) > 1:
+            question = Question(f"{longest} holds the times of {cells.listed(held, 4)} too.", stated)
+            question.offer("If it is those files merged", drop={"file": str(longest)})
+            raise question.offer("If all count", accept="copies")
+    firsts: dict[str, Path] = {}
+    for path in filter(starts.__contains__, (longest, *others)):
+        if tables[first := firsts.setdefault(" ".join(starts[path]), path)].num_rows > tables[path].num_rows:
+            question = Question(f"{path} starts with the same times as the longer {first}.", stated)
+            question.offer("If it is a part of that file", drop={"file": str(path)})
+            raise question.offer("If both count", accept="copies")
+
+
+def _ask_about_files_set_aside(files: list[Path], stated: Layout) -> None:
+    parts = _differing_parts(list(map(_stem, files))) if files else []
+    aside = [str(path) for path, part in zip(files, parts, strict=True) if names.says(part, names.SET_ASIDE)]
+    if 0 < len(aside) < len(files):
+        raise which_files(aside, "going by its path, this is no part of the study.", stated)
+
+
+def which_files(files: list[str], finding: str, stated: Layout) -> Question:
+    """The question whether these files belong with the others."""
+    question = Question(f"{cells.and_more(files)}: {finding}", stated)
+    return question.offer("To leave it out", drop={"file": files}).offer("To read it", accept="all-files")
 
 
 def _with_small_codes(column: pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:

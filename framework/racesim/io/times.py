@@ -35,7 +35,9 @@ def _likely_columns(sheet: Sheet) -> list[str]:
     for name in sorted(timed, key=lambda name: (name not in usual, -counts[name], len(name))):
         is_copy = any((sheet.numbers(name) == sheet.numbers(other))[timed[name]].all() for other in kept)
         rare = counts[name] <= (0 if "stop" in plain(name) else 0.05 * max(counts.values()))
-        kept += [] if is_copy or rare else [name]
+        kept += (
+            [] if is_copy or rare or (kept and _ends_breaks(sheet, timed[name], timed[kept[0]])) else [name]
+        )
     by_kind = [name for name in kept if name in usual or re.search("go|stop|signal", plain(name))]
     if len(by_kind) > 1 and np.sum([timed[name] for name in by_kind], axis=0).max() == 1:
         return by_kind
@@ -53,6 +55,13 @@ def _likely_columns(sheet: Sheet) -> list[str]:
     raise question
 
 
+def _ends_breaks(sheet: Sheet, timed: Booleans, trials: Booleans) -> bool:
+    """Whether these times are on single rows outside the loop of the trials."""
+    if not sheet.logged("loops") or (timed[1:] & timed[:-1]).any():
+        return False
+    return not cells.alike(sheet.labels("loop"), trials)[timed].any()
+
+
 def read_rt(sheet: Sheet) -> tuple[Floats, Booleans]:
     """Seconds, NaN for no response; and the trials whose response came before the stimulus."""
     early, parts = np.zeros(len(sheet), dtype=bool), []
@@ -62,7 +71,8 @@ def read_rt(sheet: Sheet) -> tuple[Floats, Booleans]:
         # One negative value is a code too if nothing else marks the trials without a response.
         negative = [code for code in codes if code < 0 and code not in NEGATIVE_CODES]
         if negative and (len(codes) > 1 or np.isnan(values).any()):
-            early |= np.isin(values, negative)
+            early |= (before := np.isin(values, negative))
+            _ask_about_signs(sheet, name, values, before)
             codes = sorted({*codes} - {*negative})
         largest = np.fmax.reduce(values)
         if largest in LARGE_CODES and not ((values > largest / 2) & (values < largest)).any():
@@ -71,6 +81,17 @@ def read_rt(sheet: Sheet) -> tuple[Floats, Booleans]:
         parts.append(in_seconds(sheet, "rt", name, cells.blanked(values, coded)))
         sheet.notes += [f"In {name!r}, {code:g} is no response." for code in codes]
     return merged(sheet, "rt", parts), early
+
+
+def _ask_about_signs(sheet: Sheet, name: str, values: Floats, negative: Booleans) -> None:
+    """Data for diffusion models may give errors, or one of the choices, a negative time."""
+    sizes, others = -cells.sample(values, negative), cells.sample(values, values > 0)
+    alike = len(np.unique(sizes)) >= 5 and len(others) and np.median(sizes) > 0.6 * np.median(others)
+    if alike and "negative-times" not in sheet.stated.accept:
+        finding = f"{name!r} has {negative.sum():,} negative times that are as long as the others."
+        advice = "If the sign codes the choice or the accuracy, move it to a column of its own."
+        question = sheet.ask(f"{finding} {advice}", negative, likely=False)
+        raise question.offer("If they came before the stimulus, and are left out", accept="negative-times")
 
 
 def merged(sheet: Sheet, role: str, parts: list[Floats]) -> Floats:
@@ -148,9 +169,8 @@ def ask_about_other_times(sheet: Sheet, rt: Floats) -> None:
             question = sheet.ask(f"{name!r} has times that {cells.listed(own)} lacks.", timed, likely=False)
             question.offer("If they count from the same stimulus", columns={"rt": [*own, name]})
             raise question.offer("If they are no responses to it", accept="other-times")
-    if len(own) > 1:
-        failed, go = cells.sample(rt, sheet.stop & (rt > 0)), cells.sample(rt, ~sheet.stop & (rt > 0))
-        if min(len(failed), len(go)) >= 10 and np.median(failed) < 0.65 * np.median(go):
-            finding = f"{cells.listed(own)} may not all count from the go stimulus: failed stops are so fast."
-            question = sheet.ask(f"{finding} Add the delay to times from the signal.", likely=False)
-            raise question.offer("If they are right", accept="other-times")
+    failed, go = cells.sample(rt, sheet.stop & (rt > 0)), cells.sample(rt, ~sheet.stop & (rt > 0))
+    if min(len(failed), len(go)) >= 10 and np.median(failed) < (0.65 if own[1:] else 0.5) * np.median(go):
+        finding = f"{cells.listed(own)} may not all count from the go stimulus: failed stops are so fast."
+        question = sheet.ask(f"{finding} Add the delay to times from the signal.", likely=False)
+        raise question.offer("If they are right", accept="other-times")
