@@ -43,7 +43,7 @@ def extra(clean):
         ("practice", 2, 1, "no trials of the task"),
         ("practice", "x", None, "no trials of the task"),
         ("feedback", 1, 0, "no trials of the task"),
-        ("block", "P", 1, "plain number elsewhere"),
+        ("block", "P", 1, "'P' .120."),
         ("block", 99, 1, "so short|plain number elsewhere"),
         ("block", None, 1, "plain number elsewhere"),
     ],
