@@ -179,9 +179,13 @@ def leave_out_other_signals(sheet: Sheet) -> None:
         )
         if sheet.levels(name, 20 if named else 4) and (named or _varies_with_signals(sheet, name)):
             rows = cells.where(sheet.labels(name), lambda label: words(label) & names.OTHER_KINDS)
-            rows = rows if named else rows & sheet.stop
-            sheet.leave_out(rows & ~rows[sheet.stop].all(), "whose signal would ask for no stop", name)
-            tally, failed = sheet.tally(name, sheet.stop), sheet.tally(name, sheet.stop & sheet.timed())
+            if rows.any() and cells.share(rows, sheet.stop) < 1:
+                sheet.leave_out(
+                    rows if named else rows & sheet.stop, "whose signal would ask for no stop", name
+                )
+            if len(tally := sheet.tally(name, sheet.stop)) < 2:
+                continue
+            failed = sheet.tally(name, sheet.stop & sheet.timed())
             rates = {label: failed.get(label, 0) / count for label, count in tally.items() if count >= 10}
             ignored = {label: tally[label] for label, rate in rates.items() if rate > 0.9}
             ignored = {label: count for label, count in ignored.items() if not names.says_outcome(label)}
