@@ -11,14 +11,16 @@ from racesim.errors import InputError
 from racesim.estimators.hmm.decoding import ReadsResponses
 from racesim.fitted import Fitted
 from racesim.models import Choice, MarkovSwitching, Population, Race
+from racesim.models.switching.base import Switching
 from racesim.parameters import with_changes
 from racesim.runners import ShiftedWald
 
 FEWEST_TRIALS_A_STATE = 10
 
 
-def fitted_race(estimator: Any) -> Race | None:
-    return estimator.model if isinstance(estimator, FitsModel) and isinstance(estimator.model, Race) else None
+def fitted_race(estimator: Any) -> Race | Switching | None:
+    model = estimator.model if isinstance(estimator, FitsModel) else None
+    return model if isinstance(model, Race | Switching) else None
 
 
 def fitted_population(fitted: Fitted, name: str, design: Design) -> Population:
@@ -76,7 +78,7 @@ def _moments(trials: pd.DataFrame) -> dict[str, float]:
 
 
 def can_simulate(estimator: Any) -> bool:
-    """Whether an estimator fits a race, or hidden states of response times."""
+    """Whether an estimator fits a race, a switching model, or hidden states of response times."""
     fits_states = isinstance(estimator, ReadsResponses) and estimator.response == "rt"
     return fits_states or fitted_race(estimator) is not None
 

@@ -156,3 +156,102 @@ def test_a_late_non_decision_time_does_not_leave_a_state_empty():
     for seed in range(5):
         fit = rs.PosteriorMode(bayes.model, priors=bayes.priors, likelihood="censored").fit(trials, seed)
         assert {name: fit.estimates[name].value for name in truth} == pytest.approx(truth, abs=0.15)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_of_states_that_are_as_fast_the_first_is_the_less_accurate(seed):
+    model = rs.MarkovSwitching(states={"a": choice(-0.7, 0.98), "b": choice(-0.7, 0.5)}, stay=0.97)
+    simulation, mode = model.simulate(rs.Design(trials=800), seed), rs.PosteriorMode(model)
+    fit = mode.fit(simulation.trials, 1)
+    assert fit.estimates["states.a.accuracy"].value == pytest.approx(0.5, abs=0.12)
+    assert mode.data_truths(simulation)["states.a.accuracy"] == 0.5
+    assert "so a is the less accurate" in fit.notes[0]
+
+
+def test_clear_speed_decides_before_accuracy():
+    model = switching(a=choice(-0.9, 0.98), b=choice(-0.5, 0.5))
+    fit = rs.PosteriorMode(model).fit(model.simulate(DESIGN, 1).trials, 1)
+    assert fit.estimates["states.a.accuracy"].value > 0.9 and "so a is the faster" in fit.notes[0]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_chain_that_runs_in_a_circle_begins_with_its_fastest_state(seed):
+    never = rs.fixed(0)
+    model = rs.MarkovSwitching(
+        states={"a": choice(0.5), "b": choice(-0.2), "c": choice(-0.9)},
+        transitions=[[0.8, 0.2, never], [never, 0.7, 0.3], [0.1, never, 0.9]],
+    )
+    simulation, mode = model.simulate(DESIGN, seed), rs.PosteriorMode(model)
+    fit, truth = mode.fit(simulation.trials, seed), mode.data_truths(simulation)
+    for state, mu in zip("abc", [-0.9, 0.5, -0.2], strict=True):
+        assert fit.estimates[f"states.{state}.rt.mu"].value == pytest.approx(mu, abs=0.1)
+        assert truth[f"states.{state}.rt.mu"] == mu
+    assert truth["transitions.a.a"] == pytest.approx(0.9) and mode.posterior(simulation.trials).images == 3
+
+
+@pytest.mark.parametrize(
+    ("chain", "priors", "images"),
+    [
+        ({"transitions": [[0.7, 0.3], [0.1, 0.9]]}, {"transitions.a.a": rs.Prior.beta(90, 10)}, 1),
+        ({"stay": 0.8, "shares": [0.3, 0.7]}, {"shares.a": rs.Prior.beta(14, 6)}, 1),
+        ({"stay": 0.8, "covariates": {"pay": {"a": -1.0}}}, {"covariates.pay.a": (0.2, 2)}, 1),
+        ({"stay": 0.8, "shares": [0.3, 0.7]}, {"shares.a": rs.Prior.beta(3, 3)}, 2),
+        ({"stay": 0.8, "covariates": {"pay": {"a": -1.0}}}, {"covariates.pay.a": (-3, 3)}, 2),
+    ],
+)
+def test_the_chains_priors_tell_states_apart_unless_they_are_symmetric(chain, priors, images):
+    model = rs.MarkovSwitching(states={"a": choice(-0.9), "b": choice(-0.2)}, **chain)
+    trials = model.simulate(rs.Design(factors={"pay": [-1, 1]}, trials=300), 1).trials
+    mode = rs.PosteriorMode(model, priors=priors)
+    assert mode.posterior(trials).images == images
+    expected = -0.2 if images == 1 else -0.9
+    assert mode.fit(trials, 1).estimates["states.a.rt.mu"].value == pytest.approx(expected, abs=0.07)
+
+
+THREE = rs.MarkovSwitching(
+    states={"a": choice(-0.9), "b": choice(-0.2), "c": choice(0.5)},
+    transitions=[[0.8, 0.19, 0.01], [0.01, 0.7, 0.29], [0.1, 0.01, 0.89]],
+)
+
+
+def test_a_rare_transitions_interval_holds_only_probabilities():
+    fit = rs.PosteriorMode(THREE).fit(THREE.simulate(DESIGN, 1).trials, 1)
+    for name in ("transitions.a.c", "transitions.b.a", "transitions.c.b"):
+        assert 0 < fit.estimates[name].lower < fit.estimates[name].value < fit.estimates[name].upper < 0.3
+
+
+def test_any_transition_can_be_set_by_its_name():
+    changed = rs.with_changes(THREE, {"transitions.a.c": 0.505, "transitions.b.b": 0.4})
+    np.testing.assert_allclose(changed.matrix, [[0.4, 0.095, 0.505], [0.02, 0.4, 0.58], THREE.matrix[2]])
+    with pytest.raises(rs.InputError):
+        rs.with_changes(THREE, {"transitions.a.b": 0.7, "transitions.a.c": 0.7})
+
+
+def test_a_state_that_is_left_for_good_needs_a_start():
+    learner = {"states": PERSON.states, "transitions": [[rs.fixed(1), rs.fixed(0)], [0.02, 0.98]]}
+    with pytest.raises(rs.InputError, match=r"back from fast to slow.*first="):
+        rs.Bayes(rs.MarkovSwitching(**learner))
+    model = rs.MarkovSwitching(**learner, first=rs.fixed([0, 1]))
+    simulation = model.simulate(DESIGN, 1)
+    fit = rs.PosteriorMode(model).fit(simulation.trials, 1)
+    assert np.mean(fit.states == simulation.truth.states) > 0.99
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        THREE,
+        rs.MarkovSwitching(states=PERSON.states, stay=0.8, covariates={"pay": {"slow": 1.0}}),
+        rs.ScheduledSwitching(states=PERSON.states, schedule="asked"),
+        rs.DwellSwitching(states=PERSON.states, dwell=6, regularity=4),
+    ],
+)
+def test_fitted_people_become_the_truths_of_a_study(model):
+    design = rs.Design(factors={"pay": [-1, 1], "asked": ["fast", "slow"]}, trials=200)
+    trials = rs.Population(model=model, people=2).simulate(design, 1).trials
+    fits = rs.fit_trials(trials, rs.PosteriorMode(model), workers=1, progress=False)
+    found = fits.study(replications=1).run(workers=1, progress=False).estimates()
+    both = found.merge(fits.estimates, on=["participant", "target"], suffixes=("", "_before"))
+    both = both[both["target"] != "anticipation"]
+    assert len(both) >= 12 and (both["status"] == "ok").all()
+    np.testing.assert_allclose(both["truth"], both["estimate_before"], rtol=1e-9)

@@ -39,6 +39,8 @@ def _as_model(given: Any) -> Race | Switching:
             "A fit estimates each state's own times, so its model can have no time_scale or item_effects. "
             "Leave them out, or use HierarchicalHMM."
         )
+    if isinstance(found, Switching):
+        found.check_fittable()
     if found.only_simulates:
         raise InputError(found.only_simulates)
     return found

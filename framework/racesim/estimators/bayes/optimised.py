@@ -15,7 +15,7 @@ from racesim.inference.optimising import Peak, find_peaks
 from racesim.inference.priors import Z_95, Prior
 from racesim.models.race.kinds import STOP_RUNNER
 from racesim.models.race.structure import QUANTITIES, SSRT, SSRT_SD
-from racesim.parameters import model
+from racesim.parameters import PROBABILITY, model
 
 _STEP = 1e-5
 # A logarithm or a probit whose standard error is larger than this has no information.
@@ -61,14 +61,16 @@ class PosteriorMode(RaceEstimator):
         )
 
     def _with_intervals(self, posterior: Posterior, peak: Peak) -> dict[str, Estimate]:
-        """By the delta method: on its prior's scale for a parameter, and the log scale for `ssrt_sd`."""
+        """By the delta method: on a parameter's prior's scale, `ssrt_sd`'s log, and a probability's probit."""
         points = peak.point + _STEP * np.vstack([0 * peak.point, peak.root.T])
         priors, estimates = dict(zip(posterior.names, posterior.priors, strict=True)), {}
         likelihood = posterior.likelihood
         spreads = [entry.name for entry in likelihood.quantities if entry.declaration is QUANTITIES[SSRT_SD]]
+        shares = [entry.name for entry in likelihood.quantities if entry.declaration.domain == PROBABILITY]
+        scales = dict.fromkeys(spreads, "log") | dict.fromkeys(shares, "probit")
         with np.errstate(all="ignore"):
             for name, values in self.quantities(posterior, points).items():
-                prior = priors.get(name) or Prior(mean=0, sd=1, scale="log" if name in spreads else "linear")
+                prior = priors.get(name) or Prior(mean=0, sd=1, scale=scales.get(name, "linear"))
                 linked = prior.link(values)
                 error = np.linalg.norm(linked[1:] - linked[0]) / _STEP
                 limits = np.clip(prior.unlink(linked[0] + Z_95 * error * np.array([-1, 1])), *prior.bounds)

@@ -33,6 +33,7 @@ from racesim.parameters.table import TrialRows
 from racesim.parameters.tape import BACKWARD, FORWARD, Tape, Traced, compiled_interpreter, steps_at
 from racesim.parameters.values import Cell
 
+Order = tuple[int, ...]
 # The columns of `SwitchingArrays.states`, and the entries of its `addresses`.
 _FUNCTION, _CONTEXT, _EACH, _COUNT = range(4)
 _CHAIN, _SMOOTH, _OWN, _TAPE, _INTERPRET, _SIZE = range(6)
@@ -269,19 +270,26 @@ class SwitchingLikelihood(BoundLikelihood):
         pairs = combinations(range(len(shapes)), 2) if self._path is None else ()
         return [(i, j) for i, j in pairs if shapes[i] == shapes[j]]
 
-    def counterparts(self, pair: tuple[int, int]) -> Integers:
-        """For each parameter, the position of the one that it changes places with."""
+    def counterparts(self, order: Sequence[int]) -> Integers:
+        """For each parameter, the position of the one whose place it takes in `reordered`."""
         positions = np.arange(len(self.parameters))
-        first, second = map(self._own_positions, pair)
-        positions[first], positions[second] = second, first
+        for state, old in enumerate(order):
+            if state != old:
+                positions[self._own_positions(state)] = self._own_positions(old)
         return positions
 
     def swapped(self, values: Floats, pair: tuple[int, int]) -> Floats:
         """The values with which two states have changed places."""
-        order = list(range(len(self._states)))
-        order[pair[0]], order[pair[1]] = pair[1], pair[0]
+        return self.reordered(values, self.order_of(pair))
+
+    def order_of(self, pair: tuple[int, int]) -> Order:
+        i, j = pair
+        return tuple({i: j, j: i}.get(state, state) for state in range(len(self._states)))
+
+    def reordered(self, values: Floats, order: Sequence[int]) -> Floats:
+        """The values with which state k is what `order[k]` was."""
         named = self.fixed | dict(zip(self._names, np.moveaxis(values, -1, 0), strict=True))
-        found = values[..., self.counterparts(pair)]
+        found = values[..., self.counterparts(order)]
         for name, own in self.model.swapped(named, order).items():
             if name in self._names:
                 found[..., self._names.index(name)] = own
@@ -290,9 +298,8 @@ class SwitchingLikelihood(BoundLikelihood):
     def _own_positions(self, state: int) -> list[int]:
         """A state's parameters, and those that the chain has for it alone."""
         chain, name = self._chain, self.model.names[state]
-        bindings = [
-            own for key, own in chain.placed.bindings.items() if key in (f"stay.{name}", f"dwell.{name}")
-        ]
+        keys = (f"stay.{name}", f"dwell.{name}", f"transitions.{name}.{name}")
+        bindings = [own for key, own in chain.placed.bindings.items() if key in keys]
         on_table = (at for own in bindings for each in own.positions.values() for at in each.tolist())
         entries = [chain.table.entries[at] for at in dict.fromkeys(on_table)]
         return self._positions[state] + [self._names.index(entry.name) for entry in entries if entry.free]

@@ -96,6 +96,17 @@ class MarkovSwitching(Switching):
     def chain_columns(self) -> list[str]:
         return list(dict.fromkeys([*columns_of(self.chain_declared), *self.covariates]))
 
+    def check_fittable(self) -> None:
+        if self.transitions is None or self.first is not None:
+            return
+        steps = np.array([shares.possible for shares in self.all_shares]) | np.eye(len(self.states), dtype=bool)
+        reaches = np.linalg.matrix_power(steps, len(steps))
+        for i, j in np.argwhere(reaches & ~reaches.T):
+            raise InputError(
+                f"No path leads back from {self.names[j]} to {self.names[i]}, so {self.names[i]} has no long-run "
+                "share and would never occur. Say where the session starts, with first=."
+            )
+
     def chain_numbers(
         self, values: Mapping[str, Any], columns: Mapping[str, Any], as_array: Callable[[Any], Any]
     ) -> Any:

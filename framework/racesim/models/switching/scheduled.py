@@ -43,6 +43,10 @@ class ScheduledSwitching(Switching):
         if not isinstance(self.schedule, str):
             self._positions(self.schedule)
 
+    @property
+    def factors(self) -> list[str]:
+        return [*super().factors, *([self.schedule] if isinstance(self.schedule, str) else [])]
+
     def known_path(self, data: pd.DataFrame) -> Integers:
         """A list goes through the data's blocks, or rows, in the order in which they come."""
         if not isinstance(self.schedule, str) and self.per == "trial":

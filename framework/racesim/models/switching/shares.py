@@ -73,6 +73,11 @@ class Shares:
             {} if is_plain else {name: at for name, at in names.items() if name not in self._sticks.values()}
         )
 
+    @property
+    def possible(self) -> list[bool]:
+        """For each state, whether its probability can be above 0."""
+        return [(self._fixed[s].value if s in self._fixed else self._room) > 0 for s in self.states]
+
     def probabilities(self, values: Mapping[str, Any]) -> list[Any]:
         """In the order of the states."""
         found, rest = {state: own.value for state, own in self._fixed.items()}, self._room
@@ -92,13 +97,28 @@ class Shares:
     def changed(self, changes: Mapping[str, Any]) -> dict[str, Any] | None:
         """The shares by state after changes to their parameters. None if these name something else too."""
         own = {path: value for path, value in changes.items() if path.startswith(f"{self.prefix}.")}
-        if self._alone or not own or not own.keys() <= set(self._sticks.values()) or None in own.values():
+        if self._alone or not own or None in own.values():
             return None
+        if not own.keys() <= set(self._sticks.values()):
+            return self._with_shares({path.removeprefix(f"{self.prefix}."): own[path] for path in own})
         if len(self.states) == 2 and not isinstance(value := next(iter(own.values())), Real):
             return {self._free[0]: value}
         for name, value in own.items():
             PROBABILITY.check(name, value)
         return dict(zip(self.states, self.probabilities(self._own_sticks() | own), strict=True)) | self._fixed
+
+    def _with_shares(self, new: Mapping[str, Any]) -> dict[str, Any] | None:
+        """The free probabilities that are not set share what is left, in their old proportions."""
+        if not new.keys() <= set(self.states) or not all(isinstance(unfixed(own), Real) for own in new.values()):
+            return None
+        for state, value in new.items():
+            PROBABILITY.check(f"{self.prefix}.{state}", unfixed(value))
+        settled = self._fixed | {s: Fixed(unfixed(own)) if s in self._fixed else own for s, own in new.items()}
+        left = max(0.0, 1 - sum(map(unfixed, settled.values())))
+        others = {state: self._given[state] for state in self._free if state not in new}
+        total = sum(others.values())
+        found = settled | {s: left * (own / total if total else 1 / len(others)) for s, own in others.items()}
+        return {state: found[state] for state in self.states}
 
     def _own_sticks(self) -> dict[str, Any]:
         if self._alone:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from racesim.arrays import Floats, Integers
+from racesim.design.design import RESERVED
 from racesim.design.factors import in_order
 from racesim.errors import InputError, unknown_name
 from racesim.models.go_sides import is_go_side
@@ -81,6 +82,9 @@ class SwitchingStructure(Routes):
         """
         return as_array(np.ones((1, len(self.states), len(self.states))))
 
+    def check_fittable(self) -> None:
+        """Raise `InputError` if the chain keeps a state from every fit."""
+
     def walk(self, numbers: Floats, trials: int, rng: np.random.Generator) -> Integers:
         """Each trial's position among the states."""
         raise NotImplementedError
@@ -129,6 +133,12 @@ class SwitchingStructure(Routes):
             for name, declaration, given in race.declared
         ]
         return found + self.chain_declared
+
+    @property
+    def factors(self) -> list[str]:
+        """What a design needs for the states and the chain, besides the columns that every design has."""
+        columns = [name for name in self.chain_columns if name not in RESERVED]
+        return list(dict.fromkeys([*factors_of(self.declared), *columns]))
 
     @cached_property
     def only_simulates(self) -> str:
