@@ -255,3 +255,18 @@ def test_fitted_people_become_the_truths_of_a_study(model):
     both = both[both["target"] != "anticipation"]
     assert len(both) >= 12 and (both["status"] == "ok").all()
     np.testing.assert_allclose(both["truth"], both["estimate_before"], rtol=1e-9)
+
+
+@pytest.mark.parametrize(("min_rt", "is_noted"), [(0.42, True), (0.28, False)])
+def test_cut_offs_that_take_much_of_a_state_are_noted(min_rt, is_noted):
+    fit = rs.PosteriorMode(PERSON, min_rt=min_rt).fit(SIMULATION.trials, 1)
+    assert any("trials of fast" in note for note in fit.notes) == is_noted
+
+
+def test_a_covariate_cannot_have_a_free_effect_on_every_state():
+    def model(effect):
+        return rs.with_changes(PERSON, {"covariates": {"pay": {"fast": effect, "slow": 0.4}}})
+
+    with pytest.raises(rs.InputError, match="differences between the effects of pay"):
+        rs.MaximumLikelihood(model(-0.4))
+    assert "covariates.pay.slow" in rs.MaximumLikelihood(model(rs.fixed(0))).model.free_families()

@@ -28,6 +28,7 @@ _DOUBTFUL = 0.05
 # Two states are clearly apart in speed at this many standard errors.
 _CLEAR = 4.0
 _MOST_PERMUTED = 6
+_MUCH_LOST = 0.15
 _STEP = 1e-5
 
 
@@ -62,6 +63,7 @@ class SwitchingPosterior(Posterior):
         self._anchor = best.point, np.linalg.inv(best.root)
 
         kept, self.notes = [best], self._rule_notes(self.values(best.point))
+        self.notes += self._cut_off_notes(self.values(best.point))
         for peak in others:
             if self._has_same_labels(peak, best):
                 kept.append(peak)
@@ -117,7 +119,9 @@ class SwitchingPosterior(Posterior):
     @cached_property
     def exchangeable(self) -> list[Pair]:
         """The pairs of states that neither the likelihood nor their priors can tell apart."""
-        return [pair for pair in self.likelihood.swappable if self._is_symmetry(self.likelihood.order_of(pair))]
+        return [
+            pair for pair in self.likelihood.swappable if self._is_symmetry(self.likelihood.order_of(pair))
+        ]
 
     @cached_property
     def _rotations(self) -> list[Order]:
@@ -168,7 +172,9 @@ class SwitchingPosterior(Posterior):
     def _by_rule(self, values: Floats) -> Floats:
         """Of the rotations, the one whose states come soonest, beginning with the first that is listed."""
         images = [values, *(self.likelihood.reordered(values, order) for order in self._rotations)]
-        return min(map(self._in_order, images), key=lambda own: (self._leads(own)[0] > 0).sum(axis=1).tolist())
+        return min(
+            map(self._in_order, images), key=lambda own: (self._leads(own)[0] > 0).sum(axis=1).tolist()
+        )
 
     def _in_order(self, values: Floats) -> Floats:
         """The pairs come in the order of a selection sort."""
@@ -199,10 +205,21 @@ class SwitchingPosterior(Posterior):
         if self._rotations:
             moved = [name for at, name in enumerate(names) if any(own[at] != at for own in self._rotations)]
             notes.append(
-                f"The chain is the same with {', '.join(moved)} in another order, so {moved[0]} is the fastest "
-                "that it can be, or among equals the least accurate."
+                f"The chain is the same with {', '.join(moved)} in another order, so {moved[0]} is the "
+                "fastest that it can be, or among equals the least accurate."
             )
         return notes
+
+    def _cut_off_notes(self, values: Floats) -> list[str]:
+        """The chain takes such trials as missing at random, which they are not if one state has most."""
+        probabilities = self.likelihood.state_probabilities(values)
+        lost = probabilities[~self.likelihood.used].sum(axis=0) / (probabilities.sum(axis=0) + 1e-300)
+        return [
+            f"The cut-offs take some {share:.0%} of the trials of {name}, or more, which biases the chain's "
+            "parameters. Widen them."
+            for name, share in zip(self.likelihood.model.names, lost, strict=True)
+            if share > _MUCH_LOST and self.likelihood.model.chain_declared
+        ]
 
     def _paces(self, probabilities: Floats) -> Floats:
         """Each state's mean log RT, with the trials weighted by their probabilities of that state."""

@@ -61,7 +61,7 @@ class PosteriorMode(RaceEstimator):
         )
 
     def _with_intervals(self, posterior: Posterior, peak: Peak) -> dict[str, Estimate]:
-        """By the delta method: on a parameter's prior's scale, `ssrt_sd`'s log, and a probability's probit."""
+        """By the delta method: on a parameter's prior's scale, `ssrt_sd`'s log and a share's probit."""
         points = peak.point + _STEP * np.vstack([0 * peak.point, peak.root.T])
         priors, estimates = dict(zip(posterior.names, posterior.priors, strict=True)), {}
         likelihood = posterior.likelihood

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, reduce
 from itertools import permutations
+from numbers import Real
 from typing import Any
 
 import attrs
@@ -97,14 +98,22 @@ class MarkovSwitching(Switching):
         return list(dict.fromkeys([*columns_of(self.chain_declared), *self.covariates]))
 
     def check_fittable(self) -> None:
+        for name, slopes in self.covariates.items():
+            if sum(isinstance(slope, Real) for slope in slopes.values()) == len(self.states):
+                raise InputError(
+                    f"Only the differences between the effects of {name} on the states can be estimated. "
+                    "Leave one state out of its covariates, or fix its effect."
+                )
         if self.transitions is None or self.first is not None:
             return
-        steps = np.array([shares.possible for shares in self.all_shares]) | np.eye(len(self.states), dtype=bool)
+        steps = np.array([shares.possible for shares in self.all_shares]) | np.eye(
+            len(self.states), dtype=bool
+        )
         reaches = np.linalg.matrix_power(steps, len(steps))
         for i, j in np.argwhere(reaches & ~reaches.T):
             raise InputError(
-                f"No path leads back from {self.names[j]} to {self.names[i]}, so {self.names[i]} has no long-run "
-                "share and would never occur. Say where the session starts, with first=."
+                f"No path leads back from {self.names[j]} to {self.names[i]}, so {self.names[i]} has no "
+                "long-run share and would never occur. Say where the session starts, with first=."
             )
 
     def chain_numbers(

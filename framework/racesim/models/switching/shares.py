@@ -109,13 +109,17 @@ class Shares:
 
     def _with_shares(self, new: Mapping[str, Any]) -> dict[str, Any] | None:
         """The free probabilities that are not set share what is left, in their old proportions."""
-        if not new.keys() <= set(self.states) or not all(isinstance(unfixed(own), Real) for own in new.values()):
+        if not new.keys() <= set(self.states) or not all(
+            isinstance(unfixed(own), Real) for own in new.values()
+        ):
             return None
         for state, value in new.items():
             PROBABILITY.check(f"{self.prefix}.{state}", unfixed(value))
-        settled = self._fixed | {s: Fixed(unfixed(own)) if s in self._fixed else own for s, own in new.items()}
+        settled = self._fixed | {
+            s: Fixed(unfixed(own)) if s in self._fixed else own for s, own in new.items()
+        }
         left = max(0.0, 1 - sum(map(unfixed, settled.values())))
-        others = {state: self._given[state] for state in self._free if state not in new}
+        others: dict[str, Any] = {state: self._given[state] for state in self._free if state not in new}
         total = sum(others.values())
         found = settled | {s: left * (own / total if total else 1 / len(others)) for s, own in others.items()}
         return {state: found[state] for state in self.states}
