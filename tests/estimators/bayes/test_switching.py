@@ -270,3 +270,30 @@ def test_a_covariate_cannot_have_a_free_effect_on_every_state():
     with pytest.raises(rs.InputError, match="differences between the effects of pay"):
         rs.MaximumLikelihood(model(-0.4))
     assert "covariates.pay.slow" in rs.MaximumLikelihood(model(rs.fixed(0))).model.free_families()
+
+
+def test_a_mirror_image_is_no_second_mode(monkeypatch):
+    mode = rs.PosteriorMode(PERSON)
+    kind = type(mode.posterior(SIMULATION.trials))
+    usual = kind.starts
+
+    def with_mirror(self, count, rng):
+        points = usual(self, count, rng)
+        return np.vstack([points, self.point(self.likelihood.swapped(self.values(points), (0, 1)))])
+
+    monkeypatch.setattr(kind, "starts", with_mirror)
+    fit = mode.fit(SIMULATION.trials, 1)
+    assert not any("second mode" in note for note in fit.notes)
+    assert fit.estimates["states.fast.rt.mu"].value == pytest.approx(-0.9, abs=0.05)
+
+
+def test_states_that_differ_in_accuracy_alone_are_found():
+    """Searches from the priors, or from fast and slow trials, miss them in one fit of seven."""
+    rt = rs.LogNormal(mu=-0.7, sigma=0.12)
+    states = {"a": rs.Choice(rt=rt, accuracy=0.5), "b": rs.Choice(rt=rt, accuracy=0.98)}
+    model = rs.MarkovSwitching(states=states, stay=0.97)
+    for seed in range(25):
+        found = (
+            rs.PosteriorMode(model).fit(model.simulate(rs.Design(trials=600), seed).trials, seed).estimates
+        )
+        assert found["states.a.accuracy"].value < 0.68 and found["states.b.accuracy"].value > 0.9

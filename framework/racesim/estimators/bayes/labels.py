@@ -12,6 +12,7 @@ from itertools import permutations
 from typing import Any
 
 import numpy as np
+from scipy.ndimage import gaussian_filter1d
 from scipy.optimize import linear_sum_assignment
 
 from racesim.arrays import Booleans, Floats
@@ -28,6 +29,7 @@ _DOUBTFUL = 0.05
 # Two states are clearly apart in speed at this many standard errors.
 _CLEAR = 4.0
 _MOST_PERMUTED = 6
+_NEIGHBOURS = 5
 _MUCH_LOST = 0.15
 _STEP = 1e-5
 
@@ -158,13 +160,22 @@ class SwitchingPosterior(Posterior):
         return bool(abs(self.log_prior(images[0]) + stretch - self.log_prior(point)) < 1e-3)
 
     def _from_partitions(self, start: Floats) -> Iterator[Floats]:
-        """Modes with the trials shared out among the states by their RTs, so that no state starts empty."""
+        """Modes with trials given to states by RT, and by the accuracy around them, so that none is empty."""
         rt, count = self.likelihood.trials.rt, len(self.likelihood.model.states)
-        groups = np.argsort(np.argsort(rt)) * count // len(rt)
-        for states in (groups, count - 1 - groups):
-            with self.likelihood.favouring(states):
-                point = find_mode(self.density, start, tolerance=1e-2).point
-            yield point
+        accuracy = gaussian_filter1d(self._is_correct.astype(float), _NEIGHBOURS)
+        for measure in (rt, accuracy) if np.ptp(self._is_correct.astype(int)) else (rt,):
+            groups = np.argsort(np.argsort(measure)) * count // len(rt)
+            for states in (groups, count - 1 - groups):
+                with self.likelihood.favouring(states):
+                    point = find_mode(self.density, start, tolerance=1e-2).point
+                yield point
+
+    @cached_property
+    def _is_correct(self) -> Booleans:
+        """Omissions and failed stops count as errors."""
+        likelihood, trials = self.likelihood, self.likelihood.trials
+        is_right = trials.winners == 1 << np.maximum(likelihood.right, 0)
+        return np.where(likelihood.stops, np.isnan(trials.rt), is_right)
 
     def _peaks(self, starts: Floats) -> list[Peak]:
         return find_peaks(self.density, starts, by_mass=self.uses_prior)[0]
@@ -188,10 +199,8 @@ class SwitchingPosterior(Posterior):
         likelihood, trials = self.likelihood, self.likelihood.trials
         weights = likelihood.state_probabilities(values)[likelihood.used] + 1e-300
         responded = ~np.isnan(trials.rt)
-        is_right = trials.winners == 1 << np.maximum(likelihood.right, 0)
-        is_correct = np.where(likelihood.stops, ~responded, is_right)
         slower = _contrasts(np.log(trials.rt[responded]), weights[responded])
-        better = _contrasts(is_correct, weights)
+        better = _contrasts(self._is_correct, weights)
         by_accuracy = np.abs(slower) < np.minimum(_CLEAR, np.abs(better))
         return np.where(by_accuracy, better, slower), by_accuracy
 

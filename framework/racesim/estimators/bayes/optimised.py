@@ -45,6 +45,11 @@ class PosteriorMode(RaceEstimator):
         estimates = self._with_intervals(posterior, peak)
         informed = {name: estimate for name, estimate in estimates.items() if name not in unknown}
         notes = likelihood_notes(posterior, posterior.values(peak.point))
+        # A mode with hidden states in another order is the same mode.
+        best, *rest = posterior.labelled(np.array([own.point for own in (peak, *others)]))
+        others = [
+            own for own, point in zip(others, rest, strict=True) if not np.allclose(point, best, atol=0.01)
+        ]
         if others:
             notes.append(
                 f"There is a second mode, {abs(peak.value - others[0].value):.1f} log units from this one."
