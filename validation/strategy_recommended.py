@@ -139,8 +139,9 @@ def drift(arguments):
         sessions = (one_strategy(rng, share=share, noise=one_over_f) for _ in people)
         yield counted(f"one strategy, 1/f, {share:.0%}", sessions, 1, target=None)
     study = load_study("strategy_estimators").replace(replications=arguments.people)
-    for condition, cell in study.conditions()["level"].items():
+    for condition, cell in study.conditions["level"].items():
         sample = [study.simulate(person, condition) for person in people]
+        rng = np.random.default_rng([2, condition])
         for change in (within_states, stretched):
             name = f"{cell}, drift {change.__name__.replace('_', ' ')}"
             yield counted(name, (change(own, rng) for own in sample), sample[0].truth.values["states"])
