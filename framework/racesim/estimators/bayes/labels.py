@@ -160,10 +160,10 @@ class SwitchingPosterior(Posterior):
         return bool(abs(self.log_prior(images[0]) + stretch - self.log_prior(point)) < 1e-3)
 
     def _from_partitions(self, start: Floats) -> Iterator[Floats]:
-        """Modes with trials given to states by RT, and by the accuracy around them, so that none is empty."""
+        """Modes with no state empty: trials are shared out by RT, and by how well those nearby went."""
         rt, count = self.likelihood.trials.rt, len(self.likelihood.model.states)
-        accuracy = gaussian_filter1d(self._is_correct.astype(float), _NEIGHBOURS)
-        for measure in (rt, accuracy) if np.ptp(self._is_correct.astype(int)) else (rt,):
+        accuracy = gaussian_filter1d(self._correct, _NEIGHBOURS)
+        for measure in (rt, accuracy) if np.ptp(self._correct) else (rt,):
             groups = np.argsort(np.argsort(measure)) * count // len(rt)
             for states in (groups, count - 1 - groups):
                 with self.likelihood.favouring(states):
@@ -171,11 +171,11 @@ class SwitchingPosterior(Posterior):
                 yield point
 
     @cached_property
-    def _is_correct(self) -> Booleans:
+    def _correct(self) -> Floats:
         """Omissions and failed stops count as errors."""
         likelihood, trials = self.likelihood, self.likelihood.trials
         is_right = trials.winners == 1 << np.maximum(likelihood.right, 0)
-        return np.where(likelihood.stops, np.isnan(trials.rt), is_right)
+        return np.where(likelihood.stops, np.isnan(trials.rt), is_right).astype(float)
 
     def _peaks(self, starts: Floats) -> list[Peak]:
         return find_peaks(self.density, starts, by_mass=self.uses_prior)[0]
@@ -200,7 +200,7 @@ class SwitchingPosterior(Posterior):
         weights = likelihood.state_probabilities(values)[likelihood.used] + 1e-300
         responded = ~np.isnan(trials.rt)
         slower = _contrasts(np.log(trials.rt[responded]), weights[responded])
-        better = _contrasts(self._is_correct, weights)
+        better = _contrasts(self._correct, weights)
         by_accuracy = np.abs(slower) < np.minimum(_CLEAR, np.abs(better))
         return np.where(by_accuracy, better, slower), by_accuracy
 
