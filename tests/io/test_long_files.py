@@ -14,6 +14,8 @@ def test_labels_and_quoted_line_breaks_may_first_come_late(tmp_path, monkeypatch
         f"{who},{0.3 + row * 7 % 10 / 50},{remark if row < 1500 else chr(34) + remark + chr(34)}"
         for row, (who, remark) in enumerate(zip(people, remarks, strict=True))
     ]
-    (path := tmp_path / "trials.csv").write_text("\n".join(['"participant","rt","remark"', *rows, ""]))
+    (path := tmp_path / "trials.csv").write_text(
+        "\n".join(['"participant","rt","remark"', *rows, ""]), newline=""
+    )
     trials = rs.read_trials(path, quiet=True)
     assert trials["participant"].tolist() == people and trials["remark"].tolist() == remarks
