@@ -10,7 +10,10 @@ race = rs.Race(
 
 study = rs.Study(
     title="Bias of the non-parametric SSRT",
-    notes="Each person has 150 go and 50 stop trials, a staircase, no deadline, and an SSRT of 0.21 s.",
+    notes=(
+        "Each person has 150 go and 50 stop trials, no deadline, and an SSRT of 0.21 s. The staircase "
+        "starts at 0.3 s. With the longer go tau that is early, which adds to the mean method's bias."
+    ),
     generator=race,
     design=rs.Design(trials=200, stop_share=0.25, ssd=rs.Staircase(start=0.3, step=0.05)),
     estimators={"mean": rs.MeanSSRT(), "integration": rs.IntegrationSSRT()},

@@ -24,6 +24,13 @@ FILES = [
     ("dmc_ari_fd", "tidy/flashing_dots.csv"),
     ("dmc_ari_anticipated", "dmc_ari/ARIDat.RData"),
 ]
+WITHOUT_STAIRCASE = {
+    "stopsignalmetrics_inlab",
+    "bids_ds000007",
+    "ssrtcalc_fixed",
+    "beests_group",
+    "beests_ind",
+}
 COLUMNS = {
     "n_trials": "trials",
     "n_stop": "stop_trials",
@@ -45,11 +52,22 @@ def test_each_stop_signal_set_gives_its_expected_values(name, file, shared, publ
     expected = pd.read_csv(shared / "data/expected.csv", dtype={"participant": str}, index_col=[0, 1]).loc[
         name
     ]
-    found = rs.describe_trials(public(file)).set_index("participant")
+    trials = public(file)
+    found = rs.describe_trials(trials).set_index("participant")
+    assert found["notes"].str.contains("not pooled").any() == (name in WITHOUT_STAIRCASE)
+    if name in WITHOUT_STAIRCASE:  # The expected values pool the delays of these too.
+        pooled = rs.IntegrationSSRT(delays="pooled")
+        for person, own in trials.groupby("participant", observed=True):
+            found.loc[person, "ssrt"] = pooled.fit(own).estimates["ssrt"].value
     assert sorted(found.index) == sorted(expected.index)
     np.testing.assert_allclose(
         found.loc[expected.index, COLUMNS.values()], expected[list(COLUMNS)], atol=1e-6, rtol=0
     )
+
+
+def test_with_fixed_delays_the_ssrt_of_real_people_is_not_their_go_speed(public):
+    people = rs.describe_trials(public("stopsignalmetrics/inlab_group.csv"))
+    assert people["ssrt"].corr(people["mean_rt"]) == pytest.approx(0.24, abs=0.01)
 
 
 def test_the_published_ssrts_are_reproduced_and_so_is_one_from_its_raw_log(shared, public):

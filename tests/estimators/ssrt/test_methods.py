@@ -38,10 +38,12 @@ def test_each_treatment_of_omissions_follows_its_definition(seed):
     for name, rts, share in [
         ("replace", replaced, p),
         ("drop", responses, p),
-        ("adjust", responses, adjusted),
+        ("adjust", replaced, adjusted),
     ]:
         expected = rts[round(share * len(rts)) - 1] - 0.2
         assert ssrt(IntegrationSSRT(omissions=name), data) == pytest.approx(expected)
+        type6 = np.quantile(rts, share, method="weibull") - 0.2
+        assert ssrt(IntegrationSSRT(omissions=name, quantile="type6"), data) == pytest.approx(type6)
     assert ssrt(MeanSSRT(), data) == pytest.approx(np.nanmean(go) - 0.2)
 
 
@@ -76,6 +78,12 @@ def test_bad_options_and_data_are_refused():
         IntegrationSSRT(omissions="replaced")
     with pytest.raises(InputError, match="Did you mean 'p_respond'"):
         MeanSSRT(exclude=["prespond"])
+    with pytest.raises(InputError, match="Did you mean 'pooled'"):
+        MeanSSRT(delays="pool")
+    with pytest.raises(InputError, match="both by and average_over"):
+        MeanSSRT(by="block", average_over="block")
+    with pytest.raises(InputError, match="needs the column 'block'"):
+        MeanSSRT(average_over="block").check(session(GO_RTS, 5, 5))
     with pytest.raises(InputError, match="milliseconds"):
         MeanSSRT().check(session(GO_RTS, 5, 5) * 1000)
     with pytest.raises(InputError, match="needs the column 'ssd'"):

@@ -25,7 +25,11 @@ def stop_signal_columns(data: pd.DataFrame, needed_by: str) -> tuple[Floats, Flo
 
 
 class Performance(NamedTuple):
-    """Counts and means of one person's trials. `go_rts` holds the go responses, sorted."""
+    """Counts and means of one person's trials. `go_rts` holds the go responses, sorted.
+
+    `delays` and `responded` (0 or 1) are those of the stop trials, in their order. `steps` counts the times
+    that the next delay was longer after a successful stop, or shorter after a failed one.
+    """
 
     go_trials: int
     stop_trials: int
@@ -34,6 +38,11 @@ class Performance(NamedTuple):
     mean_go_rt: float
     mean_ssd: float
     mean_failed_stop_rt: float
+    mean_failed_stop_ssd: float
+    ssd_variance: float
+    steps: int
+    delays: Floats
+    responded: Floats
 
     @property
     def p_respond(self) -> float:
@@ -73,19 +82,36 @@ def performances(rt: Floats, ssd: Floats, edges: Sequence[int]) -> Iterator[Perf
     go_rts = rt.copy()
     go_rts[stops] = nan
     # A last column of zeros lets a person without stop trials be summed like any other.
-    parts = np.zeros((3, len(stops) + 1))
-    ssd.take(stops, out=parts[0, :-1], mode="clip")
-    np.fmax(rt.take(stops), 0, out=parts[1, :-1])
-    parts[2] = parts[1] > 0
+    parts = np.zeros((6, len(stops) + 1))
+    delays, responded, steps = parts[0], parts[2], parts[5]
+    delays[:-1] = ssd[stops]
+    np.fmax(rt[stops], 0, out=parts[1, :-1])
+    np.sign(parts[1], out=responded)
+    np.multiply(delays, responded, out=parts[3])
+    np.square(delays, out=parts[4])
+    steps[1:-1] = (delays[1:-1] - delays[:-2]) * (0.5 - responded[:-2]) > 0
     cuts = stops.searchsorted(edges)
+    steps[cuts] = 0  # from one person to the next
     sums = np.add.reduceat(parts, cuts, axis=1).T.tolist()
-    for (start, end), (first, last), (delays, failed_rts, failed) in zip(
+    for (start, end), (first, last), (ssds, failed_rts, failed, failed_ssds, squares, stepped) in zip(
         pairwise(edges), pairwise(cuts.tolist()), sums, strict=False
     ):
         own, count = go_rts[start:end], last - first
         own.sort()
         own = own[: own.searchsorted(inf)]
         failed = int(failed) if count else 0
-        mean_go_rt = float(np.add.reduce(own)) / len(own) if len(own) else nan
-        means = mean_go_rt, delays / count if count else nan, failed_rts / failed if failed else nan
-        yield Performance(end - start - count, count, failed, own, *means)
+        mean_ssd = ssds / count if count else nan
+        yield Performance(
+            end - start - count,
+            count,
+            failed,
+            own,
+            float(np.add.reduce(own)) / len(own) if len(own) else nan,
+            mean_ssd,
+            failed_rts / failed if failed else nan,
+            failed_ssds / failed if failed else nan,
+            squares / count - mean_ssd**2 if count else nan,
+            int(stepped),
+            delays[first:last],
+            responded[first:last],
+        )
