@@ -3,9 +3,10 @@
 Verbruggen et al. (2019), eLife 8, e46323.
 """
 
-from math import exp, inf
+from math import inf
 
 import attrs
+import numpy as np
 
 import racesim as rs
 
@@ -16,9 +17,27 @@ def normal_above(lowest, mean, sd, rng):
     return value
 
 
+@rs.model
+class ToppedUp(rs.ExGaussian):
+    """A go runner that misses the deadline on as many further trials as make up the share `omissions`.
+
+    The guide fixes their number. Leaving it to chance, with `go_failure`, adds 2 ms to the adjusted method.
+    """
+
+    omissions: float = 0.0
+    deadline: float = inf
+
+    def sample(self, size, rng):
+        times = super().sample(size, rng)
+        in_time = np.flatnonzero(times <= self.deadline)
+        further = max(round(self.omissions * size) - (size - len(in_time)), 0)
+        times[rng.choice(in_time, further, replace=False)] = 2 * self.deadline
+        return times
+
+
 @attrs.frozen
 class Participant:
-    """A new person in each replication, whose go omissions are topped up to the share `omissions`.
+    """A new person in each replication.
 
     As in the guide's code, the staircase starts `tau` later than the design says.
     """
@@ -29,12 +48,11 @@ class Participant:
     def simulate(self, design, rng):
         go_mu = normal_above(0.3, mean=0.5, sd=0.05, rng=rng)
         stop_mu = normal_above(0.1, mean=0.2, sd=0.02, rng=rng)
-        go = rs.ExGaussian(mu=go_mu, sigma=0.05, tau=self.tau)
-        too_slow = exp(go.logsf(design.deadline))
         race = rs.Race(
-            go=go,
+            go=ToppedUp(
+                mu=go_mu, sigma=0.05, tau=self.tau, omissions=self.omissions, deadline=design.deadline
+            ),
             stop=rs.ExGaussian(mu=stop_mu, sigma=0.02, tau=0.01),
-            go_failure=max(self.omissions - too_slow, 0) / (1 - too_slow),
         )
         later = rs.with_changes(design, {"ssd.start": design.ssd.start + self.tau})
         return race.simulate(later, rng)

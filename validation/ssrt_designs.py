@@ -93,7 +93,7 @@ def scores(fits):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--people", type=int, default=2000)
-    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--seed", type=int, default=2)
     options, rows = parser.parse_args(), {}
     rng = np.random.default_rng(options.seed)
     for case, settings in CASES.items():

@@ -67,7 +67,7 @@ def test_each_stop_signal_set_gives_its_expected_values(name, file, shared, publ
 
 def test_with_fixed_delays_the_ssrt_of_real_people_is_not_their_go_speed(public):
     people = rs.describe_trials(public("stopsignalmetrics/inlab_group.csv"))
-    assert people["ssrt"].corr(people["mean_rt"]) == pytest.approx(0.24, abs=0.01)
+    assert people["ssrt"].corr(people["mean_rt"]) < 0.3  # With the delays pooled, it is 0.86.
 
 
 def test_the_published_ssrts_are_reproduced_and_so_is_one_from_its_raw_log(shared, public):

@@ -28,13 +28,15 @@ def delay_by_delay(person: Performance, go: Ranking, fewest: int) -> Estimate | 
         return None
     delays = (np.bincount(levels, person.delays) / trials)[usable]
     trials, failed = trials[usable], failed[usable]
-    ssrt = np.mean(list(map(go.quantile, failed.tolist(), trials.tolist())) - delays)
+    each = list(map(go.quantile, failed.tolist(), trials.tolist())) - delays
 
     p = failed / trials
     weights = np.array(list(map(go.sparsity, p.tolist()))) / len(p)
     # The delays have their own stop trials, but share the go trials.
     covariance = np.diag(p * (1 - p) / trials) + (np.minimum.outer(p, p) - np.outer(p, p)) / person.go_trials
-    return with_interval(float(ssrt), float(weights @ covariance @ weights), int(trials.sum()))
+    # Where the delays disagree by more than that, it also matters which of them turned out usable.
+    variance = max(weights @ covariance @ weights, each.var() / max(len(each) - 1, 1))
+    return with_interval(float(each.mean()), float(variance), int(trials.sum()))
 
 
 def all_delays_at_once(person: Performance, go: Ranking) -> Estimate:

@@ -112,6 +112,7 @@ def rejections(draft: Draft) -> None:
     """For p values, and for the targets that may lie on either side of 0."""
     estimates = draft.tables.estimates
     signed = set(estimates["target"][(estimates["lower"] < 0) & estimates["truth"].notna()].unique())
+    signed.discard("ssrt")  # A wide interval of it reaches below 0, but nobody asks whether it is 0.
     rows = draft.summary[(draft.summary["metric"] == "rejection_rate") & (draft.summary["n"] > 0)]
     targets = [name for name in rows["target"].unique() if name in signed or is_p_value(name)]
     if not targets:
