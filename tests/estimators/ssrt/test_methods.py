@@ -4,6 +4,8 @@ import pytest
 
 from racesim.errors import InputError
 from racesim.estimators.ssrt import IntegrationSSRT, MeanSSRT
+from racesim.parameters import with_changes
+from racesim.study import load_study
 
 GO_RTS = list(np.arange(300, 751, 50) / 1000)
 
@@ -88,3 +90,12 @@ def test_bad_options_and_data_are_refused():
         MeanSSRT().check(session(GO_RTS, 5, 5) * 1000)
     with pytest.raises(InputError, match="needs the column 'ssd'"):
         MeanSSRT().check(pd.DataFrame({"rt": GO_RTS}))
+
+
+def test_the_consensus_scenario_has_the_guides_start_and_number_of_omissions():
+    study = load_study("ssrt_consensus")
+    person = with_changes(study.generator, {"tau": 0.2, "omissions": 0.15})
+    rng = np.random.default_rng(1)
+    assert person.simulate(study.design, rng).trials.ssd.dropna().iloc[0] == pytest.approx(0.5)
+    go_only = with_changes(study.design, {"stop_share": 0.005})
+    assert all(person.simulate(go_only, rng).trials.rt.isna().sum() in (30, 31) for _ in range(5))

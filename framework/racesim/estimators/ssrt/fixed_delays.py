@@ -34,8 +34,10 @@ def delay_by_delay(person: Performance, go: Ranking, fewest: int) -> Estimate | 
     weights = np.array(list(map(go.sparsity, p.tolist()))) / len(p)
     # The delays have their own stop trials, but share the go trials.
     covariance = np.diag(p * (1 - p) / trials) + (np.minimum.outer(p, p) - np.outer(p, p)) / person.go_trials
-    # Where the delays disagree by more than that, it also matters which of them turned out usable.
-    variance = max(weights @ covariance @ weights, each.var() / max(len(each) - 1, 1))
+    variance, scatter = weights @ covariance @ weights, each.var() / max(len(each) - 1, 1)
+    # Where the delays disagree by far more than that, it also matters which of them turned out usable.
+    if scatter > 2 * variance:
+        variance = scatter
     return with_interval(float(each.mean()), float(variance), int(trials.sum()))
 
 
