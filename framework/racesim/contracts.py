@@ -389,19 +389,32 @@ class Contaminant(Protocol):
     """Trials that do not come from the race, for `Race(contaminants=...)`. It both simulates and scores.
 
     A subclass is decorated with `model`, and declares `share`, the probability of such a trial, with
-    `parameter`. A stop signal has no effect on these trials, though the deadline has.
+    `parameter`. A stop signal has no effect on these trials, though the deadline has. `right` and
+    `responses` are as for a `GoSide`.
     """
 
     share: Any
 
-    def draw(self, size: int, responses: int, rng: np.random.Generator) -> tuple[Floats, Integers]:
+    def draw(self, right: Integers, responses: int, rng: np.random.Generator) -> tuple[Floats, Integers]:
         """The times of such trials, and the positions of their responses."""
 
-    def log_density(self, t: Floats, response: Integers, responses: int) -> Floats:
+    def log_density(self, t: Floats, response: Integers, right: Integers, responses: int) -> Floats:
         """The log density of a response at `t`."""
 
     def log_survival(self, t: Floats) -> Floats:
         """The log probability of no response by `t`."""
+
+
+class Replicated(NamedTuple):
+    """Sessions by trials. A trial without a response has NaN and -1, and one without a signal infinity."""
+
+    rt: Floats
+    response: Integers
+    ssd: Floats
+
+
+SetsDelays = Callable[[Floats, Floats], Floats]
+"""From a `Controller`'s `rt` and `critical`, as sessions by trials, to the stop trials' delays."""
 
 
 class Likelihood(Protocol):
@@ -432,8 +445,10 @@ class Likelihood(Protocol):
     def derived(self, values: Floats) -> dict[str, Floats]:
         """The `quantities` that follow from the parameters, such as `ssrt`, by name."""
 
-    def replicate(self, values: Floats, rng: np.random.Generator) -> tuple[Floats, Integers]:
-        """The `used` trials run again under each row of values: their RTs, and their responses or -1."""
+    def replicate(
+        self, values: Floats, rng: np.random.Generator, delays: SetsDelays | None = None
+    ) -> Replicated:
+        """The `used` trials run again under each row of values, by default at the observed delays."""
 
     def uninformed(self) -> list[str]:
         """The parameters and quantities that none of the trials depends on."""

@@ -24,9 +24,7 @@ def test_replicates_follow_the_likelihood(race, certain, go, options):
     fitted = certain(race, grid, anticipation=0.15, **options)
     posterior = fitted.estimator.posterior(grid)
     values = np.array([fitted.fit.draws[name][0, 0] for name in posterior.names])
-    chance = np.exp(posterior.likelihood.pointwise(posterior.with_known(values))) * np.where(
-        grid.rt > 0, step, 1
-    )
+    chance = np.exp(posterior.likelihood.pointwise(values)) * np.where(grid.rt > 0, step, 1)
 
     (found,) = posterior_predictive(fitted).people
     for stimulus, _ in cells:

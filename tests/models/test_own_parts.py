@@ -121,10 +121,10 @@ class StuckKey(rs.Contaminant):
 
     share: rs.Value = rs.parameter(rs.PROBABILITY, typical=(0.01, 0.4))
 
-    def draw(self, size, responses, rng):
-        return rng.exponential(2.0, size), np.zeros(size, int)
+    def draw(self, right, responses, rng):
+        return rng.exponential(2.0, len(right)), np.zeros(len(right), int)
 
-    def log_density(self, t, response, responses):
+    def log_density(self, t, response, right, responses):
         return np.where(response == 0, -t / 2 - np.log(2), -np.inf)
 
     def log_survival(self, t):

@@ -161,6 +161,7 @@ def test_a_full_disk_and_ctrl_c_lose_only_the_work_in_flight(toy, tmp_path, monk
     tasks, perform = iter(range(99)), engine.Task.__call__
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(store, "SECONDS_BETWEEN_WRITES", 1000)
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # A job in the background ignores it.
         patch.setattr(
             engine.Task,
             "__call__",

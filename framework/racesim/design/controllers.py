@@ -7,7 +7,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from racesim.arrays import Booleans, Floats
+from racesim.arrays import Booleans, Floats, Integers
 from racesim.contracts import Controller
 from racesim.design.factors import as_shares
 from racesim.errors import InputError, unknown_name
@@ -72,9 +72,13 @@ class Staircase(Controller):
         self, schedule: Schedule, own: Booleans, rt: Floats, critical: Floats, rng: np.random.Generator
     ) -> Floats:
         tracks = schedule.cells(self._factors)
-        delays = np.full(len(schedule), nan)
+        return self.climb(np.full(tracks.max() + 1, float(self.start)), tracks, own, rt, critical)
+
+    def climb(self, current: Floats, tracks: Integers, own: Booleans, rt: Floats, critical: Floats) -> Floats:
+        """As `delays`, for trials on some tracks, which move on from their `current` delays."""
+        delays = np.full(len(own), nan)
         rule = tuple(map(float, (self.up or self.step, self.down or self.step, self.lower, self.upper)))
-        _climb(np.full(tracks.max() + 1, float(self.start)), rule, tracks, own, rt, critical, delays)
+        _climb(current, rule, tracks, own, rt, critical, delays)
         return delays
 
     def diagnostics(self, delays: Floats) -> Mapping[str, float]:

@@ -7,6 +7,7 @@ import attrs
 import numpy as np
 import pandas as pd
 
+from racesim.design.tracking import find_tracking
 from racesim.diagnostics.replicating import Replicates, replicate
 from racesim.diagnostics.sampled_fits import one_model
 from racesim.diagnostics.statistics import PERCENTILES, Averaged, rt_distributions, stopping
@@ -47,15 +48,19 @@ class Predictive:
         return self.averaged_distributions(by, PERCENTILES).table()
 
     def inhibition(self, by: Columns = None, bins: int = 5) -> pd.DataFrame:
-        """`p_respond` and the signal-respond `median_rt`, in equal-count bins of each person's SSDs."""
+        """`p_respond` and the signal-respond `median_rt`, in equal-count bins of each person's SSDs.
+
+        A staircase that is run again has other delays, so each bin's `mean_ssd` is then a statistic too.
+        """
         columns = self.columns(by)
         count = whole_number("bins", bins, 1, 100)
         if not self.has_stop_trials:
             raise InputError("There are no stop trials, so there is no inhibition function.")
         table = stopping(self.people, columns, count).table()
-        is_delay = table["statistic"] == "ssd"
+        is_delay = table["statistic"] == "mean_ssd"
         table.insert(len(columns) + 1, "ssd", table["observed"].where(is_delay).ffill())
-        return table[~is_delay].reset_index(drop=True)
+        is_tracked = any((person.delays != person.delays[0]).any() for person in self.people)
+        return table[~is_delay | is_tracked].reset_index(drop=True)
 
     def of(self, participants: Hashable | Iterable[Hashable]) -> "Predictive":
         """The check of one participant, or of a list of them."""
@@ -92,16 +97,17 @@ def posterior_predictive(
     fits: the result of `fit_trials`, or `Fitted(estimator, trials, fit)`.
     model: which estimator's fits, if there are several.
 
-    The cells and the SSDs are those observed. The deadline, the RT cut-offs and anticipations are as the
-    fit's likelihood has them.
+    The cells are those observed. Where the SSDs follow a staircase, it is run again, and other SSDs stay as
+    they were. The deadline, the RT cut-offs and the contaminants are as the fit's likelihood has them.
     """
     fitted = one_model(fits, model)
     draws = whole_number("draws", draws, 2, 10_000)
     if (size := draws * len(fitted.trials)) > MOST_SIMULATED_TRIALS:
         raise InputError(f"The check needs {size:,} trials, and the limit is {MOST_SIMULATED_TRIALS:,}.")
+    tracking = find_tracking(fitted.trials, fitted.split)
     return Predictive(
         people=[
-            replicate(fitted.estimator, person, draws, stream(f"replicates {seed} {person.name}"))
+            replicate(fitted.estimator, person, draws, tracking, stream(f"replicates {seed} {person.name}"))
             for person in fitted.people
             if person.fit.draws
         ],

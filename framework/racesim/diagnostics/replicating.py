@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from racesim.arrays import Floats, Integers
+from racesim.design.tracking import Tracking
 from racesim.estimators.comparison.draws import free_draws
 from racesim.fitted import Fitted
 from racesim.models.race.kinds import NO_RESPONSE
@@ -22,7 +23,8 @@ class Replicates:
     """The trials that a fit used. In `rt` and `response`, row 0 is what was observed and the rest simulated.
 
     `response` and `right` are positions in `responses`, `right` being negative where none is right.
-    `winners` has a bit for each response that an observed trial may have ended in.
+    `winners` has a bit for each response that an observed trial may have ended in. `ssd` is the observed one;
+    `delays` has the stop trials' in every row, and they differ between rows if a staircase was run again.
     """
 
     person: Fitted
@@ -32,16 +34,22 @@ class Replicates:
     right: Integers
     winners: Integers
     ssd: Floats
+    delays: Floats
     rt: NDArray[np.float32]
     response: NDArray[np.int8]
 
 
-def replicate(estimator: Any, person: Fitted, count: int, rng: np.random.Generator) -> Replicates:
+def replicate(
+    estimator: Any, person: Fitted, count: int, tracking: Tracking | None, rng: np.random.Generator
+) -> Replicates:
     """Of the go and the stop trials."""
     posterior = estimator.posterior(person.trials)
     likelihood = posterior.likelihood
     draws = free_draws(posterior, person.fit, rng).reshape(-1, len(posterior.names))
-    rt, response = likelihood.replicate(draws[rng.choice(len(draws), count, replace=count > len(draws))], rng)
+    chosen = draws[rng.choice(len(draws), count, replace=count > len(draws))]
+    staircase = tracking.rerun(person.trials[likelihood.used]) if tracking else None
+    rt, response, ssd = likelihood.replicate(chosen, rng, staircase)
+    is_stop = likelihood.trials.kind == STOP
     usual = likelihood.trials.kind <= STOP
     seen = likelihood.trials.rows(usual)
     is_one = np.bitwise_count(seen.winners) == 1
@@ -55,6 +63,7 @@ def replicate(estimator: Any, person: Fitted, count: int, rng: np.random.Generat
         right=likelihood.right[usual],
         winners=seen.winners,
         ssd=seen.ssd,
+        delays=np.vstack([likelihood.trials.ssd[is_stop], ssd[:, is_stop]]),
         rt=np.vstack([seen.rt, rt[:, usual]]).astype(np.float32),
         response=np.vstack([observed, response[:, usual]]).astype(np.int8),
     )

@@ -129,27 +129,30 @@ def stopping(people: Sequence[Replicates], by: list[str], bins: int) -> Averaged
         for person in people:
             chosen = person.ssd < np.inf
             cell, levels = _cells(person.trials[chosen], by)
-            ssd = person.ssd[chosen]
-            group = cell * bins + _equal_count_bins(ssd, cell, bins)
-            rt = person.rt[:, chosen]
-            count = len(levels) * bins
-            counts, medians = _by_group(rt, np.where(np.isnan(rt), count, group), count + 1, [50])
+            group = cell * bins + _equal_count_bins(person.delays, cell, bins)
+            rt, count = person.rt[:, chosen], len(levels) * bins
+            responses, medians = _by_group(rt, np.where(np.isnan(rt), count, group), count + 1, [50])
+            sets = np.arange(len(rt))
+            flat = (group + count * sets[:, None]).ravel()
+            sizes, sums = (
+                np.bincount(flat, weights, count * len(sets)).reshape(-1, count).T
+                for weights in (None, person.delays.ravel())
+            )
             for number, key in enumerate(levels):
                 # A delay that is common enough to span a bin stands for it, so that all bins have everybody.
-                ordered = np.sort(group[cell == number])
+                ordered = np.sort(group[:, cell == number])
                 for own in range(bins):
-                    at = number * bins + own
-                    at = at if at in ordered else ordered[int((own + 0.5) * len(ordered) / bins)]
-                    delays = ssd[group == at]
-                    values = [np.full(len(rt), delays.mean()), counts[at] / len(delays), medians[at, 0]]
-                    yield (*key, own + 1), np.array(values)
+                    spanning = ordered[:, int((own + 0.5) * ordered.shape[1] / bins)]
+                    at = np.where(sizes[number * bins + own] > 0, number * bins + own, spanning)
+                    means = np.array([sums[at, sets], responses[at, sets]]) / sizes[at, sets]
+                    yield (*key, own + 1), np.vstack([means, medians[at, 0, sets]])
 
-    return _averaged(rows(), by, ["bin"], ["ssd", "p_respond", "median_rt"])
+    return _averaged(rows(), by, ["bin"], ["mean_ssd", "p_respond", "median_rt"])
 
 
 def _equal_count_bins(ssd: Floats, cell: Integers, bins: int) -> Integers:
-    """Within each cell. Equal delays share a bin, so with few distinct ones some bins stay empty."""
-    rank = pd.Series(ssd.round(6)).groupby(cell).rank().to_numpy()
+    """Within each row and cell. Equal delays share a bin, so with few distinct ones some bins stay empty."""
+    rank = pd.DataFrame(ssd.round(6).T).groupby(cell).rank().to_numpy().T
     return ((rank - 0.5) * bins / np.bincount(cell)[cell]).astype(np.intp)
 
 

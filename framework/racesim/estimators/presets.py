@@ -7,7 +7,7 @@ from racesim.errors import InputError, unknown_name
 from racesim.estimators.bayes.sampled import Bayes
 from racesim.estimators.hierarchical import HierarchicalBayes
 from racesim.inference import DEMCMC
-from racesim.models import Race
+from racesim.models import Race, Slowing, Wandering
 from racesim.parameters import by as tied
 from racesim.parameters import fixed, with_changes
 from racesim.parameters.values import split_name
@@ -25,22 +25,40 @@ def rdex(by: ByFactors | None = None, **options: Any) -> Any:
 
     by: the factors of each parameter, as in `{"drift": ["difficulty", "match"]}`. Drift keeps varying by
         `match` unless it is given `accumulator` or no factors. Naming `start_range` adds it to the model.
+    wandering: by default the thresholds wander. It names another go parameter, or is False for none.
+    slowing: "after_stop", "per_trial", or True for both, adds these to the model.
     sampler: also by name, "hmc" or "demcmc".
     hierarchical: if true, the estimator is a `HierarchicalBayes`.
     Other options are those of the estimator, or paths into it, such as `model.stop.lower` or `priors.go.t0`.
     A value for a parameter, as in `model.go.t0`, fixes it.
     """
-    return _estimator(Wald(drift=tied("match", values=2.0), threshold=1.5, t0=0.2), by, options)
+    return _estimator(Wald(drift=tied("match", values=2.0), threshold=1.5, t0=0.2), "threshold", by, options)
 
 
 def beests(by: ByFactors | None = None, **options: Any) -> Any:
-    """As `rdex`, with ex-Gaussian go runners whose three parameters vary by `match`."""
+    """As `rdex`, with ex-Gaussian go runners whose three parameters vary by `match`, and `mu` wanders."""
     go = {name: tied("match", values=value) for name, value in {"mu": 0.5, "sigma": 0.1, "tau": 0.1}.items()}
-    return _estimator(ExGaussian(**go, lower=0.0), by, options)
+    return _estimator(ExGaussian(**go, lower=0.0), "mu", by, options)
 
 
-def _estimator(go: Any, by: ByFactors | None, options: Mapping[str, Any]) -> Any:
-    race = Race(go=go, stop=_STOP, trigger_failure=0.05, go_failure=0.01)
+def _race(go: Any, wanders: str, wandering: Any, slowing: Any) -> Race:
+    parts: dict[str, Any] = {}
+    if wandering:
+        parts["wandering"] = Wandering(wanders if wandering is True else wandering, sd=0.1, persistence=0.95)
+    if slowing:
+        names = (
+            ["per_trial", "after_stop"]
+            if slowing is True
+            else [slowing]
+            if isinstance(slowing, str)
+            else slowing
+        )
+        parts["slowing"] = Slowing(**dict.fromkeys(names, 0.0))
+    return Race(go=go, stop=_STOP, trigger_failure=0.05, go_failure=0.01, **parts)
+
+
+def _estimator(go: Any, wanders: str, by: ByFactors | None, options: dict[str, Any]) -> Any:
+    race = _race(go, wanders, options.pop("wandering", True), options.pop("slowing", False))
     paths = [*race.free_families(), *(["go.start_range"] if isinstance(go, Wald) else [])]
     changes = {}
     for name, factors in (by or {}).items():

@@ -120,8 +120,8 @@ class Walk:
             if not field.init:
                 continue
             value = getattr(obj, field.name)
-            is_like_default = value is field.metadata.get(SAME_STREAM_AS_DEFAULT, attrs.NOTHING)
-            if not is_like_default and not self._is_default(value, field.default):
+            defaults = field.default, field.metadata.get(SAME_STREAM_AS_DEFAULT, attrs.NOTHING)
+            if not any(self._is_default(value, default) for default in defaults):
                 yield from (field.name, value)
 
     def _is_default(self, value: Any, default: Any) -> bool:

@@ -1,7 +1,6 @@
 """The design behind real trials."""
 
 from collections.abc import Iterable
-from math import inf
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,14 +8,12 @@ import pandas as pd
 
 from racesim.io.groups import Groups, factor_columns
 from racesim.parameters import with_changes
-from racesim.trials import COLUMNS, GO, STOP, kinds_of, usual_trials
+from racesim.trials import GO, STOP, kinds_of, usual_trials
 
 if TYPE_CHECKING:
-    from racesim.design import Design, Factor, Staircase
+    from racesim.design import Design, Factor
 
 MOST_FIXED_DELAYS = 30
-MOST_STAIRCASES = 8
-FOLLOWS = 0.95  # the share of a staircase's moves that go with the last outcome; others are resets
 
 
 def infer_design(trials: pd.DataFrame, factors: str | Iterable[str] = ()) -> "Design":
@@ -81,37 +78,13 @@ def _unless_equal(shares: pd.Series) -> list[float] | None:
 
 def _controller(table: pd.DataFrame, factors: list[str], typical: pd.DataFrame) -> Any:
     from racesim.design import FixedSSD, ReplaySSD
+    from racesim.design.tracking import find_tracking
 
+    if tracking := find_tracking(table, factors):
+        # Staircases that are interleaved by something that the design lacks are simulated as one.
+        return with_changes(tracking.staircase, {"by": tracking.by} if tracking.by in factors else {})
     stops = table[kinds_of(table)[0] == STOP]
-    others = [name for name in stops if name not in factors and (name not in COLUMNS or name == "stimulus")]
-    # Staircases that are interleaved by something that the design lacks are simulated as one.
-    for by in [None, *factors, *others]:
-        if by is None or stops[by].nunique() <= MOST_STAIRCASES:
-            tracks = stops.groupby(["participant", *filter(None, [by])], observed=True)["ssd"]
-            moves = (tracks.shift(-1) - stops["ssd"]).round(4)
-            staircase = _staircase(stops, moves, float(tracks.first().median()))
-            if staircase:
-                return with_changes(staircase, {"by": by}) if by in factors else staircase
     shares = stops["ssd"].round(3).value_counts(normalize=True).sort_index()
     if len(shares) <= MOST_FIXED_DELAYS:
         return FixedSSD(shares.index.tolist(), shares=_unless_equal(shares))
     return ReplaySSD(usual_trials(typical)["ssd"])
-
-
-def _staircase(stops: pd.DataFrame, moves: pd.Series, start: float) -> "Staircase | None":
-    from racesim.design import Staircase
-
-    stopped = stops["rt"].isna()
-    moved = moves.abs() > 0
-    ups = moves[stopped & (moves > 0)]
-    downs = -moves[~stopped & (moves < 0)]
-    if not (len(ups) and len(downs) and len(ups) + len(downs) >= FOLLOWS * moved.sum()):
-        return None
-    up = float(ups.mode().iloc[0])
-    down = float(downs.mode().iloc[0])
-    lowest, highest = (round(float(delay), 4) for delay in (stops["ssd"].min(), stops["ssd"].max()))
-    held = stops["ssd"][moves == 0].round(4)
-    lower = lowest if (held == lowest).any() else 0.0 if lowest >= 0 else -inf
-    upper = highest if (held == highest).any() else inf
-    steps: dict[str, Any] = {"step": up} if up == down else {"up": up, "down": down}
-    return Staircase(start=round(start, 4), lower=lower, upper=upper, **steps)

@@ -20,6 +20,7 @@ from racesim.parameters.values import numbers_in
 
 _LINKS = {"identity": IDENTITY, "log": LOG, "logit": LOGIT}
 _SUITED = "auto"
+_OUTCOMES = frozenset({"rt", "response", "correct"})
 # The default prior of a slope reaches this far on a link's scale.
 _LINKED_REACH = 4.0
 
@@ -55,6 +56,11 @@ class Rule(Written):
         """Refuse a link or a coefficient that does not suit the parameter."""
         if self.link == "logit" and (domain.lower, domain.upper) != (0, 1):
             raise InputError(f'{name} is no probability, so it cannot have link="logit". Try link="auto".')
+        for column in _OUTCOMES.intersection(self.columns):
+            raise InputError(
+                f"The formula of {name} reads {column!r}, which comes of the trial itself. A parameter can "
+                "follow only what is known before the response."
+            )
         for coefficient in self.coefficients_of(name, Declaration(domain)):
             for number in numbers_in(coefficient.given):
                 coefficient.declaration.domain.check(coefficient.name, number)

@@ -217,6 +217,10 @@ class ParameterTable:
                 raise InputError(f"{entry.name} has no value. Give it one in by(..., values=...).")
         return np.array([entry.value for entry in self.entries])
 
+    def known(self) -> Floats:
+        """Every entry's value as a fit may see it: 0 for the free ones."""
+        return np.array([0.0 if entry.free else entry.value for entry in self.entries])
+
     def completed(self, free: Floats) -> Floats:
         """All the entries, given the free ones. Both are on the last axis."""
         every = np.empty((*free.shape[:-1], len(self.entries)))

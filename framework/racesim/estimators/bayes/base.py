@@ -18,8 +18,9 @@ from racesim.estimators.bayes.posterior import Posterior
 from racesim.estimators.bayes.priors import check_names, priors_for
 from racesim.inference import Prior
 from racesim.models import Population, Race, as_generator
-from racesim.models.race.likelihood.bound import KINDS, BoundLikelihood
-from racesim.models.race.structure import ANTICIPATION
+from racesim.models.race.contaminants import ROBUST_SHARES
+from racesim.models.race.likelihood.base import BoundLikelihood
+from racesim.models.race.likelihood.bound import KINDS
 from racesim.models.switching.base import Switching
 from racesim.parameters import NON_NEGATIVE, POSITIVE, model
 from racesim.parameters.values import closest_cover
@@ -131,13 +132,13 @@ class RaceEstimator:
             return dict.fromkeys([*names, *(entry.name for entry in likelihood.quantities)], math.nan)
         sources = {name: name if name in truth else closest_cover(truth, name) for name in names}
         found = {name: truth[source] for name, source in sources.items() if source is not None}
-        values = np.array([({ANTICIPATION: 0.0} | found).get(name, math.nan) for name in names])
+        values = np.array([(dict.fromkeys(ROBUST_SHARES, 0.0) | found).get(name, math.nan) for name in names])
         if np.isnan(values).any():
             return found
         if isinstance(self.model, Switching) and likelihood(values)[0] > -math.inf:
             posterior = self.posterior(simulation.trials)
             named = posterior.named(posterior.relabelled_truth(values))
-            found = {name: float(own) for name, own in named.items() if name != ANTICIPATION}
+            found = {name: float(own) for name, own in named.items() if name not in ROBUST_SHARES}
             found |= self.derived_truths({**likelihood.fixed, **named})
         return found | {"log_likelihood": likelihood(values)[0]}
 

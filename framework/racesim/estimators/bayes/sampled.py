@@ -28,8 +28,8 @@ class Bayes(RaceEstimator):
     model: gives the structure. Every parameter in it is estimated unless it is `fixed`; the values of
         the others are never read.
     priors: by name, with or without (part of) a cell: a `Prior`, or a 95% range `(low, high)`.
-    likelihood: "robust" treats the deadline as censoring and estimates a share of anticipations;
-        "censored" leaves out the anticipations; "paper" is Tanis et al.'s, which has neither.
+    likelihood: "robust" treats the deadline as censoring and estimates the shares of anticipations and
+        of lapses; "censored" leaves these two out; "paper" is Tanis et al.'s, which knows no deadline either.
     min_rt, max_rt: cut-offs in seconds. Responses beyond them are left out and the likelihood is truncated.
     derived: further targets by name, each a function of a mapping from names to draws.
     chains: how many, each from a start of its own.

@@ -27,7 +27,7 @@ from racesim.inference.demcmc import with_larger_budget
 from racesim.inference.driver import sample_until_converged
 from racesim.models import Population
 from racesim.models.race.layout import RaceLayout
-from racesim.models.race.likelihood.bound import BoundLikelihood
+from racesim.models.race.likelihood.base import BoundLikelihood
 from racesim.models.switching.layout import SwitchingLayout
 from racesim.parameters import POSITIVE, model
 from racesim.parameters.values import covers

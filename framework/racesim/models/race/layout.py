@@ -1,6 +1,6 @@
 """A race laid out over the cells of a design or a data set, for simulation and likelihood alike."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from math import nan
 from typing import Any
@@ -11,18 +11,17 @@ import numpy as np
 from racesim.arrays import Booleans, Floats, Integers
 from racesim.errors import InputError, unknown_name
 from racesim.models.go_sides import Accumulators
-from racesim.models.race.departures import Outliers, correlated_times
+from racesim.models.race.contaminants import ROBUST_SHARES, STRAY_SHARE
+from racesim.models.race.departures import correlated_times, slowed, wandered
 from racesim.models.race.kinds import Finishes, KindTable
-from racesim.models.race.structure import ANTICIPATION, QUANTITIES, RaceStructure
-from racesim.parameters import PROBABILITY
-from racesim.parameters.domains import Declaration
+from racesim.models.race.structure import QUANTITIES, RaceStructure
+from racesim.parameters import fixed
 from racesim.parameters.fields import given_parameters
 from racesim.parameters.table import Entry, ParameterTable, Placed, TrialRows
 from racesim.parameters.values import Cell, cell_name, label
 from racesim.trials import USUAL_KINDS
 
 _MOST_RESPONSES = 32
-_ANTICIPATION = Declaration(PROBABILITY, typical=(0.00002, 0.1), label="anticipations")
 
 
 @attrs.define(kw_only=True, eq=False, slots=False)
@@ -30,8 +29,8 @@ class RaceLayout:
     """Where a race finds each of its numbers among the `table`'s entries.
 
     `go` has each response's accumulator, or else the one go side. `right` has the position of each cell's
-    right response, or -1. `failures` and `trigger` hold the race's rate of each kind of failure, if it has
-    one.
+    right response, or -1. `failures` and `trigger` hold the race's rate of each kind of failure. Like
+    `slowing` and `wandering`, they have no bindings where the race lacks that part.
     """
 
     race: RaceStructure
@@ -45,17 +44,28 @@ class RaceLayout:
     stop: Placed | None
     trigger: Placed
     contaminants: Sequence[Placed]
+    slowing: Placed
+    wandering: Placed
     prefix: str
 
     @property
     def go_parts(self) -> list[Placed]:
         """All that has a say on every trial."""
-        return [*self.go, self.failures, *self.contaminants]
+        return [*self.go, self.failures, *self.contaminants, self.slowing, self.wandering]
 
     @property
     def stop_parts(self) -> list[Placed]:
         """All that has a say only where the stop runner starts."""
         return [] if self.stop is None else [self.stop, self.trigger]
+
+    def moving(self, with_slowing: bool) -> "RaceLayout":
+        """The same, with go parameters that follow the columns of wandering, and perhaps of slowing."""
+        go = self.go
+        if self.wandering.bindings:
+            go = [wandered(own, self.wandering) for own in go]
+        if with_slowing and self.slowing.bindings:
+            go = [slowed(own, self.slowing) for own in go]
+        return self if go is self.go else attrs.evolve(self, go=go)
 
     def go_side(self, values: Floats, rows: TrialRows, tentative: bool = False) -> Any:
         parts = [placed.at(values, rows, tentative) for placed in self.go]
@@ -106,7 +116,7 @@ class RaceLayout:
                 rng.random(len(right)) < placed.values_on(values, rows, tentative)["share"]
             )
             contaminant = placed.at(values, rows.take(chosen), tentative)
-            go_time[chosen], response[chosen] = contaminant.draw(len(chosen), count, rng)
+            go_time[chosen], response[chosen] = contaminant.draw(right[chosen], count, rng)
             stop_time[chosen] = np.inf
         return Finishes(go_time, response, stop_time)
 
@@ -174,11 +184,11 @@ def lay_out(
     responses: Sequence[Any],
     kinds: Sequence[str] = USUAL_KINDS,
     prefixes: tuple[str, str] = ("", "go."),
-    guess_window: float | None = None,
+    robust: Mapping[str, Any] | None = None,
 ) -> RaceLayout:
     """`prefixes` go before the names of the race's parameters, and before those of its go side.
 
-    With a `guess_window`, a share of the trials are anticipations: guesses at any time up to it.
+    `robust` has the contaminants of the robust likelihood, by the names of their shares.
     """
     table = ParameterTable()
     prefix, go_prefix = prefixes
@@ -201,9 +211,13 @@ def lay_out(
         for name, stopping in [("trigger_failure", True), ("go_failure", False)]
     )
     contaminants = [table.place(prefix + path, part, cells) for path, part in race.all_contaminants.items()]
-    if guess_window is not None:
-        share = table.place("", None, cells, [(ANTICIPATION, _ANTICIPATION, 0.0)]).bindings[ANTICIPATION]
-        contaminants.append(Placed(Outliers(share=0.0, low=0.0, high=guess_window), {"share": share}))
+    slowing = table.place(f"{prefix}slowing.", race.slowing, cells)
+    wandering = table.place(f"{prefix}wandering.", race.wandering, cells)
+    for name, part in (robust or {}).items():
+        is_free = name in race.robust_shares("robust")
+        share = name, ROBUST_SHARES[name], 0.0 if is_free else fixed(STRAY_SHARE)
+        placed = table.place("" if is_free else prefix, None, cells, [share])
+        contaminants.append(Placed(part, {"share": placed.bindings[name]}))
     return RaceLayout(
         race=race,
         table=table,
@@ -216,6 +230,8 @@ def lay_out(
         stop=stop,
         trigger=trigger,
         contaminants=contaminants,
+        slowing=slowing,
+        wandering=wandering,
         prefix=prefix,
     )
 

@@ -12,8 +12,10 @@ from racesim.design import Design
 from racesim.errors import InputError
 from racesim.models.go_sides import is_go_side
 from racesim.models.race.layout import RaceLayout
-from racesim.models.race.likelihood.bound import NO_CUT_OFFS, RaceLikelihood
+from racesim.models.race.likelihood.base import NO_CUT_OFFS
+from racesim.models.race.likelihood.bound import RaceLikelihood
 from racesim.models.race.likelihood.observations import RaceTrials, observe
+from racesim.models.race.likelihood.wandering import WanderingLikelihood
 from racesim.models.race.simulation import RaceInDesign, lay_out_in, run_session
 from racesim.models.race.structure import RaceStructure
 from racesim.parameters import model
@@ -32,13 +34,12 @@ class Race(RaceStructure):
     responses: their names or their number. By default they are the levels of the factor `stimulus`.
         Without that factor the first response is the right one, and the default is "correct" and
         "error" if the go side tells them apart, or else the single response "go".
-    fast_guesses, slow_outliers: each an `Outliers`. contaminants: any other `Contaminant`, by name.
+    fast_guesses: an `Outliers`. slow_outliers: an `Outliers` or `Lapses`.
+    contaminants: any other `Contaminant`, by name.
+    wandering: a `Wandering`. slowing: a `Slowing`.
     kinds: a `TrialKind` for each kind of trial that the design has besides go and stop trials.
-
-    These break the independent race's assumptions. They are simulated, and estimators leave them out:
-
     correlation: between the normal scores of the go side's and the stop runner's times, from -1 to 1.
-    slowing: a `Slowing`.
+        It is simulated, and estimators leave it out.
 
         Race(
             go=Wald(drift=by("match", values={True: 3.0, False: 1.0}), threshold=1.8, t0=0.2),
@@ -59,8 +60,10 @@ class Race(RaceStructure):
     def observe(self, data: pd.DataFrame) -> RaceTrials:
         return observe(self, data)
 
-    def bind(self, trials: RaceTrials, kind: str, cut_offs: tuple[float, float]) -> RaceLikelihood:
-        return RaceLikelihood(self, trials, kind, cut_offs)
+    def bind(
+        self, trials: RaceTrials, kind: str, cut_offs: tuple[float, float]
+    ) -> RaceLikelihood | WanderingLikelihood:
+        return (WanderingLikelihood if self.wandering else RaceLikelihood)(self, trials, kind, cut_offs)
 
     def entries(self, design: Design) -> list[Entry]:
         """The parameters in a design, cell by cell, and then the quantities derived from them."""
@@ -85,15 +88,15 @@ class Race(RaceStructure):
         race = self.in_design(design)
         rng = np.random.default_rng(rng)
         schedule = design.schedule(rng)
-        session = run_session(
-            race, schedule, partial(race.draw, schedule, rng=rng), "ssd" in self.columns, rng
-        )
+        path = self.wandering.path(len(schedule), rng) if self.wandering else None
+        draw = partial(race.draw, schedule, rng=rng, path=path)
+        session = run_session(race, schedule, draw, "ssd" in self.columns, rng)
         values = race.true_values(schedule, session.ssd) | session.diagnostics
         return Simulation(trials=session.trials, truth=Truth(values=values, on_bound=race.truth.on_bound))
 
     def likelihood(
         self, data: pd.DataFrame, *, kind: str = "censored", cut_offs: tuple[float, float] = NO_CUT_OFFS
-    ) -> RaceLikelihood:
+    ) -> RaceLikelihood | WanderingLikelihood:
         """The `Likelihood` of one person's trials, as a function of the free parameters.
 
         `kind` and the RT `cut_offs` are `Bayes`' likelihood, and its `min_rt` and `max_rt`.
@@ -101,12 +104,12 @@ class Race(RaceStructure):
         return self.bind(self.observe(data), kind, cut_offs)
 
     def log_likelihood(self, data: pd.DataFrame, *, likelihood: str = "censored") -> Floats:
-        """Each trial's log-likelihood at this race's values.
+        """Each trial's log-likelihood at this race's values: with wandering, given the trials before it.
 
         With `likelihood="paper"` the deadline is ignored, as in Tanis et al.'s Equations 6 to 8.
         """
-        if self.departures:
-            raise InputError(f"There is no likelihood for a race with {self.departures[0]}.")
+        if self.correlation:
+            raise InputError("There is no likelihood for a race with correlation.")
         bound = self.likelihood(data, kind=likelihood)
         return bound.pointwise(bound.own_values())
 

@@ -13,6 +13,7 @@ from racesim.arrays import Booleans, Floats, Integers
 from racesim.contracts import Truth
 from racesim.design import Design
 from racesim.errors import InputError
+from racesim.models.race.departures import LEVEL, history
 from racesim.models.race.kinds import NO_RESPONSE, Finishes, KindTable
 from racesim.models.race.layout import RaceLayout, lay_out
 from racesim.models.race.structure import RaceStructure
@@ -57,6 +58,7 @@ class RaceInDesign:
         table = self.layout.table
         table.check_changed_cells()
         self.values = table.values()
+        self._moving = self.layout.moving(with_slowing=False)
         self.is_scored = not (race.only_simulates or self.layout.kinds.only_simulate)
         self._factors = list(self.layout.cells[0])
         self._positions = design.cells(self._factors)[1]
@@ -75,12 +77,25 @@ class RaceInDesign:
         """The trials on which the stop runner starts."""
         return self.layout.kinds.lag[schedule.kind] < np.inf
 
-    def draw(self, schedule: Schedule, chosen: Any, ssd: Floats, rng: np.random.Generator) -> Finishes:
+    def draw(
+        self,
+        schedule: Schedule,
+        chosen: Any,
+        ssd: Floats,
+        rng: np.random.Generator,
+        path: Floats | None = None,
+    ) -> Finishes:
+        """`path` is that of the race's wandering. Slowing is added to the times, which suits any go side."""
         rows, stops = self.rows(schedule, ssd), self.stops(schedule)
+        added: Any = None
+        if path is not None:
+            rows = rows._replace(columns={**rows.columns, LEVEL: path})
         if chosen is not EVERY_TRIAL:
             rows, stops = rows.take(chosen), stops[chosen]
-        added = None if self.race.slowing is None else self.race.slowing.delays(schedule)[chosen]
-        return self.layout.draw(self.values, rows, stops, rng, bool(self.race.columns), added)
+        if slowing := self.layout.slowing.bindings.values():
+            columns = history(np.arange(len(schedule), dtype=float), schedule.block, schedule.is_stop)
+            added = sum(own.on(self.values, rows) * columns[own.name][chosen] for own in slowing)
+        return self._moving.draw(self.values, rows, stops, rng, bool(self.race.columns), added)
 
     def true_values(self, schedule: Schedule, ssd: Floats) -> dict[str, float]:
         """Those of a finished session, on all of whose trials the formulas must have been within bounds."""

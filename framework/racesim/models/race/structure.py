@@ -10,7 +10,8 @@ from racesim.contracts import Contaminant, GoSide, Responses, ScoredGoSide, Tria
 from racesim.design.factors import Factor
 from racesim.errors import InputError, unknown_name
 from racesim.models.go_sides import Accumulators, has_one_boundary, is_go_side
-from racesim.models.race.departures import Outliers, Slowing
+from racesim.models.race.contaminants import ANTICIPATION, LAPSE, ROBUST_SHARES, Lapses, Outliers
+from racesim.models.race.departures import Slowing, Wandering
 from racesim.models.race.kinds import check_kinds
 from racesim.parameters import PROBABILITY, Domain, Value, model, parameter
 from racesim.parameters.domains import SECONDS, Declaration
@@ -35,8 +36,6 @@ QUANTITIES = {
     SSRT: Declaration(Domain(), unit=SECONDS, label="SSRT"),
     SSRT_SD: Declaration(Domain(lower=0), unit=SECONDS, label="SD of SSRT"),
 }
-# What the robust likelihood adds to a race that has no fast guesses of its own.
-ANTICIPATION = "anticipation"
 
 
 @model
@@ -54,8 +53,9 @@ class RaceStructure(Routes):
     responses: int | Sequence[Any] | None = None
     correlation: float = 0.0
     slowing: Slowing | None = None
+    wandering: Wandering | None = None
     fast_guesses: Outliers | None = None
-    slow_outliers: Outliers | None = None
+    slow_outliers: Outliers | Lapses | None = None
     contaminants: Mapping[str, Contaminant] = attrs.field(factory=dict, hash=False)
     kinds: Mapping[str, TrialKind] = attrs.field(factory=dict, hash=False)
 
@@ -76,6 +76,8 @@ class RaceStructure(Routes):
         Domain(-1, 1).check("Race's correlation", self.correlation)
         if not isinstance(self.slowing, Slowing | None):
             raise InputError(f"Race's slowing must be a Slowing; got {self.slowing!r}.")
+        if self.wandering is not None:
+            self._check_wandering()
         if not isinstance(self.contaminants, Mapping):
             raise InputError(f"Race's contaminants maps names to contaminants; got {self.contaminants!r}.")
         for prefix, part in self.all_contaminants.items():
@@ -84,7 +86,15 @@ class RaceStructure(Routes):
                 raise InputError(f"Race's {prefix[:-1]} must be {wanted}; got {part!r}.")
         check_kinds(self.kinds, self.stop is not None)
         if self.has_formulas:
-            check_coefficients(self.declared, {*settings_of(self), *QUANTITIES, ANTICIPATION})
+            check_coefficients(self.declared, {*settings_of(self), *QUANTITIES, *ROBUST_SHARES})
+
+    def _check_wandering(self) -> None:
+        if not isinstance(self.wandering, Wandering):
+            raise InputError(f"Race's wandering must be a Wandering; got {self.wandering!r}.")
+        parameters = [own for part in self.go_parts.values() for own in nested_parameters(part)]
+        fields = [name for name, declaration, _ in parameters if not declaration.constant]
+        for name in set(self.wandering.of) - set(fields):
+            raise unknown_name("go parameter", name, dict.fromkeys(fields), "Wandering")
 
     def routed(self, changes: Mapping[str, Any]) -> dict[str, Any]:
         """Where a go side stands alone, as a bare `DDM` does, its fields need no `go.` before them."""
@@ -98,10 +108,8 @@ class RaceStructure(Routes):
 
     @property
     def departures(self) -> list[str]:
-        """Which of the parts that no likelihood models the race has."""
-        return [
-            name for name, part in {"correlation": self.correlation, "slowing": self.slowing}.items() if part
-        ]
+        """Which of the race's parts tie its trials or its runners to one another."""
+        return [name for name in ("correlation", "slowing", "wandering") if getattr(self, name)]
 
     @cached_property
     def all_contaminants(self) -> dict[str, Any]:
@@ -122,6 +130,7 @@ class RaceStructure(Routes):
         """Every parameter field that is given: its path, its declaration and what it holds."""
         parts = {f"go.{prefix}": part for prefix, part in self.go_parts.items()}
         parts |= {"stop.": self.stop, **self.all_contaminants}
+        parts |= {"slowing.": self.slowing, "wandering.": self.wandering}
         nested = [
             (prefix + name, declaration, given)
             for prefix, part in parts.items()
@@ -145,7 +154,7 @@ class RaceStructure(Routes):
 
     def free_families(self, likelihood: str = "censored") -> dict[str, tuple[str, ...]]:
         """The parameters that an estimator would estimate, without their cells, and the factors of each."""
-        return families_of(self.declared, self.anticipates(likelihood))
+        return families_of(self.declared, self.robust_shares(likelihood))
 
     @cached_property
     def only_simulates(self) -> str:
@@ -159,8 +168,10 @@ class RaceStructure(Routes):
             return ""
         return str(only_simulates(self.go, "log_density and log_survival"))
 
-    def anticipates(self, likelihood: str) -> bool:
-        return likelihood == "robust" and self.fast_guesses is None
+    def robust_shares(self, likelihood: str) -> list[str]:
+        """Those that this likelihood estimates: of each kind of contaminant that the race lacks."""
+        own = {LAPSE: self.slow_outliers, ANTICIPATION: self.fast_guesses}
+        return [name for name, part in own.items() if part is None and likelihood == "robust"]
 
     @cached_property
     def has_accumulators(self) -> bool:
@@ -208,11 +219,11 @@ class RaceStructure(Routes):
         return [name for name in available if name in needed or name == "stimulus"]
 
 
-def families_of(declared: Parameters, anticipates: bool) -> dict[str, tuple[str, ...]]:
+def families_of(declared: Parameters, robust_shares: Sequence[str]) -> dict[str, tuple[str, ...]]:
     found = {
         own.name: own.given.factors if isinstance(own.given, By) else ()
         for field in declared
         for own in coefficients_of(*field)
         if not own.declaration.constant and not isinstance(own.given, Fixed)
     }
-    return found | {ANTICIPATION: ()} if anticipates else found
+    return found | dict.fromkeys(robust_shares, ())

@@ -12,7 +12,8 @@ from racesim.design import Design
 from racesim.errors import InputError
 from racesim.models.go_sides import Choice
 from racesim.models.race.kinds import NO_RESPONSE, Finishes
-from racesim.models.race.likelihood.bound import NO_CUT_OFFS, RaceLikelihood
+from racesim.models.race.likelihood.base import NO_CUT_OFFS
+from racesim.models.race.likelihood.bound import RaceLikelihood
 from racesim.models.race.likelihood.observations import RaceTrials
 from racesim.models.race.simulation import RaceInDesign, Session, lay_out_in, run_session, truth_of
 from racesim.models.switching.behaviour import behaviour

@@ -11,11 +11,11 @@ import numpy as np
 from racesim.arrays import Floats, Integers
 from racesim.design import Design
 from racesim.errors import InputError
+from racesim.models.race.likelihood.chained import chain_arrays
 from racesim.models.switching.base import Switching, chain_truth
 from racesim.models.switching.shares import Shares, long_run
 from racesim.models.switching.smoothers import (
     Smoothing,
-    chain_arrays,
     dwell_arrays,
     dwell_smoothing,
     run_lengths,

@@ -1,8 +1,4 @@
-"""From each trial's log-likelihood in each state to that of the session, for each kind of chain.
-
-A smoother is a C function `(chain, own)` of the addresses of a `ChainArrays` and of its own workspace. It
-returns the log-likelihood, and leaves the states' probabilities and the gradient by the chain's numbers.
-"""
+"""From each trial's log-likelihood in each state to that of the session, for each kind of chain."""
 
 import math
 from functools import cache
@@ -12,6 +8,7 @@ import numba
 import numpy as np
 
 from racesim.arrays import Floats
+from racesim.models.race.likelihood.chained import Smoothing, chain_at
 from racesim.models.race.likelihood.workspace import Floats1, Floats2, Integers1
 from racesim.numerics import WIDTH, aligned_zeros, helper, kernel, store
 from racesim.numerics.compiling import entry_point
@@ -22,20 +19,6 @@ Lanes3 = Annotated[Floats, numba.float64[:, :, ::1], WIDTH]
 Lanes4 = Annotated[Floats, numba.float64[:, :, :, ::1], WIDTH]
 # Longer runs than those that together are this improbable count as the longest.
 _NEGLIGIBLE_RUNS = 1e-13
-
-
-class ChainArrays(NamedTuple):
-    numbers: Floats1
-    slopes: Floats1
-    densities: Floats2  # trial, state: the likelihood, relative to that of the trial's likeliest state
-    weights: Floats2  # trial, state: its probability, given all trials
-    surprises: Floats1  # trial: 1 over its likelihood given the earlier ones, on the same scale
-
-
-def chain_arrays(numbers: int, trials: int, states: int) -> ChainArrays:
-    # The spare numbers let the densities be worked on in whole vectors.
-    by_state = np.zeros((2, trials * states + WIDTH))[:, :-WIDTH].reshape(2, trials, states)
-    return ChainArrays(np.zeros(numbers), np.zeros(numbers), by_state[0], by_state[1], np.zeros(trials))
 
 
 class MarkovArrays(NamedTuple):
@@ -62,12 +45,7 @@ class DwellArrays(NamedTuple):
     left: Floats2  # state, trials left in the run: forward probabilities, then backward ones
 
 
-class Smoothing(NamedTuple):
-    function: int
-    own: MarkovArrays | DwellArrays
-
-
-chain_at, _markov_at, _dwell_at = unpacker(ChainArrays), unpacker(MarkovArrays), unpacker(DwellArrays)
+_markov_at, _dwell_at = unpacker(MarkovArrays), unpacker(DwellArrays)
 
 
 def moves_of(matrices: int, trials: int) -> Any:

@@ -13,8 +13,9 @@ from racesim.design.design import RESERVED
 from racesim.design.factors import in_order
 from racesim.errors import InputError, unknown_name
 from racesim.models.go_sides import is_go_side
+from racesim.models.race.contaminants import ROBUST_SHARES
 from racesim.models.race.model import Race
-from racesim.models.race.structure import ANTICIPATION, families_of
+from racesim.models.race.structure import families_of
 from racesim.models.switching.shares import Shares
 from racesim.models.switching.smoothers import Smoothing, markov_smoothing
 from racesim.numerics.forward_backward import MOST_STATES
@@ -55,7 +56,7 @@ class SwitchingStructure(Routes):
             if race.departures:
                 raise InputError(f"State {name!r} cannot have {race.departures[0]}.")
         POSITIVE.check("time_scale", self.time_scale)
-        check_coefficients(self.declared, {*settings_of(self), ANTICIPATION})
+        check_coefficients(self.declared, {*settings_of(self), *ROBUST_SHARES})
 
     # What a subclass says.
 
@@ -147,7 +148,8 @@ class SwitchingStructure(Routes):
 
     def free_families(self, likelihood: str = "censored") -> dict[str, tuple[str, ...]]:
         """The parameters that an estimator would estimate, without their cells, and the factors of each."""
-        return families_of(self.declared, any(race.anticipates(likelihood) for race, _ in self.races))
+        shares = [name for race, _ in self.races for name in race.robust_shares(likelihood)]
+        return families_of(self.declared, shares)
 
     def cell_factors(self, available: Sequence[str], where: str) -> list[str]:
         """The factors, among the available ones, that the cells of a state or of the chain are made of."""

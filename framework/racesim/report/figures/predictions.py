@@ -79,7 +79,7 @@ def _curves(panel: "Axes", values: Any, style: dict[str, Any]) -> None:
 def plot_predictive_inhibition(check: Predictive, by: Columns = None, bins: int = 5) -> "Figure":
     """The inhibition function and the median signal-respond RT over SSD, for each level of `by`.
 
-    Bars hold the central 95% of the replicates.
+    Bars hold the central 95% of the replicates, and stand at the replicates' own delays.
     """
     columns = _checked(check).columns(by)
     table = check.inhibition(by, bins)
@@ -89,9 +89,11 @@ def plot_predictive_inhibition(check: Predictive, by: Columns = None, bins: int 
     for at, panel in enumerate(axes):
         levels, own = cells[at // 2]
         statistic, label = list(_STOPPING.items())[at % 2]
+        delays = own[own["statistic"] == "mean_ssd"]
         own = own[own["statistic"] == statistic]
-        panel.vlines(own["ssd"], own["lower"], own["upper"], color="black", lw=0.7)
-        panel.plot(own["ssd"], own["predicted"], "ko", label="predicted, with 95%", **_PREDICTED)
+        predicted_ssd = own["bin"].map(delays.set_index("bin")["predicted"]) if len(delays) else own["ssd"]
+        panel.vlines(predicted_ssd, own["lower"], own["upper"], color="black", lw=0.7)
+        panel.plot(predicted_ssd, own["predicted"], "ko", label="predicted, with 95%", **_PREDICTED)
         panel.plot(own["ssd"], own["observed"], label="observed", **series_style(0), **_OBSERVED)
         panel.set_ylabel(label if len(cells) == 1 else label.replace(" signal-respond", ""))
         panel.set_title(_title(columns, levels))

@@ -108,7 +108,8 @@ def _predictions_of(page: Page, name: str, model: Fitted, fits: Any) -> dict[str
     check = posterior_predictive(model, draws=REPLICATES, seed=fits.seed)
     page.paragraph(
         f"Each participant's trials were simulated {REPLICATES} times from their posterior, with the "
-        "observed cells and stop-signal delays. Statistics are found for each person and then averaged. "
+        "observed cells. A staircase was run again, and other stop-signal delays were kept. Statistics are "
+        "found for each person and then averaged. "
         "p is the share of simulations above the observed value. checks.csv has all the figures."
     )
     if check.left_out:
@@ -152,8 +153,7 @@ def _over_all_trials(page: Page, name: str, check: Predictive, table: pd.DataFra
     page.figure(plot_predictive_cdfs(check, by), f"cdfs-{name}", caption)
     if check.has_stop_trials:
         caption = (
-            "The inhibition function and the median signal-respond RT, over fifths of each person's delays. "
-            "A staircase makes the observed inhibition function slightly steeper than even the true model's."
+            "The inhibition function and the median signal-respond RT, over fifths of each person's delays."
         )
         page.figure(plot_predictive_inhibition(check, by), f"inhibition-{name}", caption)
     misses = table[is_outside(table)]

@@ -1,13 +1,15 @@
 """A race's likelihood, bound to one person's trials."""
 
-from math import inf, isnan
-from typing import Any
+from collections.abc import Mapping
+from math import inf
 
 import attrs
 import numpy as np
 
-from racesim.arrays import Booleans, Floats, Integers
+from racesim.arrays import Floats, Integers
 from racesim.errors import InputError, unknown_name
+from racesim.models.race.contaminants import robust_contaminants
+from racesim.models.race.kinds import Finishes
 from racesim.models.race.layout import lay_out
 from racesim.models.race.likelihood.algebra import (
     POINTWISE,
@@ -17,100 +19,26 @@ from racesim.models.race.likelihood.algebra import (
     compiled_integrator,
     compiled_log_likelihood,
 )
+from racesim.models.race.likelihood.base import NO_CUT_OFFS, BoundLikelihood, Drawer, fixed_values
 from racesim.models.race.likelihood.observations import RaceTrials
 from racesim.models.race.likelihood.tiling import tile_trials
 from racesim.models.race.likelihood.wiring import Wiring
-from racesim.models.race.structure import ANTICIPATION, RaceStructure
+from racesim.models.race.structure import RaceStructure
 from racesim.numerics.memory import Packed
 from racesim.numerics.scaled import NEVER
-from racesim.parameters.table import Entry, ParameterTable, TrialRows
+from racesim.parameters.table import TrialRows
 from racesim.parameters.tape import compiled_interpreter
 from racesim.trials import GO
 
 KINDS = ("robust", "censored", "paper")
-NO_CUT_OFFS = (0.0, inf)
-_MOST_REDRAWS = 10_000
-
-
-class BoundLikelihood:
-    """What the likelihoods of races and of switching models share. `trials` are those that are used.
-
-    `right` has each one's right response, and `stops` marks those on which a stop runner starts.
-    """
-
-    parameters: list[Entry]
-    quantities: list[Entry]
-    fixed: dict[str, float]
-    used: Booleans
-    notes: list[str]
-    function: int
-    context: int
-    trials: RaceTrials
-    right: Integers
-    stops: Booleans
-    layout: Any
-
-    def pointwise(self, values: Floats) -> Floats:
-        raise NotImplementedError
-
-    def held_out(self, values: Floats) -> Floats:
-        raise NotImplementedError
-
-    def check_formulas(self, values: Floats) -> None:
-        """Refuse values at which a formula leaves its parameter's domain."""
-        raise NotImplementedError
-
-    def own_values(self) -> Floats:
-        """The values that the model itself gives its free parameters. No estimator reads them."""
-        values = self.layout.table.values()[[entry.free for entry in self.layout.table.entries]]
-        self.check_formulas(values)
-        return values
-
-    def why_impossible(self, values: Floats) -> str:
-        try:
-            self.check_formulas(values)
-        except InputError as error:
-            return f"The priors give no values that keep the formulas within bounds. {error}"
-        row = int(np.argmin(np.nan_to_num(self.pointwise(values), nan=NEVER)))
-        number, rt = np.flatnonzero(self.used)[row] + 1, self.trials.rt[row]
-        if np.isnan(rt):
-            return f"Trial {number} has no response, which this model cannot produce. Give it a go_failure."
-        remedy = 'Use likelihood="robust", or leave it out with min_rt.'
-        return f"Trial {number} has an RT of {rt:g} s, which this model and its priors rule out. {remedy}"
-
-    def anticipated(self, values: Floats) -> Floats:
-        """The RTs that, at these values, are more probably anticipations than not."""
-        names = [entry.name for entry in self.parameters]
-        if ANTICIPATION not in names:
-            return np.zeros(0)
-        without = np.where(np.array(names) == ANTICIPATION, 0.0, values)
-        from_race = (
-            self.held_out(without) + np.log1p(-values[names.index(ANTICIPATION)]) - self.held_out(values)
-        )
-        return self.trials.rt[(from_race < np.log(0.5)) & (self.trials.winners > 0)]
-
-    def _as_values(self, values: Floats) -> Floats:
-        values = np.array(values, dtype=float)
-        if values.shape != (len(self.parameters),):
-            raise InputError(f"Expected {len(self.parameters)} values, not an array of shape {values.shape}.")
-        return values
-
-
-def fixed_values(table: ParameterTable) -> dict[str, float]:
-    """Those of the parameters that a fit takes as known."""
-    for entry in (own for own in table.entries if not own.free):
-        if isnan(entry.value):
-            raise InputError(f"{entry.name} is fixed, but has no value.")
-        entry.refuse_milliseconds(entry.value)
-    return {entry.name: entry.value for entry in table.named if not entry.free}
 
 
 class RaceLikelihood(BoundLikelihood):
     """A race's `Likelihood`. `prefixes` go before its parameters' names, as in `lay_out`.
 
     kind: "paper" is Tanis et al.'s, which knows no deadline. "censored" makes a trial without a response
-        one whose runners had not finished by the deadline. "robust" adds the parameter `anticipation`:
-        the share of trials that are guesses, at a uniform time before the person's median RT.
+        one whose runners had not finished by the deadline. "robust" adds the shares of two contaminants:
+        `anticipation`, for guesses before the person's median RT, and `lapse`, for ones long after it.
     cut_offs: responses outside this range of RTs are left out, and the rest is scaled up to match.
     """
 
@@ -135,20 +63,18 @@ class RaceLikelihood(BoundLikelihood):
             self.notes.append(
                 f"{np.count_nonzero(~self.used)} responses outside the RT cut-offs were left out."
             )
-        if race.departures:
-            self.notes.append(f"The fit leaves out the model's {' and '.join(race.departures)}.")
+        if race.correlation:
+            self.notes.append("The fit leaves out the model's correlation.")
         self.trials = self._with_deadlines(trials, kind).rows(self.used)
 
         answered = self.trials.rt[self.trials.winners > 0]
-        window = float(np.median(answered)) if len(answered) else 1.0
-        self.layout = lay_out(
-            race,
-            trials.cells,
-            trials.responses,
-            trials.kinds,
-            prefixes,
-            guess_window=window if race.anticipates(kind) else None,
+        robust = (
+            robust_contaminants(answered, float(self.trials.deadline.max())) if kind == "robust" else None
         )
+        layout = lay_out(race, trials.cells, trials.responses, trials.kinds, prefixes, robust)
+        self.layout = layout.moving(with_slowing=True)
+        self.kinds = layout.kinds
+        self.follows_ssd = "ssd" in race.columns
         for name in self.layout.kinds.only_simulate:
             raise InputError(
                 f"Trials of the kind {name!r} only simulate: the likelihood takes it that a go response "
@@ -162,7 +88,8 @@ class RaceLikelihood(BoundLikelihood):
         onset = self.layout.kinds.onsets(self.trials.kind, self.trials.ssd)
         self.stops = onset < inf
         self.right = self.layout.right[self.trials.cell]
-        self._rows = TrialRows.of(trials.cell, trials.columns).take(self.used)
+        history = trials.history() if race.slowing else {}
+        self._rows = TrialRows.of(trials.cell, {**trials.columns, **history}).take(self.used)
         self._stop_rows = self._rows.take(self.stops)
         self._wiring = Wiring(self.layout, self._rows, self.stops)
         tiles, inhibitions = tile_trials(
@@ -211,24 +138,22 @@ class RaceLikelihood(BoundLikelihood):
     def derived(self, values: Floats) -> dict[str, Floats]:
         return self.layout.derived(self.layout.table.completed(values), self._stop_rows)
 
-    def replicate(self, values: Floats, rng: np.random.Generator) -> tuple[Floats, Integers]:
-        """The delays are those observed. A trial beyond the cut-offs is run again."""
-        every, seen = self.layout.table.completed(values), self.trials
-        shape = len(values), len(seen.rt)
-        rt, response = np.empty(shape), np.empty(shape, dtype=np.intp)
-        draw, trial = np.indices(shape).reshape(2, -1)
-        for _ in range(_MOST_REDRAWS):
-            rows = self._rows.take(trial)._replace(draw=draw)
-            finishes = self.layout.draw(every, rows, self.stops[trial], rng, correlated=False)
-            times, response[draw, trial] = self.layout.kinds.observe(
-                seen.kind[trial], seen.ssd[trial], finishes, seen.deadline[trial]
-            )
-            rt[draw, trial] = times
-            outside = (times < self.cut_offs[0]) | (times > self.cut_offs[1])
-            if not outside.any():
-                return rt, response
-            draw, trial = draw[outside], trial[outside]
-        raise InputError(f"The fitted model has next to no trials between the RT cut-offs {self.cut_offs}.")
+    def drawer(
+        self, values: Floats, rng: np.random.Generator, columns: Mapping[str, Floats] | None = None
+    ) -> Drawer:
+        """`columns` take the place of the data's, with a row for each row of values."""
+        every = self.layout.table.completed(values)
+        known = {**self._rows.columns, **(columns or {})}
+        if self.follows_ssd:
+            known["ssd"] = np.tile(known["ssd"], (len(values), 1))
+
+        def draw(row: Integers, trial: Integers, ssd: Floats) -> Finishes:
+            if self.follows_ssd:
+                known["ssd"][:, self.used] = ssd
+            rows = self._rows.take(trial)._replace(draw=row, columns=known)
+            return self.layout.draw(every, rows, self.stops[trial], rng, self.follows_ssd, correlated=False)
+
+        return draw
 
     def uninformed(self) -> list[str]:
         layout = self.layout

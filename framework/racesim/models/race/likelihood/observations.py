@@ -1,6 +1,7 @@
 """What a race's likelihood needs to know of each trial."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import attrs
@@ -9,6 +10,7 @@ import pandas as pd
 
 from racesim.arrays import Floats, Integers, checksum
 from racesim.errors import InputError, unknown_name
+from racesim.models.race.departures import history
 from racesim.models.race.structure import RaceStructure
 from racesim.parameters.values import Cell, label
 from racesim.trials import (
@@ -29,7 +31,8 @@ class RaceTrials:
 
     `cell` is a position in `cells`. `winners` has a bit set for each response that the trial may have
     ended in, so 0 means no response. `kind` is a position in `kinds`. `ssd` is infinite where a trial has
-    none, and `deadline` NaN where not known. `columns` are those that formulas read.
+    none, and `deadline` NaN where not known. `columns` are those that formulas read. `number` and
+    `block` are the table's, where it has them.
     """
 
     cells: Sequence[Cell]
@@ -42,7 +45,27 @@ class RaceTrials:
     ssd: Floats
     deadline: Floats
     columns: Mapping[str, Any] = attrs.field(factory=dict)
+    number: Floats | None = None
+    block: Integers | None = None
     notes: tuple[str, ...] = ()
+
+    @cached_property
+    def places(self) -> Floats:
+        """One person's trial numbers if they tell all trials apart, and else the numbers of the rows."""
+        is_telling = self.number is not None and len(np.unique(self.number[self.number >= 0])) == len(self.rt)
+        return self.number if is_telling else np.arange(len(self.rt), dtype=float)  # type: ignore[return-value]
+
+    @cached_property
+    def order(self) -> Integers:
+        """The rows as the trials ran."""
+        return np.argsort(self.places)
+
+    def history(self) -> dict[str, Any]:
+        """The columns of a `Slowing`."""
+        order = self.order
+        block = np.zeros(len(order)) if self.block is None else self.block[order]
+        columns = history(self.places[order], block, self.kind[order] == STOP)
+        return {name: own[np.argsort(order)] for name, own in columns.items()}
 
     @property
     def checksum(self) -> str:
@@ -88,6 +111,8 @@ def observe(race: RaceStructure, data: pd.DataFrame) -> RaceTrials:
         kinds=kinds,
         columns={name: read_column(data, name) for name in race.columns},
         deadline=_deadlines(data) if "deadline" in data else missing,
+        number=pd.to_numeric(data["trial"], errors="coerce").to_numpy(float) if "trial" in data else None,
+        block=pd.factorize(data["block"])[0] if race.slowing and "block" in data else None,
         notes=notes,
     )
 

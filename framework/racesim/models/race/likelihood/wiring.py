@@ -34,7 +34,7 @@ class Wiring:
     def __init__(self, layout: RaceLayout, rows: TrialRows, stops: Booleans) -> None:
         self._layout = layout
         self._rows = rows
-        self._known = np.array([0.0 if entry.free else entry.value for entry in layout.table.entries])
+        self._known = layout.table.known()
         self._tape = Tape(self._known)
         self._scorers: dict[int, PythonScorer] = {}
         self._traced = self._trace_formulas(stops)
@@ -70,12 +70,14 @@ class Wiring:
     def contaminant_likelihoods(self, trial: Integers, time: Floats, winners: Integers) -> Floats:
         """Contaminants by trials: the likelihood of ending so, at such a time, or of no response by then."""
         rows, responses = self._rows.take(trial), len(self._layout.responses)
+        right = self._layout.right[rows.cell]
         found = np.zeros((len(self._layout.contaminants), len(trial)))
         for own, placed in zip(found, self._layout.contaminants, strict=True):
             contaminant = placed.at(self._known, rows)
             with np.errstate(all="ignore"):
                 for response in range(responses):
-                    density = np.exp(contaminant.log_density(time, np.full(len(time), response), responses))
+                    given = np.full(len(time), response)
+                    density = np.exp(contaminant.log_density(time, given, right, responses))
                     own += np.where(winners >> response & 1, density, 0.0)
                 np.copyto(
                     own,
