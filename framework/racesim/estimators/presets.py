@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import attrs
+
 from racesim.errors import InputError, unknown_name
 from racesim.estimators.bayes.sampled import Bayes
 from racesim.estimators.hierarchical import HierarchicalBayes
@@ -10,7 +12,7 @@ from racesim.inference import DEMCMC
 from racesim.models import Race, Slowing, Wandering
 from racesim.parameters import by as tied
 from racesim.parameters import fixed, with_changes
-from racesim.parameters.values import split_name
+from racesim.parameters.values import closest_cover, split_name
 from racesim.runners import ExGaussian, Wald
 
 ByFactors = Mapping[str, str | Sequence[str]]
@@ -18,6 +20,9 @@ _SAMPLERS = {"hmc": None, "demcmc": DEMCMC()}
 _BY_PARAMETER = ("priors", "scales", "groups", "covariates")
 # The values in these models are placeholders: an estimator reads only their structure.
 _STOP = ExGaussian(mu=0.2, sigma=0.04, tau=0.05, lower=0.05)
+# A few errors fit a wide wrong runner as well as a sharp one with a tail of many seconds. Priors that allow
+# both make a posterior with two modes, which differ in nothing that anybody measures.
+_WRONG_RUNNER = {"go.sigma": (0.07, 0.7), "go.tau": (0.02, 0.3)}
 
 
 def rdex(by: ByFactors | None = None, **options: Any) -> Any:
@@ -87,4 +92,14 @@ def _estimator(go: Any, wanders: str, by: ByFactors | None, options: dict[str, A
             if not isinstance(given.setdefault(option, {}), Mapping):
                 raise InputError(f"Give {option} for all parameters or by parameter ({key}), not both.")
             given[option] = {**given[option], name: given.pop(key)}
-    return with_changes(kind(with_changes(race, changes)), given)
+    estimator = with_changes(kind(with_changes(race, changes)), given)
+    if kind is HierarchicalBayes:
+        return estimator
+    families = estimator.model.free_families()
+    own = {
+        f"{name}[match=False]": ends
+        for name, ends in _WRONG_RUNNER.items()
+        if "match" in families.get(name, ())
+    }
+    unstated = {name: ends for name, ends in own.items() if closest_cover(estimator.priors, name) is None}
+    return attrs.evolve(estimator, priors={**unstated, **estimator.priors})

@@ -3,12 +3,13 @@
 import inspect
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache, wraps
+from math import inf
 from typing import Any, TypeVar, dataclass_transform
 
 import attrs
 
 from racesim.errors import InputError, unknown_name
-from racesim.parameters.domains import ROLES, Declaration, Domain, Range
+from racesim.parameters.domains import ROLES, SECONDS, Declaration, Domain, Range
 from racesim.parameters.formulas import Rule
 from racesim.parameters.printing import WIDTH, as_written
 from racesim.parameters.values import numbers_in, unfixed
@@ -124,8 +125,9 @@ def check_value(name: str, declaration: Declaration, value: Any) -> None:
     elif isinstance(unfixed(value), Rule):
         raise InputError(f"For {name}, put fixed() around each coefficient, not around the whole formula.")
     else:
+        is_capped_time = declaration.unit == SECONDS and declaration.domain.upper < inf
         for number in numbers_in(value):
-            declaration.domain.check(name, number)
+            declaration.domain.check(f"{name}, in seconds," if is_capped_time else name, number)
 
 
 def _without_cached_properties(part: Any) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """Unbounded coordinates in which a race's posterior is close to normal, and the priors' density in them.
 
 Drifts, thresholds and t0 trade off along straight lines, so they stay linear except near their bounds.
-The data fix a stop runner's mean and SD much better than the split into sigma and tau, so its coordinates
+The data fix an ex-Gaussian's mean and SD much better than the split into sigma and tau, so its coordinates
 are the mean, the log SD and log(tau / sigma). That is a shear, which needs no Jacobian.
 """
 

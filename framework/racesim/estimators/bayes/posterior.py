@@ -140,10 +140,13 @@ class Posterior:
 
 
 def _ex_gaussians(entries: Sequence[Entry]) -> list[tuple[int, int, int]]:
-    """The positions of mu, sigma and tau of each of the stop side's ex-Gaussians that has its own three."""
+    """The positions of mu, sigma and tau of each ex-Gaussian that has its own three.
+
+    A wrong response's runner is left out: only its early tail is seen, which says nothing of its mean.
+    """
     by_runner: dict[Any, dict[str, int]] = {}
     for at, entry in enumerate(entries):
-        if entry.stopping:
+        if entry.cell.get("match", True):
             by_role = by_runner.setdefault((entry.owner, frozenset(entry.cell.items())), {})
             by_role[entry.declaration.role] = at
     whole = [own for own in by_runner.values() if {LOCATION, SPREAD, TAIL} <= own.keys()]
