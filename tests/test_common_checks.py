@@ -18,6 +18,10 @@ STOPPING = rs.with_changes(CHOOSING, {"stop_share": 0.25, "ssd": rs.Staircase(st
 
 WALDS = rs.Wald(drift=rs.by("match", values={True: 3.5, False: 1.0}), threshold=1.6, t0=0.2)
 RACE = rs.Race(go=WALDS, stop=rs.ExGaussian(mu=0.18, sigma=rs.fixed(0.03), tau=rs.fixed(0.04)))
+DRIFTING = {
+    "wandering": rs.Wandering("threshold", sd=0.2, persistence=rs.fixed(0.9)),
+    "slowing": rs.Slowing(after_stop=0.05),
+}
 LEARNING = rs.linear(1.0, {"trial": 0.01})
 STATES = {
     "fast": rs.Choice(rt=rs.LogNormal(mu=-1.0, sigma=0.2), accuracy=0.6),
@@ -26,6 +30,7 @@ STATES = {
 MARKOV = rs.MarkovSwitching(states=STATES, stay=0.85)
 GENERATORS = {
     "race": (RACE, STOPPING),
+    "wandering": (rs.with_changes(RACE, DRIFTING), STOPPING),
     "diffusion": (rs.DDM(drift=LEARNING, boundary=1.4, t0=0.25), CHOOSING),
     "choice": (STATES["slow"], CHOOSING),
     "markov": (MARKOV, CHOOSING),
@@ -58,7 +63,7 @@ ESTIMATORS = {
 HIDDEN_MARKOV = (rs.HMM, rs.BinnedHMM, rs.OrdinalHMM, rs.GaussianHMM, rs.HierarchicalHMM)
 # What describes a fit, or belongs to the estimator's own model and to no generator here.
 OF_THE_FIT = (
-    r"loglik|parameters|aic|bic|dic|anticipation|dependence|rt\.outliers|pace_sd"
+    r"loglik|parameters|aic|bic|dic|anticipation|lapse|dependence|rt\.outliers|pace_sd"
     r"|(location|scale|shared|slope)\("
 )
 

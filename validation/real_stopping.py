@@ -3,8 +3,8 @@
     python validation/real_stopping.py FOLDER [rdex] [beests] [--workers N]
 
 FOLDER holds `flashing_dots.csv` and `hedge2018.csv` in racesim's columns. It prints how many fits converge,
-how t0 goes with the autocorrelation of a person's go RTs, and the misfit on stop trials. It fails unless every
-default fit converges.
+how t0 goes with the autocorrelation of a person's go RTs, and the misfit on stop trials. It fails unless
+every default fit converges.
 """
 
 import argparse

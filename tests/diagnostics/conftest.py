@@ -50,7 +50,8 @@ def certain():
         estimator = rs.Bayes(race, **options)
         values = {entry.name: entry.value for entry in estimator.posterior(trials).entries}
         draws = {
-            name: np.full((2, 5), value) for name, value in (values | {"anticipation": anticipation}).items()
+            name: np.full((2, 5), value)
+            for name, value in (values | {"anticipation": anticipation, "lapse": anticipation / 2}).items()
         }
         return Fitted(estimator, trials, rs.Fit(draws=draws))
 

@@ -63,3 +63,49 @@ def test_parameters_that_depend_on_the_delay_or_the_trial(race, certain):
     many = pd.concat([race.simulate(design, rng).trials for _ in range(60)])
     expected = many.rt.notna().groupby([many.trial > 300, many.ssd]).mean()
     np.testing.assert_allclose(table.predicted[table.statistic == "p_respond"], expected, atol=0.03)
+
+
+def test_the_true_model_passes_where_a_staircase_set_the_delays(race, certain):
+    """With the observed delays, the outer bins of such a sample had a p of 0."""
+    design = rs.Design(trials=200, stop_share=0.25, ssd=rs.Staircase(start=0.3))
+    tables = []
+    for seed in range(6):
+        people = rs.Population(model=race, people=30).simulate(design, np.random.default_rng(seed)).people
+        each = [
+            posterior_predictive(certain(race, own.trials, likelihood="censored"), seed=who)
+            for who, own in people.items()
+        ]
+        tables.append(attrs.evolve(each[0], people=[own.people[0] for own in each]).inhibition())
+    table = pd.concat(tables)
+    assert set(table.statistic) == {"mean_ssd", "p_respond", "median_rt"}
+    assert table.p.between(0.02, 0.98).mean() > 0.88
+    assert table.groupby(["statistic", "bin"]).p.mean().between(0.15, 0.85).all()
+    slower = rs.with_changes(race, {"stop.mu": 0.3})
+    wrong = posterior_predictive(certain(slower, people[1].trials)).inhibition()
+    assert wrong.p[wrong.statistic == "mean_ssd"].mean() < 0.2
+
+
+@pytest.mark.parametrize("by", ["stimulus", "block"])
+def test_a_staircase_is_run_again_with_its_tracks_and_restarts(race, certain, by):
+    staircase = rs.Staircase(start=0.3, step=0.03, by="stimulus")
+    design = rs.Design(factors={"stimulus": ["a", "b"]}, trials=120, stop_share=0.5, ssd=staircase)
+    if by == "block":
+        design = rs.with_changes(design, {"ssd.by": (), "trials": 12})
+    blocks = [
+        race.simulate(design, seed).trials.assign(block=seed) for seed in range(1 if by == "stimulus" else 10)
+    ]
+    trials = pd.concat(blocks, ignore_index=True)
+    (found,) = posterior_predictive(certain(race, trials), draws=5).people
+    stops = trials[trials.ssd.notna()]
+    for delays, rt in zip(found.delays, found.rt[:, trials.ssd.notna()], strict=True):
+        due = pd.Series(np.maximum(delays + np.where(np.isnan(rt), 0.03, -0.03), 0))
+        np.testing.assert_allclose(delays, due.groupby(stops[by].to_numpy()).shift().fillna(0.3), atol=1e-9)
+    assert (found.delays[1:] != found.delays[0]).any()
+
+
+def test_replicates_wander_where_the_person_did(race, certain):
+    race = rs.with_changes(race, {"wandering": rs.Wandering("threshold", sd=0.4, persistence=0.99)})
+    trials = race.simulate(rs.Design(trials=600), 1).trials
+    (found,) = posterior_predictive(certain(race, trials)).people
+    stretches = np.nanmean(np.log(found.rt).reshape(-1, 20, 30), axis=2)
+    assert np.corrcoef(stretches[0], stretches[1:].mean(axis=0))[0, 1] > 0.9

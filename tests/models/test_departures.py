@@ -68,9 +68,7 @@ def test_a_fit_says_what_it_leaves_out():
     trials = run(race, trials=300, **STAIRCASE).trials
     with pytest.raises(rs.InputError, match="no likelihood for a race with correlation"):
         race.log_likelihood(trials)
-    assert "leaves out the model's correlation and slowing" in " ".join(
-        rs.PosteriorMode(race).fit(trials, 1).notes
-    )
+    assert "leaves out the model's correlation" in " ".join(rs.PosteriorMode(race).fit(trials, 1).notes)
 
 
 def test_finishes_follow_the_delay_that_the_staircase_really_gave():

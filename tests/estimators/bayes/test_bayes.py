@@ -176,7 +176,7 @@ def test_other_go_sides_are_recovered(go):
     race = rs.with_changes(RACE, {"go": go})
     fit, truths = rs.Bayes(race).fit(simulated(race), 1), race.parameters(rs.Design(trials=1))
     assert fit.status == "ok"
-    for name in fit.estimates.keys() - {"anticipation"}:
+    for name in fit.estimates.keys() - {"anticipation", "lapse"}:
         assert fit.estimates[name].value == pytest.approx(truths[name], abs=4 * fit.estimates[name].sd), name
 
 

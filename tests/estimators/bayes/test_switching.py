@@ -252,7 +252,7 @@ def test_fitted_people_become_the_truths_of_a_study(model):
     fits = rs.fit_trials(trials, rs.PosteriorMode(model), workers=1, progress=False)
     found = fits.study(replications=1).run(workers=1, progress=False).estimates()
     both = found.merge(fits.estimates, on=["participant", "target"], suffixes=("", "_before"))
-    both = both[both["target"] != "anticipation"]
+    both = both[~both["target"].isin(["anticipation", "lapse"])]
     assert len(both) >= 12 and (both["status"] == "ok").all()
     np.testing.assert_allclose(both["truth"], both["estimate_before"], rtol=1e-9)
 
