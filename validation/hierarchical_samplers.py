@@ -104,7 +104,9 @@ def demcmc():
     from numpyro_hierarchy import linked_draws
 
     hmc, trials = (
-        rs.rdex(hierarchical=True, likelihood="paper", ess=15_000, budget=5_000_000, threads=1),
+        rs.rdex(
+            hierarchical=True, wandering=False, likelihood="paper", ess=15_000, budget=5_000_000, threads=1
+        ),
         eight_people(),
     )
     fits = [own.fit(trials, 1) for own in (hmc, attrs.evolve(hmc, sampler=rs.DEMCMC(), ess=10_000, rhat=1.1))]

@@ -22,7 +22,7 @@ def meets_the_rules(trials):
 
 people = pd.read_csv(sys.argv[1]).assign(deadline=2.0).groupby("participant")
 chosen = [(number, trials) for number, trials in people if meets_the_rules(trials)][:18]
-fits = {number: rs.rdex(ess=4000).fit(trials, number) for number, trials in chosen}
+fits = {number: rs.rdex(wandering=False, ess=4000).fit(trials, number) for number, trials in chosen}
 assert all(fit.status == "ok" for fit in fits.values())
 means = pd.DataFrame({number: fit.table().estimate for number, fit in fits.items()}).T
 print(means[COLUMNS].to_string(index=False, float_format="{:.4f}".format))

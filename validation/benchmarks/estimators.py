@@ -44,12 +44,13 @@ def races(trials, thorough):
     estimators = {
         "`rdex`": rs.rdex(),
         "`beests`": rs.beests(),
-        "`WithCriteria` around `rdex`": rs.WithCriteria(rs.rdex()),
+        "`rdex` without wandering": rs.rdex(wandering=False),
+        "`WithCriteria` around that": rs.WithCriteria(rs.rdex(wandering=False)),
         "`PosteriorMode`": rs.PosteriorMode(RACE),
         "`MaximumLikelihood`": rs.MaximumLikelihood(RACE),
     }
     if thorough or len(trials) < SIZES[-1]:
-        estimators["`rdex` with `DEMCMC`"] = rs.rdex(sampler="demcmc")
+        estimators["`rdex` without wandering, by `DEMCMC`"] = rs.rdex(wandering=False, sampler="demcmc")
     for job, estimator in estimators.items():
         if len(trials) == SIZES[0]:
             estimator.fit(trials, 1)
@@ -63,7 +64,7 @@ def races(trials, thorough):
 
 def bound(estimator, trials):
     model = getattr(estimator, "estimator", estimator).model
-    return rs.Bayes(RACE if isinstance(model.go, rs.Wald) else model).bound_likelihood(trials)
+    return rs.Bayes(model).bound_likelihood(trials)
 
 
 def pooled(trials):

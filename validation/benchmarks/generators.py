@@ -45,6 +45,10 @@ def cases(trials):
         "slowing": rs.Slowing(after_stop=0.03),
         "fast_guesses": rs.Outliers(share=0.02, low=0.05, high=0.2),
     }
+    drifting = {
+        "wandering": rs.Wandering("threshold", sd=0.16, persistence=0.97),
+        "slow_outliers": rs.Lapses(share=0.02, median=1.8),
+    }
     diffusing = rs.Race(go=rs.DDM(drift=1.3, boundary=1.4, t0=0.25), stop=STOP)
     with_ssd = rs.Race(go=GO, stop=rs.with_changes(STOP, {"mu": rs.linear(0.19, {"ssd": -0.1})}))
     people = {"model": RACE, "people": PEOPLE, "parameters": {"stop.mu": stats.uniform(0.15, 0.1)}}
@@ -55,6 +59,7 @@ def cases(trials):
         "`Race`, a controller in Python": (RACE, stopping(own_controller), 2.5, 4.5),
         "`Race` of a DDM": (diffusing, stopping(), 2.5, 4),
         "`Race` with `Slowing` and `Outliers`": (rs.with_changes(RACE, broken), stopping(), 2.5, 5.25),
+        "`Race` with `Wandering` and `Lapses`": (rs.with_changes(RACE, drifting), stopping(), 3.5, 5.25),
         "`Race` with a correlation": (rs.with_changes(RACE, {"correlation": 0.4}), stopping(), 2.5, 4.25),
         "`Race` with a parameter that follows the SSD": (with_ssd, stopping(), 2.5, 3),
         "`Choice`": (rs.Race(go=STATES["fast"]), plain, 1, 4),

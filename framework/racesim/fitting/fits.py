@@ -227,7 +227,7 @@ class Fits(Shown, Mapping[str, Fitted]):
         notes = (
             f"The design is that of the data. The true values are the estimates of {name} for {people} of "
             f"the {len(self.groups)} participants; any others lack a usable fit of that model. The data are "
-            "simulated from the model alone, without outliers or anticipations."
+            "simulated from the model alone, without anticipations or lapses."
         )
         parts = {"generator": population, "design": design, "estimators": estimators, "seed": self.seed}
         defaults = {"title": "Recovery in your own experiment", "notes": notes, "replications": 20}
