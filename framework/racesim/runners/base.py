@@ -22,9 +22,9 @@ _METHODS = {"sample", "logpdf", "logsf", "support", "quantile", "moments"}
 _DRAWS_FOR_MOMENTS = 2**18
 
 
-def non_decision_time() -> Any:
+def non_decision_time(typical: tuple[float, float] = (0.04, 0.8)) -> Any:
     """The declaration of an accumulator's `t0`."""
-    ranges: Any = {"typical": (0.04, 0.8), "typical_stop": (0.02, 0.3)}
+    ranges: Any = {"typical": typical, "typical_stop": (0.02, 0.3)}
     return parameter(
         NON_NEGATIVE, default=fixed(0.0), unit=SECONDS, role=SHIFT, label="non-decision time", **ranges
     )

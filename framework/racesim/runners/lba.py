@@ -37,11 +37,17 @@ class LBA(CompiledRunner):
     """
 
     drift: Value = parameter(REAL, typical=(-2.0, 7.0), typical_stop=(0.0, 12.0), label="drift rate")
-    threshold: Value = parameter(POSITIVE, typical=(-2.0, 4.5), typical_stop=(0.15, 4.0), label="threshold")
+    # The data hardly tell a wide start range from a high threshold with an early t0, so the priors must
+    # not lean to either. A log-scale prior on the start range would hold it near 0.
+    threshold: Value = parameter(POSITIVE, typical=(-1.5, 3.0), typical_stop=(0.15, 4.0), label="threshold")
     start_range: Value = parameter(
-        NON_NEGATIVE, default=fixed(0.0), typical=(0.05, 2.5), label="start-point range"
+        NON_NEGATIVE,
+        default=fixed(0.0),
+        typical=(-0.5, 2.5),
+        typical_stop=(0.05, 2.5),
+        label="start-point range",
     )
-    t0: Value = non_decision_time()
+    t0: Value = non_decision_time(typical=(0.05, 1.2))
     drift_sd: Value = parameter(
         POSITIVE, default=fixed(1.0), typical=(0.3, 2.5), label="SD of the drift rate"
     )

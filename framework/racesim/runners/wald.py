@@ -44,7 +44,7 @@ class Wald(CompiledRunner):
     threshold: Value = parameter(POSITIVE, typical=(-2.0, 6.0), typical_stop=(0.4, 4.5), label="threshold")
     t0: Value = non_decision_time()
     start_range: Value | None = parameter(
-        NON_NEGATIVE, default=None, typical=(0.05, 2.5), label="start-point range"
+        NON_NEGATIVE, default=None, typical=(-0.5, 2.5), typical_stop=(0.05, 2.5), label="start-point range"
     )
 
     def sample(self, size: int, rng: np.random.Generator) -> Floats:
