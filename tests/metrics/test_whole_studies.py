@@ -37,7 +37,11 @@ def test_a_populations_errors_are_like_the_spread_over_seeds(options, over):
 
 
 def test_fits_without_an_interval_count_against_coverage():
-    results = run(RACE, {"it": rs.MaximumLikelihood(RACE)}, 40)
+    def sometimes_without(data, rng):
+        estimate = rs.PosteriorMode(RACE).fit(data, rng).estimates["ssrt"]
+        return rs.Fit(estimates={"ssrt": estimate if rng.random() < 0.6 else rs.Estimate(estimate.value)})
+
+    results = run(RACE, {"it": sometimes_without}, 40)
     rows = results.estimates().query("target == 'ssrt' and status == 'ok'")
     summary = results.summary(targets="ssrt").set_index("metric").value
     assert summary["no_interval"] == pytest.approx(rows.lower.isna().mean())

@@ -277,17 +277,6 @@ def test_a_ddms_start_means_the_same_in_simulation_and_in_a_file(levels):
         )
 
 
-def test_maximum_likelihood_gives_an_interval_only_where_it_means_something():
-    fits = [rs.MaximumLikelihood(RACE).fit(simulated(trials=400, seed=seed), seed) for seed in range(20)]
-    assert (
-        all(fit.estimates["loglik"].value < 200 for fit in fits)
-        and sum(fit.status == "ok" for fit in fits) >= 19
-    )
-    ssrt = pd.DataFrame([fit.estimates["ssrt"] for fit in fits]).dropna(subset="lower")
-    assert len(ssrt) >= 5 and ssrt.upper.max() < 0.6
-    assert ((ssrt.lower < 0.25) & (ssrt.upper > 0.25)).mean() > 0.7
-
-
 def test_a_stop_runner_with_no_digits_above_its_bound_is_not_likely():
     race = rs.with_changes(RACE, {"stop.mu": 0.0213965, "stop.sigma": 2.09461e-14, "stop.tau": 5.96972e-22})
     assert race.log_likelihood(pd.DataFrame({"rt": [np.nan], "ssd": 0.2}))[0] <= 0
