@@ -36,10 +36,10 @@ class LBA(CompiledRunner):
         LBA(drift=by("match", values={True: 2.5, False: 1.0}), threshold=0.8, start_range=0.5, t0=0.2)
     """
 
-    drift: Value = parameter(REAL, typical=(-2.0, 7.0), typical_stop=(0.0, 12.0), label="drift rate")
+    drift: Value = parameter(REAL, typical=(-3.0, 5.5), typical_stop=(0.0, 12.0), label="drift rate")
     # The data hardly tell a wide start range from a high threshold with an early t0, so the priors must
     # not lean to either. A log-scale prior on the start range would hold it near 0.
-    threshold: Value = parameter(POSITIVE, typical=(-1.5, 3.0), typical_stop=(0.15, 4.0), label="threshold")
+    threshold: Value = parameter(POSITIVE, typical=(-1.5, 2.5), typical_stop=(0.15, 4.0), label="threshold")
     start_range: Value = parameter(
         NON_NEGATIVE,
         default=fixed(0.0),
