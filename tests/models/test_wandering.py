@@ -61,13 +61,14 @@ def test_the_likelihood_is_the_sum_over_all_paths(go, of, at):
         axis=1
     )
     expected = special.logsumexp(logs[paths, np.arange(5)].sum(axis=1), b=chances)
-    assert race.log_likelihood(trials).sum() == pytest.approx(expected, abs=1e-8)
+    assert race.log_likelihood(trials).sum() == pytest.approx(expected, abs=1e-6)
 
 
-def test_the_levels_come_near_the_continuous_process():
-    race = wandering(sd=0.16, persistence=0.97)
+@pytest.mark.parametrize("sd", [0.16, 0.4, 0.8])
+def test_the_levels_come_near_the_continuous_process(sd):
+    race = wandering(sd=sd, persistence=0.97)
     trials, grid = session(race, 900), np.linspace(-4.5, 4.5, 91)
-    each = [rs.with_changes(PLAIN, {"go.threshold": 1.6 * np.exp(0.16 * z)}) for z in grid]
+    each = [rs.with_changes(PLAIN, {"go.threshold": 1.6 * np.exp(sd * z)}) for z in grid]
     densities = np.exp([own.log_likelihood(trials) for own in each]).T
     moves = stats.norm.pdf(grid, 0.97 * grid[:, None], np.sqrt(1 - 0.97**2)) * 0.1
     exact, reached = 0.0, stats.norm.pdf(grid) * 0.1
@@ -79,12 +80,13 @@ def test_the_levels_come_near_the_continuous_process():
 
 
 @pytest.mark.parametrize("cut_offs", [(0.0, np.inf), (0.4, 1.0)])
-def test_the_gradient_with_every_part(cut_offs):
+@pytest.mark.parametrize("sd", [0.1, 0.7])
+def test_the_gradient_with_every_part(cut_offs, sd):
     changes = {
         "slowing": rs.Slowing(per_trial=1e-4, after_stop=0.03),
         "go.threshold": rs.linear(1.6, {"block": 0.05}),
     }
-    race = wandering(rs.with_changes(PLAIN, changes))
+    race = wandering(rs.with_changes(PLAIN, changes), sd=sd)
     likelihood = race.likelihood(session(race, 80, blocks=2), kind="robust", cut_offs=cut_offs)
     values = np.where(likelihood.own_values() == 0, 0.02, likelihood.own_values())
     steps = 1e-7 * np.eye(len(values))

@@ -41,12 +41,12 @@ def rdex(by: ByFactors | None = None, **options: Any) -> Any:
 
 
 def beests(by: ByFactors | None = None, **options: Any) -> Any:
-    """As `rdex`, with ex-Gaussian go runners whose three parameters vary by `match`, and `mu` wanders."""
+    """As `rdex`, with ex-Gaussian go runners whose three parameters vary by `match`, and wander together."""
     go = {name: tied("match", values=value) for name, value in {"mu": 0.5, "sigma": 0.1, "tau": 0.1}.items()}
-    return _estimator(ExGaussian(**go, lower=0.0), "mu", by, options)
+    return _estimator(ExGaussian(**go, lower=0.0), list(go), by, options)
 
 
-def _race(go: Any, wanders: str, wandering: Any, slowing: Any) -> Race:
+def _race(go: Any, wanders: str | Sequence[str], wandering: Any, slowing: Any) -> Race:
     parts: dict[str, Any] = {}
     if wandering:
         parts["wandering"] = Wandering(wanders if wandering is True else wandering, sd=0.1, persistence=0.95)
@@ -62,7 +62,7 @@ def _race(go: Any, wanders: str, wandering: Any, slowing: Any) -> Race:
     return Race(go=go, stop=_STOP, trigger_failure=0.05, go_failure=0.01, **parts)
 
 
-def _estimator(go: Any, wanders: str, by: ByFactors | None, options: dict[str, Any]) -> Any:
+def _estimator(go: Any, wanders: str | Sequence[str], by: ByFactors | None, options: dict[str, Any]) -> Any:
     race = _race(go, wanders, options.pop("wandering", True), options.pop("slowing", False))
     paths = [*race.free_families(), *(["go.start_range"] if isinstance(go, Wald) else [])]
     changes = {}

@@ -10,7 +10,6 @@ from racesim.models.race.contaminants import ANTICIPATION, LAPSE
 from racesim.models.race.departures import LEVEL
 from racesim.models.race.likelihood.bound import RaceLikelihood
 from racesim.parameters.values import split_name
-from racesim.trials import GO
 
 _BINS = 40
 _RECENT, _REPLICATES = 10, 25
@@ -52,7 +51,7 @@ def likelihood_notes(posterior: Posterior, values: Floats) -> list[str]:
 def _drift(likelihood: RaceLikelihood, values: Floats) -> float:
     """The correlation of the go trials' residuals with those just before them, or 0 if chance explains it."""
     trials = likelihood.trials
-    order = trials.order[((trials.kind == GO) & (trials.winners > 0))[trials.order]]
+    order = trials.answered_go
     if len(order) < 5 * _RECENT:
         return 0.0
     logs, cell = np.log(trials.rt[order]), trials.cell[order]

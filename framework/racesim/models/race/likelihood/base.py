@@ -103,8 +103,12 @@ class BoundLikelihood:
         if share not in names:
             return np.zeros(0)
         without = np.where(np.array(names) == share, 0.0, values)
-        from_rest = self.held_out(without) + np.log1p(-values[names.index(share)]) - self.held_out(values)
-        return self.trials.rt[(from_rest < np.log(0.5)) & (self.trials.winners > 0)]
+        from_rest = self.likelihood_ratios(without, values) * (1 - values[names.index(share)])
+        return self.trials.rt[(from_rest < 0.5) & (self.trials.winners > 0)]
+
+    def likelihood_ratios(self, other: Floats, values: Floats) -> Floats:
+        """Each trial's likelihood at the `other` values over that at `values`, where the rest keep these."""
+        return np.exp(self.pointwise(other) - self.pointwise(values))
 
     def _as_values(self, values: Floats) -> Floats:
         values = np.array(values, dtype=float)

@@ -155,6 +155,13 @@ class ChainedLikelihood(BoundLikelihood):
         shares = weights * np.exp(np.minimum(top[:, None] - logs, -LEAST_LOG_RATIO))
         return top - np.log(shares.sum(axis=1, where=self._offsets[self._places] == 0)) + self._log_jacobians
 
+    def likelihood_ratios(self, other: Floats, values: Floats) -> Floats:
+        pairs = zip(self._of_states(other), self._of_states(values), strict=True)
+        with np.errstate(invalid="ignore"):
+            ratios = [state.likelihood_ratios(own, usual) for (state, own), (_, usual) in pairs]
+        self(values)
+        return np.nansum(np.transpose(ratios) * self._arrays.weights[self._places], axis=1)
+
     def raise_errors(self) -> None:
         for state in self._states:
             state.raise_errors()

@@ -14,6 +14,7 @@ from racesim.models.race.departures import history
 from racesim.models.race.structure import RaceStructure
 from racesim.parameters.values import Cell, label
 from racesim.trials import (
+    GO,
     KIND,
     STOP,
     as_predictor,
@@ -59,6 +60,11 @@ class RaceTrials:
     def order(self) -> Integers:
         """The rows as the trials ran."""
         return np.argsort(self.places)
+
+    @property
+    def answered_go(self) -> Integers:
+        """Those of them that are go trials with a response."""
+        return self.order[((self.kind == GO) & (self.winners > 0))[self.order]]
 
     def history(self) -> dict[str, Any]:
         """The columns of a `Slowing`."""
