@@ -14,7 +14,7 @@ ANTICIPATION, LAPSE = "anticipation", "lapse"
 # The shares of the contaminants that the robust likelihood adds.
 ROBUST_SHARES = {
     ANTICIPATION: Declaration(PROBABILITY, typical=(0.00002, 0.1), label="anticipations"),
-    LAPSE: Declaration(PROBABILITY, typical=(0.00002, 0.1), label="lapses"),
+    LAPSE: Declaration(PROBABILITY, typical=(0.000001, 0.05), label="lapses"),
 }
 # Beside a race's own outliers such a share is fixed. It only catches an RT that these cannot explain.
 STRAY_SHARE = 1e-4
