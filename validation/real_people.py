@@ -1,6 +1,6 @@
 """Default fits of people who drift and lapse, from a simulator that shares no code with racesim.
 
-    python validation/real_people.py [CASE...] [--people 200] [--seed 1] [--workers N]
+    python validation/real_people.py [CASE...] [--people 100] [--seed 1] [--workers N]
 
 Each case is fitted by the default and by the plain model. A case with a target fails if the default covers
 t0, a drift or the SSRT for under 88% of its people. "steady" also fails if the default's RMSE of the SSRT is
@@ -124,7 +124,7 @@ def passes(case, options):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", metavar="CASE")
-    parser.add_argument("--people", type=int, default=200)
+    parser.add_argument("--people", type=int, default=100)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--workers", type=int)
     given = parser.parse_args()

@@ -67,6 +67,25 @@ def bound(estimator, trials):
     return rs.Bayes(model).bound_likelihood(trials)
 
 
+def wandering(trials):
+    """A default fit of somebody who drifts, beside the plain one. Each is the mean of five people."""
+    race = rs.with_changes(RACE, {"wandering": rs.Wandering("threshold", sd=0.16, persistence=0.97)})
+    people = [own.trials for own in sessions(race, stop_task(trials), 5)]
+    default, plain = (
+        once(lambda estimator=estimator: [estimator.fit(own, 1) for own in people])[0] / len(people)
+        for estimator in (rs.rdex(), rs.rdex(wandering=False))
+    )
+    why = "Each of eight levels costs a whole likelihood. Fewer levels bias t0."
+    yield Timing("`rdex` of drifting trials", trials, default, Floor("without wandering", plain, 8), why=why)
+
+
+def own_density(size):
+    density = rs.LogDensity.from_python(lambda point: (-0.5 * point @ point, -point), size)
+    took, fit = once(partial(rs.sample_density, density, [f"x{at}" for at in range(size)], 1))
+    floor = Floor("its gradients", fit.gradients * seconds(partial(density, np.zeros(size))))
+    yield Timing("`sample_density`, by coordinates", size, took, floor)
+
+
 def pooled(trials):
     people = sample(SWITCHING, rs.Design(trials=trials), 12)
     everybody, fitted = people.trials, list(people.people.values())[:2]
@@ -97,3 +116,5 @@ def timings(thorough):
         yield from races(trials, thorough)
         yield from pooled(size)
         yield from external(size // 2)
+        yield from own_density(size // 40)
+    yield from wandering(900)

@@ -16,6 +16,7 @@ import subprocess
 import sys
 from importlib import import_module
 from pathlib import Path
+from typing import Protocol
 
 from table import is_missed, table
 from timing import HERE
@@ -106,7 +107,9 @@ def without_a_row():
         works = any(
             callable(getattr(part, method, None)) for method in ("sample", "simulate", "delays", "fit")
         )
-        return (works or name in models.__all__) and not inspect.isabstract(part)
+        return (works or name in models.__all__) and not (
+            inspect.isabstract(part) or Protocol in part.__bases__
+        )
 
     commands = [f"racesim {name}" for name in cli.main.list_commands(None)]
     jobs = " ".join(line.split("|")[1] for line in PAGE.read_text().splitlines() if line.startswith("| "))

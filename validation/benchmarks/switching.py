@@ -24,6 +24,7 @@ from racesim.inference.diagnostics import diagnose
 STUDY = rs.load_study("switching_lba")
 BAYES = STUDY.estimators["bayes"]
 NAMES = list(BAYES.priors)
+WHY = "TODO"
 
 
 def log_likelihood(values, rt, correct):
@@ -109,7 +110,7 @@ def gradient(count, size):
             lambda values=values, arrays=arrays: _gradients(values, arrays).block_until_ready(), 0.3
         )
         pairs.append((seconds_a_gradient(likelihood), theirs / 200))
-    return middle("`MarkovSwitching`, likelihood with gradient", size, pairs, "JAX", 8)
+    return middle("`MarkovSwitching`, likelihood with gradient", size, pairs, "JAX", 8)._replace(why=WHY)
 
 
 def fits(count, size):
@@ -124,7 +125,7 @@ def fits(count, size):
         assert fit.status == "ok" and gap < 0.35, (fit.status, gap)
         their_ess = diagnose(theirs.reshape(len(NAMES), 2, -1)).ess.min()
         pairs.append((400 * took / ours.ess.min(), 400 * their_seconds / their_ess))
-    return middle("`Bayes` of it, 400 effective draws", size, pairs, "NumPyro", 15)
+    return middle("`Bayes` of it, 400 effective draws", size, pairs, "NumPyro", 15)._replace(why=WHY)
 
 
 def other_chains(size):

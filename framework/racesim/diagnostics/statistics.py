@@ -135,7 +135,7 @@ def stopping(people: Sequence[Replicates], by: list[str], bins: int) -> Averaged
             sets = np.arange(len(rt))
             flat = (group + count * sets[:, None]).ravel()
             sizes, sums = (
-                np.bincount(flat, weights, count * len(sets)).reshape(-1, count).T
+                np.bincount(flat, weights, count * len(sets)).reshape(len(sets), count).T
                 for weights in (None, person.delays.ravel())
             )
             for number, key in enumerate(levels):

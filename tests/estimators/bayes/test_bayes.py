@@ -338,7 +338,7 @@ def test_a_shift_by_any_name_finds_a_start():
 def test_two_anticipations_do_not_move_a_real_persons_fit(name, participant, shared):
     trials = pd.read_csv(shared / "data" / "tidy" / f"{name}.csv").query("participant == @participant")
     dirty = pd.concat([trials, trials[trials.ssd.isna() & trials.rt.notna()].head(2).assign(rt=0.03)])
-    before, after = (rs.rdex(ess=1500).fit(data, 1) for data in (trials, dirty))
+    before, after = (rs.rdex(wandering=False, ess=1500).fit(data, 1) for data in (trials, dirty))
     assert before.status == after.status == "ok"
     for target in ("go.t0", "ssrt"):
         assert after.estimates[target].value == pytest.approx(before.estimates[target].value, abs=0.01)

@@ -90,7 +90,10 @@ class BoundLikelihood:
             self.check_formulas(values)
         except InputError as error:
             return f"The priors give no values that keep the formulas within bounds. {error}"
-        row = int(np.argmin(np.nan_to_num(self.pointwise(values), nan=NEVER)))
+        logs = np.nan_to_num(self.pointwise(values), nan=NEVER)
+        # An RT may be impossible at these values alone, so an impossible omission comes first.
+        omissions = (logs < NEVER) & np.isnan(self.trials.rt)
+        row = int(np.argmax(omissions) if omissions.any() else np.argmin(logs))
         number, rt = np.flatnonzero(self.used)[row] + 1, self.trials.rt[row]
         if np.isnan(rt):
             return f"Trial {number} has no response, which this model cannot produce. Give it a go_failure."
