@@ -48,6 +48,8 @@ class Schedule:
 
     def cells(self, factors: Sequence[str]) -> Integers:
         """Each trial's position among the combinations of some factors' levels, the last varying fastest."""
+        if len(factors) == 1:
+            return self.codes[factors[0]]
         cells = np.zeros(len(self), dtype=np.intp)
         for name in factors:
             cells = cells * len(self.levels[name]) + self.codes[name]

@@ -222,10 +222,10 @@ class Design:
         if self.sequence is not None:
             return attrs.evolve(self._fixed_schedule, covariates=covariates)
         block, place, size, counts = self._blocks
-        offsets = rng.random((2, self.blocks))[:, block]
+        offsets = rng.random((2, self.blocks)).take(block, axis=1)
         # Systematic sampling: evenly spaced points, from a random offset, fall into the cells' shares.
-        position = self._block_kinds(rng)[block] + (place + offsets[0]) / size
-        cells = self._possible[np.searchsorted(self._edges, position, side="right")]
+        position = self._block_kinds(rng).take(block) + (place + offsets[0]) / size
+        cells = self._possible.take(self._edges.searchsorted(position, side="right"))
         kind = _evenly(place, size, counts[0], offsets[1]).astype(np.intp)
         for code, count in enumerate(counts[1:], start=STOP + 1):
             left = np.flatnonzero(kind == GO)
@@ -233,11 +233,11 @@ class Design:
             places = np.arange(len(left)) - np.searchsorted(own, own)
             chosen = _evenly(places, np.bincount(own)[own], count[left], rng.random(self.blocks)[own])
             kind[left[chosen]] = code
-        order = np.argsort(block + rng.random(self.trials))
-        return self._schedule_of(block + 1, cells[order], kind[order], covariates)
+        order = (block + rng.random(self.trials)).argsort()
+        return self._schedule_of(block + 1, cells.take(order), kind.take(order), covariates)
 
     def _schedule_of(self, block: Any, cells: Any, kind: Any, covariates: Mapping[str, Any]) -> Schedule:
-        codes = {name: self._codes[name][cells] for name in self.factors}
+        codes = {name: self._codes[name].take(cells) for name in self.factors}
         return Schedule(
             block=block,
             levels=self.levels,
@@ -249,9 +249,7 @@ class Design:
 
     def _block_kinds(self, rng: np.random.Generator) -> Integers:
         """Which combination of the block factors' levels each block has, among those that occur."""
-        shares = self._shares.sum(axis=1)
-        edges = np.cumsum(shares[shares > 0])[:-1] * self.blocks
-        if not len(edges):
+        if not len(edges := self._block_edges):
             return np.zeros(self.blocks, dtype=np.intp)
         cycling = self.block_order == "cycle"
         kinds = np.searchsorted(
@@ -261,6 +259,11 @@ class Design:
             return rng.permutation(kinds)
         turn = np.arange(self.blocks) - np.searchsorted(kinds, kinds)
         return kinds[np.argsort(turn, kind="stable")]
+
+    @cached_property
+    def _block_edges(self) -> Floats:
+        shares = self._shares.sum(axis=1)
+        return np.cumsum(shares[shares > 0])[:-1] * self.blocks
 
     @cached_property
     def _ordered(self) -> dict[str, Factor]:

@@ -99,11 +99,11 @@ def with_values(part: Any, values: Mapping[str, Any]) -> Any:
     own = _without_cached_properties(part)
     inner: dict[str, dict[str, Any]] = {}
     for name, value in values.items():
-        field, _, rest = name.partition(".")
-        if rest:
+        if "." in name:
+            field, _, rest = name.partition(".")
             inner.setdefault(field, {})[rest] = value
         else:
-            own[field] = value
+            own[name] = value
     for field, nested in inner.items():
         own[field] = with_values(own[field], nested)
     copy = object.__new__(type(part))
@@ -131,7 +131,12 @@ def check_value(name: str, declaration: Declaration, value: Any) -> None:
 
 
 def _without_cached_properties(part: Any) -> dict[str, Any]:
-    return {field.name: getattr(part, field.name) for field in attrs.fields(type(part))}
+    return {name: getattr(part, name) for name in _field_names(part.__class__)}
+
+
+@cache
+def _field_names(cls: Any) -> list[str]:
+    return [field.name for field in attrs.fields(cls)]
 
 
 def _explaining(init: Callable[..., None]) -> Callable[..., None]:

@@ -101,8 +101,10 @@ class Binding:
         if self.constant and values.ndim == 1:
             return values[self.positions[""][0]]
         if self.rule is None:
-            return rows.pick(values, self.positions[""][rows.cell])
-        coefficients = {key: values[..., own[rows.session_cell]] for key, own in self.positions.items()}
+            return rows.pick(values, self.positions[""].take(rows.cell))
+        coefficients = {
+            key: values.take(own.take(rows.session_cell), axis=-1) for key, own in self.positions.items()
+        }
         shape = (*values.shape[:-1], len(rows.session_cell))
         return rows.pick(
             np.broadcast_to(np.asarray(self.evaluate(coefficients, self.columns(rows)), float), shape),
@@ -142,6 +144,8 @@ class Placed:
 
     part: Any
     bindings: Mapping[str, Binding]
+    # A part that is alike on all trials is kept, with the values that it was made of.
+    _last: tuple[Floats | None, Any] = attrs.field(default=(None, None), init=False)
 
     def values_on(self, values: Floats, rows: TrialRows, tentative: bool = False) -> dict[str, Any]:
         """Each parameter's value on each trial.
@@ -149,13 +153,19 @@ class Placed:
         Trials that are `tentative` may yet be drawn again, so a value outside its domain is replaced.
         """
         found = {name: binding.on(values, rows) for name, binding in self.bindings.items()}
-        for name, binding in self.bindings.items() if tentative else ():
-            found[name] = _within(binding.declaration.domain, found[name])
+        for name, binding in self.bindings.items():
+            if tentative and binding.rule:
+                found[name] = _within(binding.declaration.domain, found[name])
         return found
 
     def at(self, values: Floats, rows: TrialRows, tentative: bool = False) -> Any:
         """The part with those values in its fields."""
-        return with_values(self.part, self.values_on(values, rows, tentative))
+        if self._last[0] is values:
+            return self._last[1]
+        part = with_values(self.part, self.values_on(values, rows, tentative))
+        if values.ndim == 1 and all(binding.constant for binding in self.bindings.values()):
+            self._last = values, part
+        return part
 
     def check(self, values: Floats, rows: TrialRows) -> None:
         for binding in self.bindings.values():

@@ -76,7 +76,7 @@ class KindTable:
 
     def onsets(self, kind: Integers, ssd: Floats) -> Floats:
         """When the stop runner starts, if it is triggered. `ssd` is infinite where a trial has none."""
-        return np.where(ssd < np.inf, ssd, 0.0) + self.lag[kind]
+        return np.where(ssd < np.inf, ssd, 0.0) + self.lag.take(kind)
 
     def observe(
         self, kind: Integers, ssd: Floats, finishes: Finishes, deadline: Any
@@ -84,7 +84,10 @@ class KindTable:
         """Each trial's RT, NaN for none, and its position among `labels`."""
         stop_end = self.onsets(kind, ssd) + finishes.stop_time
         time = np.minimum(stop_end, finishes.go_time)
-        response = self.seen[kind, np.where(stop_end <= finishes.go_time, -1, finishes.response)]
+        columns = self.seen.shape[1]
+        response = self.seen.take(
+            kind * columns + np.where(stop_end <= finishes.go_time, columns - 1, finishes.response)
+        )
         response[~(time < deadline)] = NO_RESPONSE
         time[response == NO_RESPONSE] = np.nan
         return time, response

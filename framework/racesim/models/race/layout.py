@@ -95,7 +95,11 @@ class RaceLayout:
                 times = np.where(rng.random(len(times)) < share, np.inf, times)
             return times
 
-        go, right, count = self.go_side(values, rows, tentative), self.right[rows.cell], len(self.responses)
+        go, right, count = (
+            self.go_side(values, rows, tentative),
+            self.right.take(rows.cell),
+            len(self.responses),
+        )
         finish, response = go.draw(right, count, rng)
         go_time = np.array(with_failures(finish, self.failures, rows), dtype=float)
         stop_time = np.full(len(right), np.inf)

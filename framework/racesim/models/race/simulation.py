@@ -65,7 +65,7 @@ class RaceInDesign:
         self.truth = truth_of(table, self._derived(None))
 
     def cells(self, schedule: Schedule) -> Integers:
-        return self._positions[schedule.cells(self._factors)]
+        return self._positions.take(schedule.cells(self._factors))
 
     def rows(self, schedule: Schedule, ssd: Floats) -> TrialRows:
         """A session's trials, as the race's parameters see them."""
@@ -75,7 +75,7 @@ class RaceInDesign:
 
     def stops(self, schedule: Schedule) -> Booleans:
         """The trials on which the stop runner starts."""
-        return self.layout.kinds.lag[schedule.kind] < np.inf
+        return (self.layout.kinds.lag < np.inf).take(schedule.kind)
 
     def draw(
         self,
@@ -136,7 +136,7 @@ def run_session(
     rt, response = kinds.observe(schedule.kind, ssd, finishes, design.deadline or np.inf)
 
     silent = response == NO_RESPONSE
-    right = race.layout.right[race.cells(schedule)]
+    right = race.layout.right.take(race.cells(schedule))
     columns = {
         "participant": np.ones(len(rt), dtype=np.int64),
         "block": schedule.block.astype(np.int64),
@@ -188,8 +188,10 @@ def _settle(
     trial is redrawn never depends on its own outcome.
     """
     drawn_at = np.full(len(schedule), np.inf)
+    rehearsal = copy.deepcopy(rng)
     while True:
-        delays = _delays(design, schedule, kinds, finishes, copy.deepcopy(rng))
+        rehearsal.bit_generator.state = rng.bit_generator.state
+        delays = _delays(design, schedule, kinds, finishes, rehearsal)
         stale = delays != drawn_at
         if not stale.any():
             return
@@ -212,7 +214,7 @@ def _frame(columns: dict[str, Any], rows: int) -> pd.DataFrame:
         (arrays[kind] if isinstance(kind, int) else np.array([arrays[at] for at in places]), np.array(places))
         for kind, places in alike.items()
     ]
-    names = _names(tuple(columns)).copy()
+    names = _names(tuple(columns)).view()
     return pd.api.internals.create_dataframe_from_blocks(blocks, pd.RangeIndex(rows), names)
 
 
