@@ -103,6 +103,31 @@ def test_a_staircase_is_run_again_with_its_tracks_and_restarts(race, certain, by
     assert (found.delays[1:] != found.delays[0]).any()
 
 
+def test_a_staircase_is_found_in_shuffled_rows(race, certain):
+    trials = race.simulate(rs.Design(trials=120, stop_share=0.5, ssd=rs.Staircase()), 1).trials
+    fitted = certain(race, trials)
+    (ordered,) = posterior_predictive(fitted, draws=5).people
+    shuffled = attrs.evolve(fitted, trials=trials.sample(frac=1, random_state=1))
+    np.testing.assert_array_equal(posterior_predictive(shuffled, draws=5).people[0].delays, ordered.delays)
+
+
+@pytest.mark.parametrize(("lower", "jitter"), [(0.0, 0.004), (0.3, 0.001)])
+def test_jitter_leaves_a_staircase_its_step_and_its_bound(race, lower, jitter):
+    design = rs.Design(trials=400, stop_share=0.5, ssd=rs.Staircase(start=0.3, lower=lower))
+    trials = race.simulate(design, 1).trials
+    trials["ssd"] += np.random.default_rng(1).normal(0, jitter, len(trials))
+    found = rs.infer_design(trials).ssd
+    assert found.up is None and (found.step, found.lower) == pytest.approx((0.05, lower), abs=0.0015)
+
+
+def test_delays_that_are_fixed_for_a_block_are_no_staircase():
+    """Both changes of delay happen to go with the outcome before them."""
+    trials = pd.DataFrame({"ssd": np.repeat([0.2, 0.3, 0.1], 20), "rt": np.tile([0.5, np.nan], 30)})
+    trials.loc[39, "rt"] = 0.5
+    go = pd.DataFrame({"rt": np.full(60, 0.5)})
+    assert isinstance(rs.infer_design(pd.concat([trials, go], ignore_index=True)).ssd, rs.FixedSSD)
+
+
 def test_replicates_wander_where_the_person_did(race, certain):
     race = rs.with_changes(race, {"wandering": rs.Wandering("threshold", sd=0.4, persistence=0.99)})
     trials = race.simulate(rs.Design(trials=600), 1).trials

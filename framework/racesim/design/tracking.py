@@ -14,6 +14,7 @@ from racesim.trials import COLUMNS, STOP, kinds_of
 
 MOST_STAIRCASES = 8
 FOLLOWS = 0.95  # the share of a staircase's moves that go with the last outcome; others are resets
+TIMING_ERROR = 0.004  # how far a recorded delay may be from the one that was due, in seconds
 
 
 class Tracking(NamedTuple):
@@ -59,17 +60,26 @@ def find_tracking(table: pd.DataFrame, factors: Sequence[str] = ()) -> Tracking 
 
 
 def _staircase(stops: pd.DataFrame, moves: pd.Series, start: float) -> Staircase | None:
-    stopped = stops["rt"].isna()
-    moved = moves.abs() > 0
-    ups = moves[stopped & (moves > 0)]
-    downs = -moves[~stopped & (moves < 0)]
+    stopped, ssd = stops["rt"].isna(), stops["ssd"]
+    held, moved = moves.abs() <= TIMING_ERROR, moves.abs() > TIMING_ERROR
+    ups = moves[moved & stopped & (moves > 0)]
+    downs = -moves[moved & ~stopped & (moves < 0)]
     if not (len(ups) and len(downs) and len(ups) + len(downs) >= FOLLOWS * moved.sum()):
         return None
-    up = float(ups.mode().iloc[0])
-    down = float(downs.mode().iloc[0])
-    lowest, highest = (round(float(delay), 4) for delay in (stops["ssd"].min(), stops["ssd"].max()))
-    held = stops["ssd"][moves == 0].round(4)
-    lower = lowest if (held == lowest).any() else 0.0 if lowest >= 0 else -inf
-    upper = highest if (held == highest).any() else inf
-    steps: Any = {"step": up} if up == down else {"up": up, "down": down}
-    return Staircase(start=round(start, 4), lower=lower, upper=upper, **steps)
+    lowest, highest = round(float(ssd.min()), 4), round(float(ssd.max()), 4)
+    at_lowest = held & ~stopped & (ssd <= lowest + 2 * TIMING_ERROR)
+    at_highest = held & stopped & (ssd >= highest - 2 * TIMING_ERROR)
+    # Delays that are fixed for a block move so seldom that they can follow the outcomes by luck.
+    if (held & ~at_lowest & ~at_highest).sum() > moved.sum():
+        return None
+    lower = _middle(ssd[at_lowest]) if at_lowest.any() else 0.0 if lowest >= -TIMING_ERROR else -inf
+    upper = _middle(ssd[at_highest]) if at_highest.any() else inf
+    up, down = _middle(ups), _middle(downs)
+    is_even = abs(up - down) < TIMING_ERROR
+    steps: Any = {"step": _middle(pd.concat([ups, downs]))} if is_even else {"up": up, "down": down}
+    return Staircase(start=min(max(round(start, 4), lower), upper), lower=lower, upper=upper, **steps)
+
+
+def _middle(times: pd.Series) -> float:
+    """The median, since recorded delays jitter. It is one of the times, since there may be two step sizes."""
+    return round(float(times.quantile(0.5, interpolation="lower")), 4)

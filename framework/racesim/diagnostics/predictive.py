@@ -13,7 +13,7 @@ from racesim.diagnostics.sampled_fits import one_model
 from racesim.diagnostics.statistics import PERCENTILES, Averaged, rt_distributions, stopping
 from racesim.errors import InputError, unknown_name, whole_number
 from racesim.execution.streams import stream
-from racesim.io.groups import factor_columns
+from racesim.io.groups import Groups, factor_columns
 from racesim.parameters.values import label
 
 Columns = str | Iterable[str] | None
@@ -104,7 +104,7 @@ def posterior_predictive(
     draws = whole_number("draws", draws, 2, 10_000)
     if (size := draws * len(fitted.trials)) > MOST_SIMULATED_TRIALS:
         raise InputError(f"The check needs {size:,} trials, and the limit is {MOST_SIMULATED_TRIALS:,}.")
-    tracking = find_tracking(fitted.trials, fitted.split)
+    tracking = find_tracking(Groups(fitted.trials).table, fitted.split)
     return Predictive(
         people=[
             replicate(fitted.estimator, person, draws, tracking, stream(f"replicates {seed} {person.name}"))

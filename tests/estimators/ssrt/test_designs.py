@@ -148,3 +148,10 @@ def test_equal_go_rts_give_no_interval():
         for estimator in (IntegrationSSRT(), MeanSSRT()):
             value, lower, upper = estimate(estimator, data)[:3]
             assert np.isfinite(value) and np.isnan(lower) and np.isnan(upper)
+
+
+def test_very_coarse_rts_give_no_interval_without_a_width():
+    rng = np.random.default_rng(1)
+    people = [person(rng, 200, fixed=np.repeat([0.1, 0.2, 0.3, 0.4], 50)).round(1) for _ in range(5)]
+    widths = np.array([(own := MeanSSRT().fit(one).estimates["ssrt"]).upper - own.lower for one in people])
+    assert np.isnan(widths).any() and not (widths < 0.01).any()

@@ -54,7 +54,8 @@ def all_delays_at_once(person: Performance, go: Ranking) -> Estimate:
     beaten[: len(go.rts)] = len(delays) - delays.searchsorted(go.rts - ssrt)
     half = critical_value(len(delays)) * sqrt(of_stops + beaten.var() / person.go_trials)
     lower, upper = (_predicting(person.failed_stops + change, person, go) for change in (-half, half))
-    return Estimate(ssrt, lower, upper)
+    # Both ends can fall on one heap of coarse RTs.
+    return Estimate(ssrt, lower, upper) if lower < upper else Estimate(ssrt, nan, nan)
 
 
 def _predicting(failed_stops: float, person: Performance, go: Ranking) -> float:

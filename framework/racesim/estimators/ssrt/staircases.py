@@ -5,12 +5,11 @@ from math import sqrt
 import numpy as np
 
 from racesim.arrays import Floats, Integers
+from racesim.design.tracking import TIMING_ERROR
 from racesim.estimators.ssrt.performance import Performance
 
 # One move in so many may break a staircase's rule, as after a restart or a lost trial.
 MOVES_PER_LAPSE = 15
-# A recorded delay may be this far from a staircase's bound, in seconds, and still be on it.
-TIMING_ERROR = 0.004
 
 
 def delay_levels(delays: Floats) -> Integers:
