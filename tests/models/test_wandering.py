@@ -113,6 +113,53 @@ def test_trials_count_in_the_order_of_their_numbers_and_sorted_rows_are_refused(
     np.testing.assert_allclose(race.log_likelihood(trials.assign(trial=trials.trial % 50)), terms)
 
 
+def test_numbers_that_start_again_count_on_through_blocks_and_sessions():
+    race = wandering(rs.with_changes(PLAIN, {"slowing": rs.Slowing(per_trial=0.0002, after_stop=0.05)}))
+    trials = session(race, 240, blocks=4)
+    again = trials.assign(
+        session=(trials.block + 1) // 2, block=(trials.block - 1) % 2, trial=(trials.trial - 1) % 60 + 1
+    )
+    terms = pd.Series(race.log_likelihood(trials))
+    for rows in (again.sort_values("trial"), again.sample(frac=1, random_state=1)):
+        np.testing.assert_allclose(race.log_likelihood(rows), terms[rows.index])
+    kept = trials.trial % 7 != 0
+    np.testing.assert_allclose(race.log_likelihood(again[kept]), race.log_likelihood(trials[kept]))
+
+
+def test_post_stop_slowing_needs_to_know_the_trial_before():
+    race = rs.with_changes(PLAIN, {"slowing": rs.Slowing(after_stop=0.05)})
+    trials, mode = session(race, 200), rs.PosteriorMode(race, starts=1)
+    with pytest.raises(rs.InputError, match="sorted by kind of trial, and slowing needs"):
+        mode.fit(trials.sort_values("ssd").drop(columns="trial"), 1)
+    for rows in (trials[trials.ssd.isna()], trials.assign(trial=3 * trials.trial)):
+        fit = mode.fit(rows, 1)
+        assert np.isnan(fit.estimates["slowing.after_stop"].value)
+        assert any("follow one that is not in the data" in note for note in fit.notes)
+
+    kept = trials[trials.trial % 5 != 0]
+    follows = kept.ssd.shift().notna().astype(float).where(kept.trial.diff() == 1)
+    added = 0.05 * follows.fillna(follows.mean()).mask(kept.trial == 1, 0)
+    earlier = kept.assign(rt=kept.rt - added, ssd=kept.ssd - added, deadline=3 - added)
+    found = race.log_likelihood(kept.assign(deadline=3.0))
+    np.testing.assert_allclose(found, PLAIN.log_likelihood(earlier), atol=1e-5)
+
+
+def test_a_speeding_up_may_exceed_the_non_decision_time():
+    """A limit there makes the fits of short sessions diverge."""
+    plain = rs.with_changes(PLAIN, {"go.t0": 0.02})
+    race = rs.with_changes(plain, {"slowing": rs.Slowing(after_stop=-0.06)})
+    trials = session(race, 60, deadline=1.0)
+    added = -0.06 * trials.ssd.shift().notna()
+    earlier = trials.assign(rt=trials.rt - added, ssd=trials.ssd - added, deadline=1.0 - added)
+    np.testing.assert_allclose(race.log_likelihood(trials), plain.log_likelihood(earlier), atol=1e-5)
+
+
+@pytest.mark.parametrize("slowing", ["both", 0.05, rs.Slowing(after_stop=0.05)], ids=str)
+def test_a_preset_names_the_kinds_of_slowing(slowing):
+    with pytest.raises(rs.InputError, match="or True for both"):
+        rs.rdex(slowing=slowing)
+
+
 @pytest.mark.parametrize("go", [GO, DDM, rs.ExGaussian(mu=0.4, sigma=0.1, tau=0.1, lower=0.3)])
 def test_slowing_is_a_shift_of_the_go_sides_clock(go):
     plain = rs.with_changes(PLAIN, {"go": go})

@@ -17,6 +17,7 @@ from racesim.runners import ExGaussian, Wald
 
 ByFactors = Mapping[str, str | Sequence[str]]
 _SAMPLERS = {"hmc": None, "demcmc": DEMCMC()}
+_SLOWINGS = ("per_trial", "after_stop")
 _BY_PARAMETER = ("priors", "scales", "groups", "covariates")
 # The values in these models are placeholders: an estimator reads only their structure.
 _STOP = ExGaussian(mu=0.2, sigma=0.04, tau=0.05, lower=0.05)
@@ -51,13 +52,9 @@ def _race(go: Any, wanders: str | Sequence[str], wandering: Any, slowing: Any) -
     if wandering:
         parts["wandering"] = Wandering(wanders if wandering is True else wandering, sd=0.1, persistence=0.95)
     if slowing:
-        names = (
-            ["per_trial", "after_stop"]
-            if slowing is True
-            else [slowing]
-            if isinstance(slowing, str)
-            else slowing
-        )
+        names = _SLOWINGS if slowing is True else slowing if isinstance(slowing, list | tuple) else [slowing]
+        if not all(name in _SLOWINGS for name in names):
+            raise InputError(f'slowing must be "after_stop", "per_trial", or True for both; got {slowing!r}.')
         parts["slowing"] = Slowing(**dict.fromkeys(names, 0.0))
     return Race(go=go, stop=_STOP, trigger_failure=0.05, go_failure=0.01, **parts)
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from racesim.arrays import Integers
+from racesim.arrays import Floats, Integers
 from racesim.errors import InputError
 from racesim.io import cells
 from racesim.io.formats import within
@@ -15,6 +15,8 @@ from racesim.io.names import find_column, usual
 from racesim.io.order import is_tidy, numbering, ranks, sorting
 
 MOST_LEVELS = 1_000  # of a column that splits estimates or holds true states
+# Numbers that rise on a smaller share of the rows are labels, and count nothing.
+_RISING = 0.75
 
 
 def factor_columns(trials: pd.DataFrame, names: str | Iterable[str] | None) -> list[str]:
@@ -80,6 +82,32 @@ class Groups:
 
     def label(self, group: int) -> str:
         return ", ".join(str(self.keys[name].iloc[group]) for name in self.keys)
+
+
+def running_numbers(table: pd.DataFrame) -> Floats:
+    """Numbers that rise as each person's trials ran, with a gap where `trial` shows that some are missing."""
+    if "trial" not in table:
+        return np.arange(len(table), dtype=float)
+    trial = pd.to_numeric(table["trial"], errors="coerce").to_numpy(float, na_value=np.nan)
+    if (trial[1:] > trial[:-1]).all():
+        return trial
+    people = pd.factorize(table["participant"])[0] if "participant" in table else np.zeros(len(table), int)
+    numbers = np.empty(len(table))
+    for rows in np.split(np.argsort(people, kind="stable"), np.flatnonzero(np.diff(np.sort(people))) + 1):
+        if not (np.diff(trial[rows]) > 0).all():
+            order = _running_order(table.iloc[rows].assign(trial=trial[rows]), np.zeros(len(rows), np.intp))
+            rows = rows if order is None else rows[order]
+        numbers[rows] = _counted_on(trial[rows])
+    return numbers
+
+
+def _counted_on(trial: Floats) -> Floats:
+    """Where the numbers start again, the count goes on."""
+    steps = np.diff(trial)
+    if np.count_nonzero(steps > 0) <= _RISING * len(steps):
+        return np.arange(len(trial), dtype=float)
+    steps = np.where(steps < 0, trial[1:] - np.nanmin(trial) + 1, np.where(steps > 0, steps, 1))
+    return np.r_[0, np.cumsum(steps)]
 
 
 def _codes(column: pd.Series, sort: bool) -> NDArray[np.integer]:

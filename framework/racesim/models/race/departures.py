@@ -11,7 +11,7 @@ from racesim.arrays import Booleans, Floats
 from racesim.errors import InputError
 from racesim.numerics import kernel
 from racesim.parameters import NON_NEGATIVE, Domain, Value, model, parameter
-from racesim.parameters.domains import LOCATION, SECONDS, SHIFT, SLOPE
+from racesim.parameters.domains import LOCATION, REAL, SECONDS, SHIFT, SLOPE
 from racesim.parameters.fields import SAME_STREAM_AS_DEFAULT, given_parameters
 from racesim.parameters.formulas import Rule
 from racesim.parameters.links import IDENTITY
@@ -95,16 +95,27 @@ def _refuse_formulas(part: Any) -> None:
 
 
 def history(number: Floats, block: Any, is_stop: Booleans) -> dict[str, Any]:
-    """The columns of a `Slowing`, for trials in their order."""
-    is_next = (np.diff(number) == 1) & (block[1:] == block[:-1])
-    return {TRIALS_BEFORE: number - number[0], FOLLOWS_STOP: np.r_[False, is_stop[:-1] & is_next] * 1.0}
+    """The columns of a `Slowing`, for trials in their order.
+
+    A trial after a gap in the numbers follows a stop trial as often as the others do, and is slowed by that
+    share. Taking it for one that does not would shrink the estimate.
+    """
+    goes_on, is_next = block[1:] == block[:-1], np.diff(number) == 1
+    follows_stop = (is_stop[:-1] & goes_on & is_next) * 1.0
+    if (is_unknown := goes_on & ~is_next).any() and follows_stop.any():
+        follows_stop[is_unknown] = follows_stop[goes_on & is_next].mean()
+    return {TRIALS_BEFORE: number - number[0], FOLLOWS_STOP: np.r_[0.0, follows_stop]}
 
 
 @attrs.frozen(slots=False, repr=False)
 class _Moved(Rule):
-    """A parameter, plus each of the `terms` times its column. `keys` are those of the `inner` rule."""
+    """A parameter, plus each of the `terms` times its column. `keys` are those of the `inner` rule.
+
+    `domain` is the parameter's own, which a slowed one may leave.
+    """
 
     inner: Rule | None
+    domain: Domain
     keys: Sequence[str]
     terms: Sequence[str]
     is_linked: bool
@@ -114,7 +125,7 @@ class _Moved(Rule):
         return [*(self.inner.columns if self.inner else ()), *self.terms]
 
     def value(self, coefficients: Mapping[str, Any], columns: Mapping[str, Any], domain: Domain) -> Any:
-        own = {key: coefficients[key] for key in self.keys}
+        own, domain = {key: coefficients[key] for key in self.keys}, self.domain
         base = self.inner.value(own, columns, domain) if self.inner else own[""]
         first, *others = (coefficients[name] * columns[name] for name in self.terms)
         shift, link = sum(others, first), domain.link if self.is_linked else IDENTITY
@@ -130,8 +141,12 @@ def _moved(go: Placed, fields: Sequence[str], by: Sequence[Binding], is_linked: 
     bindings = dict(go.bindings)
     for field in bindings.keys() & set(fields):
         old = bindings[field]
-        rule = _Moved(old.rule, list(old.positions), list(terms), is_linked)
-        bindings[field] = attrs.evolve(old, rule=rule, positions={**old.positions, **terms}, constant=False)
+        rule = _Moved(old.rule, old.declaration.domain, list(old.positions), list(terms), is_linked)
+        # A speeding up may exceed t0, as in a generator. A limit there would be a wall to the samplers.
+        declaration = old.declaration if is_linked else attrs.evolve(old.declaration, domain=REAL)
+        bindings[field] = attrs.evolve(
+            old, declaration=declaration, rule=rule, positions={**old.positions, **terms}, constant=False
+        )
     return Placed(go.part, bindings)
 
 

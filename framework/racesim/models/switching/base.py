@@ -224,6 +224,7 @@ def _log_likelihoods(race: RaceInDesign, schedule: Schedule, session: Session, s
     silent = session.response == NO_RESPONSE
     if layout.failures.bindings or layout.contaminants or race.stops(schedule).any():
         trials = RaceTrials(
+            number=np.arange(len(schedule), dtype=float),
             cells=layout.cells,
             responses=layout.responses,
             kinds=schedule.kinds,

@@ -9,6 +9,7 @@ import numpy as np
 from racesim.arrays import Floats, Integers
 from racesim.errors import InputError, unknown_name
 from racesim.models.race.contaminants import robust_contaminants
+from racesim.models.race.departures import FOLLOWS_STOP
 from racesim.models.race.kinds import Finishes
 from racesim.models.race.layout import lay_out
 from racesim.models.race.likelihood.algebra import (
@@ -89,6 +90,11 @@ class RaceLikelihood(BoundLikelihood):
         self.stops = onset < inf
         self.right = self.layout.right[self.trials.cell]
         history = trials.history() if race.slowing else {}
+        if "after_stop" in layout.slowing.bindings and (gaps := trials.gaps):
+            self.notes.append(
+                f"By their numbers, {gaps} trials follow one that is not in the data, so they do not tell "
+                "of post-stop slowing. To compare conditions, let it vary by them and fit all trials."
+            )
         self._rows = TrialRows.of(trials.cell, {**trials.columns, **history}).take(self.used)
         self._stop_rows = self._rows.take(self.stops)
         self._wiring = Wiring(self.layout, self._rows, self.stops)
@@ -161,6 +167,9 @@ class RaceLikelihood(BoundLikelihood):
         used = [placed.positions(cells) for placed in layout.go_parts]
         used += [placed.positions(stop_cells) for placed in layout.stop_parts]
         informed = set(np.concatenate(used).tolist())
+        if after_stop := layout.slowing.bindings.get("after_stop"):
+            at, follows = after_stop.positions[""], self._rows.columns[FOLLOWS_STOP][self.used] == 1
+            informed -= set(at.tolist()) - set(at[self._rows.cell[follows]].tolist())
         names = [own.name for own in self.parameters if layout.table.positions[own.name] not in informed]
         for levels, own_cells in layout.stop_cells:
             positions = layout.stop.positions(own_cells).tolist()

@@ -10,6 +10,7 @@ import pandas as pd
 
 from racesim.arrays import Floats, Integers, checksum
 from racesim.errors import InputError, unknown_name
+from racesim.io.groups import running_numbers
 from racesim.models.race.departures import history
 from racesim.models.race.structure import RaceStructure
 from racesim.parameters.values import Cell, label
@@ -25,6 +26,10 @@ from racesim.trials import (
     seconds_column,
 )
 
+# Rows that were sorted have under this share of the usual changes of kind, or of steps up or down in RT.
+_FEWEST_CHANGES = 0.1
+_ENOUGH_TRIALS = 20
+
 
 @attrs.frozen(kw_only=True, eq=False)
 class RaceTrials:
@@ -32,8 +37,8 @@ class RaceTrials:
 
     `cell` is a position in `cells`. `winners` has a bit set for each response that the trial may have
     ended in, so 0 means no response. `kind` is a position in `kinds`. `ssd` is infinite where a trial has
-    none, and `deadline` NaN where not known. `columns` are those that formulas read. `number` and
-    `block` are the table's, where it has them.
+    none, and `deadline` NaN where not known. `columns` are those that formulas read. `number` rises
+    as a person's trials ran, and `block` is the table's, where it has one.
     """
 
     cells: Sequence[Cell]
@@ -45,32 +50,47 @@ class RaceTrials:
     rt: Floats
     ssd: Floats
     deadline: Floats
+    number: Floats
     columns: Mapping[str, Any] = attrs.field(factory=dict)
-    number: Floats | None = None
     block: Integers | None = None
     notes: tuple[str, ...] = ()
 
     @cached_property
-    def places(self) -> Floats:
-        """One person's trial numbers if they tell all trials apart, and else the numbers of the rows."""
-        is_telling = self.number is not None and len(np.unique(self.number[self.number >= 0])) == len(self.rt)
-        return self.number if is_telling else np.arange(len(self.rt), dtype=float)  # type: ignore[return-value]
-
-    @cached_property
     def order(self) -> Integers:
         """The rows as the trials ran."""
-        return np.argsort(self.places)
+        return np.argsort(self.number)
 
     @property
     def answered_go(self) -> Integers:
         """Those of them that are go trials with a response."""
         return self.order[((self.kind == GO) & (self.winners > 0))[self.order]]
 
+    @property
+    def gaps(self) -> int:
+        """How many trials follow one that is missing."""
+        return int(np.count_nonzero(np.diff(self.number[self.order]) != 1))
+
+    def check_order(self, needed_by: str) -> None:
+        """In rows that were sorted, neighbours are alike for another reason than wandering or slowing."""
+        is_go, rt = self.kind[self.order] == GO, self.rt[self.order]
+        changes = np.count_nonzero(is_go[1:] != is_go[:-1])
+        rarer_kind = min(np.count_nonzero(is_go), np.count_nonzero(~is_go))
+        steps = np.diff(rt[is_go & ~np.isnan(rt)])
+        rarer, commoner = sorted([np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)])
+        for seen, usual, column in [(changes, rarer_kind, "kind of trial"), (rarer, commoner, "RT")]:
+            if usual >= _ENOUGH_TRIALS and seen < _FEWEST_CHANGES * usual:
+                raise InputError(
+                    f"The rows seem to be sorted by {column}, and {needed_by} needs the order in which the "
+                    f"trials ran. Give their numbers in a column 'trial', or fit without it: "
+                    f"rdex({needed_by}=False)."
+                )
+
     def history(self) -> dict[str, Any]:
         """The columns of a `Slowing`."""
+        self.check_order("slowing")
         order = self.order
         block = np.zeros(len(order)) if self.block is None else self.block[order]
-        columns = history(self.places[order], block, self.kind[order] == STOP)
+        columns = history(self.number[order], block, self.kind[order] == STOP)
         return {name: own[np.argsort(order)] for name, own in columns.items()}
 
     @property
@@ -117,7 +137,7 @@ def observe(race: RaceStructure, data: pd.DataFrame) -> RaceTrials:
         kinds=kinds,
         columns={name: read_column(data, name) for name in race.columns},
         deadline=_deadlines(data) if "deadline" in data else missing,
-        number=pd.to_numeric(data["trial"], errors="coerce").to_numpy(float) if "trial" in data else None,
+        number=running_numbers(data),
         block=pd.factorize(data["block"])[0] if race.slowing and "block" in data else None,
         notes=notes,
     )

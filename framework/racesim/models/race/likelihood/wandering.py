@@ -6,7 +6,6 @@ import attrs
 import numpy as np
 
 from racesim.arrays import Floats
-from racesim.errors import InputError
 from racesim.models.race.departures import LEVEL
 from racesim.models.race.likelihood.base import Drawer
 from racesim.models.race.likelihood.bound import RaceLikelihood
@@ -16,15 +15,12 @@ from racesim.models.race.likelihood.observations import RaceTrials
 from racesim.models.race.structure import RaceStructure
 from racesim.numerics import WIDTH
 from racesim.parameters.tape import Tape
-from racesim.trials import GO
 
 _MOST_LEVELS = 4 * WIDTH
 # In SDs of the RTs about their current level. Wider steps bias t0, and give the posterior a mode for each way
 # of laying the levels over the session.
 _WIDEST_STEP = 0.5
 _LAGS = 3
-# Rows that were sorted have under this share of the usual changes of kind, or of steps up or down in RT.
-_FEWEST_CHANGES = 0.1
 _ENOUGH_TRIALS = 20
 
 
@@ -34,7 +30,7 @@ class WanderingLikelihood(ChainedLikelihood):
     def __init__(
         self, race: RaceStructure, trials: RaceTrials, kind: str, cut_offs: tuple[float, float]
     ) -> None:
-        _check_order(trials)
+        trials.check_order("wandering")
         count, values = len(trials.rt), levels(_levels_needed(trials)).values
         at_levels = (
             attrs.evolve(trials, columns={**trials.columns, LEVEL: np.full(count, z)}) for z in values
@@ -85,18 +81,3 @@ def _levels_needed(trials: RaceTrials) -> int:
     widest = _WIDEST_STEP / max(math.sqrt(share / (1 - share)), 1e-9)
     counts = range(WIDTH, _MOST_LEVELS, WIDTH)
     return next((count for count in counts if np.diff(levels(count).values)[0] <= widest), _MOST_LEVELS)
-
-
-def _check_order(trials: RaceTrials) -> None:
-    """In rows that were sorted, neighbours are alike for another reason than wandering."""
-    is_go, rt = trials.kind[trials.order] == GO, trials.rt[trials.order]
-    changes = np.count_nonzero(is_go[1:] != is_go[:-1])
-    rarer_kind = min(np.count_nonzero(is_go), np.count_nonzero(~is_go))
-    steps = np.diff(rt[is_go & ~np.isnan(rt)])
-    rarer_step, commoner_step = sorted([np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)])
-    for seen, usual, column in [(changes, rarer_kind, "kind of trial"), (rarer_step, commoner_step, "RT")]:
-        if usual >= _ENOUGH_TRIALS and seen < _FEWEST_CHANGES * usual:
-            raise InputError(
-                f"The rows seem to be sorted by {column}, and wandering needs the order in which the trials "
-                "ran. Give their numbers in a column 'trial', or fit without it: rdex(wandering=False)."
-            )
