@@ -1,6 +1,6 @@
 """Default fits of two public stop-signal data sets, beside the same models without wandering.
 
-    python validation/real_stopping.py FOLDER [rdex] [beests] [--workers N]
+    python validation/real_stopping.py FOLDER [rdex] [beests] [--data NAME] [--workers N]
 
 FOLDER holds `flashing_dots.csv` and `hedge2018.csv` in racesim's columns. It prints how many fits converge,
 how t0 goes with the autocorrelation of a person's go RTs, and the misfit on stop trials. It fails unless
@@ -56,10 +56,12 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("presets", nargs="*", default=["rdex", "beests"])
+    parser.add_argument("--data", choices=DEADLINES)
     parser.add_argument("--workers", type=int)
     given, passed = parser.parse_args(), True
     for name in given.presets:
-        for data, columns in DEADLINES.items():
+        for data in [given.data] if given.data else DEADLINES:
+            columns = DEADLINES[data]
             trials, preset = pd.read_csv(given.folder / f"{data}.csv").assign(**columns), getattr(rs, name)
             print(f"\n{data}, plain {name}")
             converges(trials, preset(wandering=False), given.workers)

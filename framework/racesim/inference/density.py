@@ -20,7 +20,8 @@ class LogDensity:
     Make one with `from_python`. For a compiled one, `function` is the address of a C function of three
     addresses, `(context, point, gradient)`, that fills the gradient and returns the log density, or minus
     infinity. `owner` keeps that memory alive, and `raise_errors` raises what went wrong in any Python code
-    that the function called.
+    that the function called. `hop`, if there is one, is a Markov move from a point that keeps the density,
+    and reaches modes that a trajectory seldom does. A density that `is_rugged` is known to need it.
     """
 
     size: int
@@ -28,6 +29,8 @@ class LogDensity:
     context: int
     owner: Any = None
     raise_errors: Callable[[], None] = lambda: None
+    hop: Callable[[Floats, np.random.Generator], Floats] | None = None
+    is_rugged: bool = False
 
     def __call__(self, point: Floats) -> tuple[float, Floats]:
         both = np.empty((2, self.size))

@@ -5,6 +5,7 @@ import numpy as np
 
 from racesim.arrays import Floats
 from racesim.inference.density import LogDensity
+from racesim.inference.diagnostics import Diagnostics
 from racesim.inference.driver import (
     Chains,
     Draws,
@@ -27,6 +28,9 @@ _STEP_SIZE_WINDOW = 15
 _PATIENCE = 12
 # In a refit, the estimate so far counts as this many draws.
 PRIOR_DRAWS = 10.0
+# Chains hop if their density is rugged, or once they need more draws. They give up if they seldom land.
+_DRAWS_A_HOP = 2
+_FIRST_HOPS, _TRIAL_HOPS, _FEWEST_LANDINGS = 10, 100, 0.1
 
 
 @attrs.frozen
@@ -70,6 +74,8 @@ class _HamiltonianChains(Chains):
         self.step_size = density.size**-0.25
         self.evaluations = 0
         self.runs: list[Transitions] = []
+        self.is_hopping = density.is_rugged
+        self.hops = self.landings = 0
 
     def warm_up(self, attempt: int) -> None:
         acceptance, self.duration = _ATTEMPTS[attempt]
@@ -78,13 +84,34 @@ class _HamiltonianChains(Chains):
                 self._refit([self._move(count, acceptance)])
         else:
             self._refit(self.runs)
+        for _ in range(_FIRST_HOPS if self.is_hopping else 0):
+            self._hop()
         self._move(_STEP_SIZE_WINDOW * 3**attempt, acceptance)
         self.runs = []
 
     def run(self, count: int) -> Draws:
-        self.runs.append(run := self._move(count))
+        parts = []
+        while count:
+            parts.append(self._move(min(count, _DRAWS_A_HOP) if self.is_hopping else count))
+            count -= parts[-1].points.shape[1]
+            if self.is_hopping:
+                self._hop()
+        self.runs.append(
+            run := Transitions(*(np.concatenate(own, axis=1) for own in zip(*parts, strict=True)))
+        )
         diverged = run.records[..., DIVERGED] > 0
         return Draws(run.points, run.records[..., LOG_DENSITY], diverged, self.quantities(run.points))
+
+    def adapt(self, diagnostics: Diagnostics) -> None:
+        self.is_hopping = self.is_hopping or (self.density.hop is not None and not self.hops)
+
+    def _hop(self) -> None:
+        assert self.density.hop is not None
+        before, self.points = self.points, np.array([self.density.hop(own, self.rng) for own in self.points])
+        self.evaluations += 3 * len(before)
+        self.hops += len(before)
+        self.landings += int((self.points != before).any(axis=1).sum())
+        self.is_hopping = self.hops < _TRIAL_HOPS or self.landings >= _FEWEST_LANDINGS * self.hops
 
     def divergent_share(self, draws: Draws) -> float:
         """Chains that never move have no diagnostics, and must not pass for that."""

@@ -137,6 +137,16 @@ class Prior:
             return 0.5 * (linked**2 + math.log(2 * math.pi))
         return -linked if self.scale == "log" else np.zeros_like(linked)
 
+    def log_density(self, value: float) -> float:
+        """Of a value in the parameter's own units, but for a constant."""
+        if not self.bounds[0] < value < self.bounds[1]:
+            return -math.inf
+        mean, precision, power, complement_power, slope = self.terms
+        linked = self.link(value)
+        powers = special.xlogy(power, value) + special.xlog1py(complement_power, -value)
+        normal = self.log_link_derivative(linked) - 0.5 * precision * (linked - mean) ** 2
+        return float(normal + powers + slope * value)
+
     def quantile(self, p: ArrayLike) -> Floats:
         sign, start, end = self._tail
         return self.unlink(self.mean + self.sd * sign * special.ndtri(start + (end - start) * np.asarray(p)))

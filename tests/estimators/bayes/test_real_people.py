@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import special, stats
 
 import racesim as rs
 
@@ -107,3 +108,40 @@ def test_cut_offs_need_no_deadline(go, likelihood):
     for name, truth in simulation.truth.values.items():
         if name in fit.estimates:
             assert fit.estimates[name].value == pytest.approx(truth, abs=4 * fit.estimates[name].sd), name
+
+
+@pytest.mark.parametrize(
+    ("prior", "known"),
+    [
+        (rs.Prior(mean=0.2, sd=0.5, scale="log"), stats.lognorm(0.5, scale=np.exp(0.2))),
+        (rs.Prior.beta(3, 5), stats.beta(3, 5)),
+        (rs.Prior.exponential(4), stats.expon(scale=0.25)),
+    ],
+)
+def test_a_priors_log_density(prior, known):
+    assert prior.log_density(0.7) - prior.log_density(0.2) == pytest.approx(
+        known.logpdf(0.7) - known.logpdf(0.2)
+    )
+
+
+@pytest.mark.parametrize(
+    ("go", "name"),
+    [
+        (rs.Wald(drift=rs.fixed(3), threshold=1.5), "threshold"),
+        (rs.DDM(drift=rs.fixed(1), boundary=rs.fixed(1), start=0.5), "start"),
+    ],
+)
+def test_hops_between_the_modes_of_wandering_keep_the_posterior(go, name):
+    """With one free parameter, hops alone stay on a lattice, whose exact weights are known."""
+    race = rs.Race(go=go, wandering=rs.Wandering(name, sd=rs.fixed(0.5), persistence=rs.fixed(0.999)))
+    trials, rng = race.simulate(rs.Design(trials=15), 1).trials, np.random.default_rng(1)
+    posterior = rs.Bayes(race, likelihood="censored").posterior(trials)
+    link, back = (np.log, np.exp) if name == "threshold" else (special.logit, special.expit)
+    point, visited = posterior.point(np.array([0.6])), []
+    for _ in range(4000):
+        visited.append(link(posterior.values(point := posterior.density.hop(point, rng))[0]))
+    lattice = link(0.6) + np.arange(-8, 9) * 0.5 * 2 / 7**0.5
+    points, nearby = (posterior.point(back(lattice + step)[:, None]) for step in (0, 1e-6))
+    weights = np.exp([posterior.density(own)[0] for own in points]) * (nearby - points)[:, 0]
+    assert np.mean(visited) == pytest.approx(np.average(lattice, weights=weights), abs=0.06)
+    assert np.std(visited) > 0.2

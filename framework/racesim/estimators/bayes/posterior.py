@@ -80,6 +80,8 @@ class Posterior:
             context=context.address,
             owner=(context, self._coordinates, likelihood),
             raise_errors=likelihood.raise_errors,
+            hop=self._hop if likelihood.moved_on and uses_prior else None,
+            is_rugged=likelihood.is_rugged and uses_prior,
         )
 
     def values(self, points: Floats) -> Floats:
@@ -93,6 +95,15 @@ class Posterior:
     def log_prior(self, points: Floats) -> Floats:
         """The part of `density` that is not the log-likelihood."""
         return to_values(self._coordinates.arrays, points)[1] * self.uses_prior
+
+    def _hop(self, point: Floats, rng: np.random.Generator) -> Floats:
+        """A Metropolis step to a nearby mode of the likelihood."""
+        values = self.values(point)
+        moved, log_odds = self.likelihood.moved_on(values, rng.choice([-2, -1, -1, 1, 1, 2]))
+        for at in np.flatnonzero(moved != values):
+            log_odds += self.priors[at].log_density(moved[at]) - self.priors[at].log_density(values[at])
+        log_odds += self.likelihood(moved)[0] - self.likelihood(values)[0]
+        return self.point(moved) if log_odds > -rng.standard_exponential() else point
 
     def named(self, values: Floats) -> dict[str, Floats]:
         """The free parameters and the model's derived quantities, by name."""

@@ -42,6 +42,10 @@ class BoundLikelihood:
     cut_offs: tuple[float, float]
     follows_ssd: bool
     layout: Any
+    # Where there are modes in a row: from values and a number of modes onward, to the values there and the
+    # log Jacobian of that map.
+    moved_on: Callable[[Floats, int], tuple[Floats, float]] | None = None
+    is_rugged = False
 
     def pointwise(self, values: Floats) -> Floats:
         raise NotImplementedError

@@ -42,7 +42,7 @@ LEVEL, TOTAL, SIZE, FIRST, LAST = range(5)
 _LOWER, _EARLY, _CENTRE, _LATE, _UPPER = range(5)
 # Relative to an integral's size: how large a panel's highest coefficients may be, how large if they fall by
 # _FAST_FALL over six degrees, and the value at which the integrand has died away.
-_TOLERANCE, _SMOOTH_TOLERANCE, _FAST_FALL = 2e-6, 2e-3, 0.125
+_TOLERANCE, _SMOOTH_TOLERANCE, _FAST_FALL = 2e-6, 2e-3, 0.08
 _TAIL = 1e-6
 _NARROWEST, _FARTHEST = 1e-9, 1e9
 # Scales within this of 0 are multiplied out.

@@ -42,6 +42,9 @@ class WanderingLikelihood(ChainedLikelihood):
 
         table, everything = self.layout.table, list(range(len(self.parameters)))
         self._smoothing = level_smoothing(len(values), count)
+        self._step = values[1] - values[0]
+        self.moved_on = self._moved_on
+        self.is_rugged = len(values) > WIDTH
         self._place = np.argsort(trials.order)
         self._chain_up(
             positions=[everything] * (len(values) + 1),
@@ -60,6 +63,19 @@ class WanderingLikelihood(ChainedLikelihood):
 
     def uninformed(self) -> list[str]:
         return self._states[0].uninformed()
+
+    def _moved_on(self, values: Floats, steps: int) -> tuple[Floats, float]:
+        """Moved by a whole step, a wandering parameter has the same levels, but for the outermost."""
+        layout, moved, log_jacobian = self.layout, values.copy(), 0.0
+        sd = layout.table.completed(values)[layout.wandering.bindings["sd"].positions[""]].mean()
+        names = {own.name for go in layout.go for own in go.bindings.values() if LEVEL in own.positions}
+        for at, entry in enumerate(self.parameters):
+            if entry.family in names:
+                link, domain = entry.declaration.domain.link, entry.declaration.domain
+                moved[at] = link.inverse(link.forward(values[at]) + steps * self._step * sd)
+                for bound in filter(math.isfinite, (domain.lower, domain.upper)):
+                    log_jacobian += np.log((moved[at] - bound) / (values[at] - bound))
+        return moved, log_jacobian
 
     def drawer(self, values: Floats, rng: np.random.Generator) -> Drawer:
         """Each row of values has a path of levels from its posterior, since the path is this person's too."""
