@@ -58,7 +58,7 @@ INTRODUCTION = """# Gallery
 
 Every scenario at full size. Download a report to open it; it needs no other file. `racesim run NAME` repeats
 one, `racesim new FILE.py --like NAME` copies it, and `python reports/build.py` rebuilds this folder. To keep
-it small, numbers have six digits here and the studies' figures come without their PDFs.
+it small, numbers have six digits here and most figures stand in the reports only.
 
 | scenario | about |
 | --- | --- |"""
@@ -80,9 +80,20 @@ def build(name, runs, stored):
                 python(*arguments, Path(scratch, part))
                 shutil.move(Path(scratch, part), kept)
             shutil.copytree(kept, made / part)
+        keep_shown_figures(made, name)
         shrink(made)
         shutil.rmtree(GALLERY / name, ignore_errors=True)
         shutil.copytree(made, GALLERY / name)
+
+
+def keep_shown_figures(folder, name):
+    """The report holds all its figures itself."""
+    for path in folder.glob("figures/*.png"):
+        if f"figures/{path.stem}" not in SHOWN.get(name, {}):
+            path.unlink()
+    page = folder / "report.html"
+    text = re.sub(r' <a href="figures/[^"]*">PNG</a>', "", page.read_text(encoding="utf-8"))
+    page.write_text(text, encoding="utf-8")
 
 
 def shrink(folder):
@@ -101,7 +112,7 @@ def index():
     for name in filter(lambda name: (GALLERY / name).is_dir(), {**SHOWN, **files}):
         about = ast.get_docstring(ast.parse(files[name].read_text(encoding="utf-8"))).split("\n\n")[0]
         rows.append(f"| [{name}](#{name}) | {about} |")
-        targets = {"Report": "report.html", "figures": "figures", "summary": "summary.csv"}
+        targets = {"Report": "report.html", "summary": "summary.csv"}
         if name in EXTRAS:
             targets[EXTRAS[name][0]] = EXTRAS[name][0]
         links = [f"[{text}]({name}/{target})" for text, target in targets.items()]
