@@ -40,7 +40,7 @@ study = rs.Study(
     ),
     estimators={
         "integration": rs.IntegrationSSRT(),
-        "one state": rs.rdex(),
+        "one state": rs.rdex(wandering=False),
         "switching": rs.Bayes(person, priors={"states.off_task.trigger_failure": (0.05, 0.95)}),
     },
     sweep=rs.grid({"time off task": {"23%": {}, "41%": {"generator.stay.on_task": 0.93}}}),

@@ -28,7 +28,7 @@ study = rs.Study(
             "drift": {
                 "none": {},
                 "mild": {"generator.wandering": rs.Wandering("threshold", sd=0.16, persistence=0.97)},
-                "strong": {"generator.wandering": rs.Wandering("threshold", sd=0.36, persistence=0.99)},
+                "medium": {"generator.wandering": rs.Wandering("threshold", sd=0.24, persistence=0.98)},
             },
             "lapses": {
                 "none": {},
@@ -36,6 +36,6 @@ study = rs.Study(
             },
         }
     ),
-    replications=60,
+    replications=50,
     seed=1,
 )
