@@ -44,9 +44,11 @@ SHOWN = {
         "paper/figure5": "Its inhibition function and signal-respond RTs, as in Figure 5",
         "paper/figure8": "Repeated fits of one person, alone and within the hierarchy, as in Figure 8",
     },
-    "rdex_real_people": {"figures/coverage": "Coverage of the paper's model and of the default"},
+    "rdex_real_people": {"figures/bias": "Bias of the paper's model and of the default"},
     "switching_lba": {"figures/recovery-bayes": "Posterior means against the truth"},
-    "mind_wandering": {"figures/coverage": "Coverage of a switching fit and of a fit with one state"},
+    "mind_wandering": {
+        "figures/bias": "Bias of the integration method, and of fits with one state and with two"
+    },
     "rdex_calibration": {"figures/calibration-bayes-model-rdex": "RDEX: a curve that leaves its band fails"},
     "stop_runner_recovery": {"figures/recovery-bayes": "A Wald stop runner with a free shift, `stop.t0`"},
     "model_recovery": {"figures/confusion": "Which model wins, by generator and criterion"},

@@ -24,7 +24,7 @@ from racesim.inference.diagnostics import diagnose
 STUDY = rs.load_study("switching_lba")
 BAYES = STUDY.estimators["bayes"]
 NAMES = list(BAYES.priors)
-WHY = "TODO"
+WHY = "The two states' own likelihoods take over two thirds of a gradient, which is a quarter of JAX's."
 
 
 def log_likelihood(values, rt, correct):
