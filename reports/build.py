@@ -44,7 +44,9 @@ SHOWN = {
         "paper/figure5": "Its inhibition function and signal-respond RTs, as in Figure 5",
         "paper/figure8": "Repeated fits of one person, alone and within the hierarchy, as in Figure 8",
     },
-    "rdex_real_people": {"figures/bias": "Bias of the paper's model and of the default"},
+    "rdex_real_people": {
+        "figures/bias-go-drift": "Bias of the drift rates, by the paper's model and by the default"
+    },
     "switching_lba": {"figures/recovery-bayes": "Posterior means against the truth"},
     "mind_wandering": {
         "figures/bias": "Bias of the integration method, and of fits with one state and with two"

@@ -35,21 +35,21 @@ def ssrt(trials):
     for estimator, plain in [(rs.IntegrationSSRT(), by_integration), (rs.MeanSSRT(), by_mean)]:
         assert abs(estimator.fit(trials).estimates["ssrt"].value - plain(trials)) < 1e-12
         peer = Peer("pandas", seconds(partial(plain, trials)))
-        yield Timing(
-            f"`{type(estimator).__name__}`", len(trials), seconds(partial(estimator.fit, trials)), peer
-        )
+        why = "It also recognises the design and gives an interval, which the formula in pandas does not."
+        took = seconds(partial(estimator.fit, trials))
+        yield Timing(f"`{type(estimator).__name__}`", len(trials), took, peer, why=why)
 
 
 def races(trials, thorough):
     estimators = {
-        "`rdex`": rs.rdex(),
-        "`beests`": rs.beests(),
         "`rdex` without wandering": rs.rdex(wandering=False),
-        "`WithCriteria` around that": rs.WithCriteria(rs.rdex(wandering=False)),
+        "`beests` without wandering": rs.beests(wandering=False),
+        "`WithCriteria` around the former": rs.WithCriteria(rs.rdex(wandering=False)),
         "`PosteriorMode`": rs.PosteriorMode(RACE),
         "`MaximumLikelihood`": rs.MaximumLikelihood(RACE),
     }
     if thorough or len(trials) < SIZES[-1]:
+        estimators |= {"`rdex`": rs.rdex(), "`beests`": rs.beests()}
         estimators["`rdex` without wandering, by `DEMCMC`"] = rs.rdex(wandering=False, sampler="demcmc")
     for job, estimator in estimators.items():
         if len(trials) == SIZES[0]:
