@@ -22,6 +22,8 @@ GO, STOP = range(2)
 
 # Nobody's typical RT is under 50 ms, and no speeded task's is over 50 s.
 LONGEST_TYPICAL_SECONDS = 50.0
+# How far a recorded delay may be from the one that was due, in seconds.
+TIMING_ERROR = 0.004
 
 
 @attrs.frozen(kw_only=True, eq=False)

@@ -10,11 +10,10 @@ import pandas as pd
 from racesim.arrays import Floats
 from racesim.contracts import SetsDelays
 from racesim.design.controllers import Staircase
-from racesim.trials import COLUMNS, STOP, kinds_of
+from racesim.trials import COLUMNS, STOP, TIMING_ERROR, kinds_of
 
 MOST_STAIRCASES = 8
 FOLLOWS = 0.95  # the share of a staircase's moves that go with the last outcome; others are resets
-TIMING_ERROR = 0.004  # how far a recorded delay may be from the one that was due, in seconds
 
 
 class Tracking(NamedTuple):

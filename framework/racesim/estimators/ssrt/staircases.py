@@ -5,8 +5,8 @@ from math import sqrt
 import numpy as np
 
 from racesim.arrays import Floats, Integers
-from racesim.design.tracking import TIMING_ERROR
 from racesim.estimators.ssrt.performance import Performance
+from racesim.trials import TIMING_ERROR
 
 # One move in so many may break a staircase's rule, as after a restart or a lost trial.
 MOVES_PER_LAPSE = 15
