@@ -18,7 +18,7 @@ import pandas as pd
 from timing import Floor, Limit, Peer, Timing, has_r, once, python, rscript
 
 import racesim as rs
-from racesim.study import scheduler
+from racesim.execution import scheduler
 
 ALL_CORES = True
 COPYING = "A third is pandas' copy of the data, which keeps an estimator from changing them. R needs none."
